@@ -1,0 +1,242 @@
+"""Choosing a backend, moving arrays to it, and sending hot loops to its kernels."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Generic, ParamSpec, TypeAlias
+
+import array_api_compat
+import numpy as np
+
+from .arrays import Array, device, namespace, to_host
+from .errors import BackendError, BackendWarning, OptionError
+
+NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
+
+P = ParamSpec("P")
+Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[Any, ...]]]
+
+_lock = threading.RLock()
+_probed: dict[str, Backend] = {}
+_failures: dict[str, str] = {}
+_checked: set[tuple[Any, ...]] = set()
+
+
+@dataclass(frozen=True)
+class HotLoop(Generic[P]):
+    """An array-API definition that has a fused twin, ``kernels.<target>.<module>.<name>``.
+
+    The twin takes the same arguments, and returns NotImplemented for sizes that it leaves to the
+    definition. ``examples(upload)`` yields small arguments that reach each of its kernels.
+    """
+
+    definition: Callable[P, Array]
+    module: str
+    examples: Examples
+
+    @property
+    def name(self) -> str:
+        return self.definition.__name__
+
+    def fused(self, target: str) -> Callable[P, Array]:
+        module = importlib.import_module(f".kernels.{target}.{self.module}", __package__)
+        twin: Callable[P, Array] = getattr(module, self.name)
+        return twin
+
+
+def hot_loop(module: str, examples: Examples) -> Callable[[Callable[P, Array]], HotLoop[P]]:
+    return lambda definition: HotLoop(definition, module, examples)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array library and device, and perhaps kernels for the hot loops."""
+
+    library: str
+    xp: Any
+    device: Any
+    target: str | None = None  # the folder of `kernels` that holds the schedules
+    may_drop: bool = False
+    scopes: tuple[Any, ...] = ()  # what a thread enters to work on this device
+
+    @property
+    def name(self) -> str:
+        if self.target == "cuda" and "cuda" not in _failures:
+            return "cuda"
+        return "numba" if self.target == "cpu" else self.library
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.library == "cupy"
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this thread work on the backend's device, where NaN and overflow raise no alarm."""
+        with ExitStack() as stack, np.errstate(all="ignore"):
+            for enter in self.scopes:
+                stack.enter_context(enter())
+            yield
+
+    def upload(self, array: Array) -> Array:
+        """`array` on this backend's device, with no copy if it is there already."""
+        if self.on_gpu and hasattr(array, "__cuda_array_interface__"):
+            return self.xp.asarray(array)
+        if namespace(array) is self.xp:
+            if self.xp is np and not array.dtype.isnative:
+                return array.astype(array.dtype.newbyteorder("="))
+            return self.xp.asarray(array, device=self.device)
+        host = to_host(array)
+        host = host.astype(host.dtype.newbyteorder("="), copy=False)
+        return self.xp.asarray(host, device=self.device)
+
+    def can_skip(self, needed: Array) -> bool:
+        """Whether no pixel needs a step. A GPU does the step anyway, rather than wait to ask."""
+        return not self.on_gpu and not self.xp.any(needed)
+
+    def run(self, loop: HotLoop[P], *args: P.args, **kwargs: P.kwargs) -> Array:
+        """Run a hot loop, in the precision of its first argument."""
+        if self.target and (self.target == "cpu" or self._trusts(loop, args[0])):
+            result = loop.fused(self.target)(*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        return loop.definition(*args, **kwargs)
+
+    def _trusts(self, loop: HotLoop[Any], like: Array) -> bool:
+        """Cards and drivers vary, so each CUDA kernel must first match its definition."""
+        key = (loop, str(like.dtype), str(self.device))
+        with _lock:
+            if "cuda" not in _failures and key not in _checked:
+                try:
+                    self._check(loop, like.dtype)
+                    _checked.add(key)
+                except MemoryError:
+                    raise
+                except Exception as error:
+                    _failures["cuda"] = f"the {loop.name} kernel failed: {_first_line(error)}"
+                    if self.may_drop:
+                        message = f"using the slower cupy backend, because {_failures['cuda']}"
+                        warnings.warn(message, BackendWarning, stacklevel=2)
+        if "cuda" in _failures and not self.may_drop:
+            raise _unavailable("cuda")
+        return "cuda" not in _failures
+
+    def _check(self, loop: HotLoop[Any], dtype: Any) -> None:
+        for args in loop.examples(lambda host: self.xp.astype(self.upload(host), dtype)):
+            found = loop.fused("cuda")(*args)
+            if found is not NotImplemented:
+                expected = to_host(loop.definition(*args))
+                slack = 1e-3 * np.nanmax(np.abs(expected))
+                if not np.allclose(to_host(found), expected, rtol=0, atol=slack, equal_nan=True):
+                    raise ArithmeticError("its result differs from the array code's")
+
+
+def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
+    """The backend of this name. A GPU backend works on the device that holds `near`, if any."""
+    if isinstance(backend, Backend):
+        return backend
+    name = (os.environ.get("GPUANOM_BACKEND") or "auto") if backend == "auto" else backend
+    if name == "auto":
+        chosen = replace(_probed[next(n for n in NAMES if failure(n) is None)], may_drop=True)
+    elif name not in NAMES:
+        origin = "GPUANOM_BACKEND" if backend == "auto" else "backend"
+        raise OptionError(f"{origin} must be one of auto, {', '.join(NAMES)}, not {name!r}")
+    elif failure(name):
+        raise _unavailable(name)
+    else:
+        chosen = _probed[name]
+    return _on_callers_device(chosen, near) if chosen.on_gpu else chosen
+
+
+def failure(name: str) -> str | None:
+    """Why a backend cannot run, or None if it can. Each is probed once."""
+    with _lock:
+        if name not in _probed and name not in _failures:
+            try:
+                _probed[name] = _PROBES[name]()
+            except Exception as error:
+                _failures[name] = _first_line(error)
+        return _failures.get(name)
+
+
+def deliver(result: Array, like: Array) -> Array:
+    """`result` in the caller's kind of array, on the caller's device."""
+    if not is_foreign(like):
+        return to_host(result)
+    xp = namespace(like)
+    if namespace(result) is not xp:
+        both_on_gpu = all(hasattr(x, "__cuda_array_interface__") for x in (result, like))
+        result = xp.from_dlpack(result) if both_on_gpu else to_host(result)
+    return xp.asarray(result, device=device(like))
+
+
+def is_foreign(array: Any) -> bool:
+    """Whether `array` is an in-memory array of a library other than NumPy."""
+    if isinstance(array, np.ndarray | np.generic) or array_api_compat.is_dask_array(array):
+        return False
+    return bool(array_api_compat.is_array_api_obj(array))
+
+
+def _on_callers_device(backend: Backend, near: Array) -> Backend:
+    import cupy
+
+    on_gpu = hasattr(near, "__cuda_array_interface__")
+    number = (cupy.asarray(near).device if on_gpu else cupy.cuda.Device()).id
+    with cupy.cuda.Device(number):
+        stream = cupy.cuda.get_current_stream()
+    # CuPy keeps the current device and stream for each thread, so workers must enter both.
+    scopes = (lambda: cupy.cuda.Device(number), lambda: stream)
+    return replace(backend, device=cupy.cuda.Device(number), scopes=scopes)
+
+
+def _unavailable(name: str) -> BackendError:
+    return BackendError(f"the {name} backend cannot run: {_failures[name]} (see `gpuanom doctor`)")
+
+
+def _first_line(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f"{error.name} is not installed"
+    lines = [line.strip() for line in str(error).splitlines() if any(map(str.isalpha, line))]
+    return lines[0] if lines else type(error).__name__
+
+
+def _probe_numpy() -> Backend:
+    return Backend("numpy", np, "cpu")
+
+
+def _probe_numba() -> Backend:
+    import numba
+
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("NUMBA_DISABLE_JIT is set")
+    importlib.import_module(".kernels.cpu.target", __package__)
+    return Backend("numpy", np, "cpu", target="cpu")
+
+
+def _probe_cupy() -> Backend:
+    import cupy
+
+    # Importing works with no driver. This needs one, and the compiler and cuFFT as well.
+    ramp = cupy.arange(8, dtype="float32")
+    if round(float(cupy.fft.rfft(ramp * ramp)[0].real)) != 140:
+        raise ArithmeticError("CuPy got a test computation wrong")
+    return Backend("cupy", namespace(ramp), ramp.device)
+
+
+def _probe_cuda() -> Backend:
+    if reason := failure("cupy"):
+        raise RuntimeError(reason)
+    backend = replace(_probed["cupy"], target="cuda")
+    windows = importlib.import_module(".kernels.cuda.windows", __package__)
+    sums = windows.column_sums(backend.upload(np.ones((3, 2), np.float32)), 3)
+    if to_host(sums).tolist() != [[2, 2], [3, 3], [2, 2]]:
+        raise ArithmeticError("a test kernel gave a wrong result")
+    return backend
+
+
+_PROBES = {"cuda": _probe_cuda, "cupy": _probe_cupy, "numba": _probe_numba, "numpy": _probe_numpy}

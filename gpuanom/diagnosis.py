@@ -1,0 +1,79 @@
+"""What this machine can run, and what would make it run more."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+
+from . import __version__
+from .backend import NAMES, failure, select
+from .errors import GpuanomError
+from .threads import thread_count
+
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "rasterio",
+    "numba-cuda",
+    "cupy",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+)
+
+
+def versions() -> dict[str, str]:
+    found = {"gpuanom": __version__, "python": platform.python_version()}
+    for name in _PACKAGES:
+        for distribution in metadata.distributions(name=name):
+            found.setdefault(name, distribution.version)
+    return found
+
+
+def gpu_name() -> str:
+    import cupy
+
+    return str(cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode())
+
+
+def report() -> Iterator[str]:
+    yield ", ".join(f"{name} {version}" for name, version in versions().items())
+    yield ""
+    for name in NAMES:
+        if reason := failure(name):
+            yield f"{name:6} no   {reason}"
+            yield f"{'':11} {_remedy(name)}"
+        else:
+            where = gpu_name() if select(name).on_gpu else f"{thread_count(None)} cores"
+            yield f"{name:6} yes  {where}"
+    yield ""
+    try:
+        yield f"The default backend is {select().name}."
+    except GpuanomError as error:
+        yield f"GPUANOM_BACKEND leaves no default backend: {error}"
+
+
+def _remedy(name: str) -> str:
+    if name == "numba":
+        return "Install it with `pip install numba`, and unset NUMBA_DISABLE_JIT."
+    if sys.platform == "darwin":
+        return "CUDA does not run on macOS."
+    driver = _driver_cuda_version()
+    if driver is not None and driver < 12:
+        return f"The NVIDIA driver supports only CUDA {driver}; update it to one for CUDA 12 or 13."
+    install = f'run `pip install ".[cuda{min(driver or 13, 13)}]"` in the gpuanom folder.'
+    if driver is None:
+        return f"No NVIDIA driver was found. With a GPU and its driver, {install}"
+    return f"The driver is for CUDA {driver}: {install}"
+
+
+def _driver_cuda_version() -> int | None:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    return None if driver.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000

@@ -1,0 +1,1 @@
+"""Array mathematics, written once against the array API."""

@@ -1,0 +1,92 @@
+"""Sums over centred sliding windows, with zeros outside the image.
+
+No sum is a running one, so none drifts and a wild value spoils only the windows that hold it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut, full, namespace
+from ..backend import Backend, hot_loop
+from ..window import Shape, Window
+
+Ring = tuple[Shape, Shape]  # an outer box less an inner one; all sides are odd
+
+
+def _sum_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield upload(np.random.default_rng(0).random((30, 270))), 19
+
+
+def _ring_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    planes = rng.standard_normal((2, 37, 255)), rng.random((37, 255)) < 0.9, rng.random((35, 250))
+    yield *map(upload, planes), Window(1, 2, 35, 250), ((9, 19), (3, 9)), 0.1
+
+
+@hot_loop("windows", _sum_examples)
+def column_sums(image: Array, height: int) -> Array:
+    rows, cols = image.shape
+    padded = cut(image, Window(-(height // 2), 0, rows + height - 1, cols))
+    return _run_sums(padded, height, axis=0)
+
+
+@hot_loop("windows", _sum_examples)
+def row_sums(image: Array, width: int) -> Array:
+    rows, cols = image.shape
+    padded = cut(image, Window(0, -(width // 2), rows, cols + width - 1))
+    return _run_sums(padded, width, axis=1)
+
+
+def box_sums(backend: Backend, image: Array, box: Shape) -> Array:
+    if box[0] > 1:
+        image = backend.run(column_sums, image, box[0])
+    return backend.run(row_sums, image, box[1]) if box[1] > 1 else image
+
+
+@hot_loop("windows", _ring_examples)
+def ring_energy(
+    responses: Array, valid: Array, weight: Array, region: Window, ring: Ring, floor: float
+) -> Array:
+    """``sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of `region`.
+
+    ``s = weight * (sum of |r| * valid over the ring) + floor``, with `weight` shaped as the region.
+    """
+    xp = namespace(responses)
+    outer, inner = ring
+    needed = region.grown((outer[0] // 2, outer[1] // 2))
+    inset = (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2
+    valid = cut(valid, needed)
+    energy = full(region.shape, 0, responses)
+    for index in range(responses.shape[0]):
+        magnitude = xp.abs(cut(responses[index, ...], needed)) * valid
+        centre = cut(magnitude, Window.whole(needed.shape).grown((-inset[0], -inset[1])))
+        total = _full_box_sums(magnitude, outer) - _full_box_sums(centre, inner)
+        ratio = cut(responses[index, ...], region) / (xp.abs(total) * weight + floor)
+        energy += ratio * ratio
+    return energy
+
+
+def _full_box_sums(image: Array, box: Shape) -> Array:
+    return _run_sums(_run_sums(image, box[0], axis=0), box[1], axis=1)
+
+
+def _run_sums(values: Array, length: int, axis: int) -> Array:
+    """Sums of every `length` values in a row, built from sums of 1, 2, 4, ... values."""
+
+    def part(array: Array, start: int, count: int) -> Array:
+        return array[start : start + count, :] if axis == 0 else array[:, start : start + count]
+
+    outputs = values.shape[axis] - length + 1
+    total, covered, span = None, 0, 1
+    while True:
+        if length & span:
+            more = part(values, covered, outputs)
+            total, covered = more if total is None else total + more, covered + span
+        if covered == length:
+            return total
+        count = values.shape[axis] - span
+        values, span = part(values, 0, count) + part(values, span, count), 2 * span

@@ -1,0 +1,50 @@
+"""Small constant arrays that are made on the host and kept on each device that needs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array, beside, device
+from .window import Shape
+
+
+class Tables:
+    """Tables derived from the same host `sources`, each computed and uploaded once."""
+
+    def __init__(self, *sources: np.ndarray) -> None:
+        self._sources = sources
+        self._tables: dict[tuple[Any, ...], Array] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
+        return type(self), self._sources  # the tables belong to this process's devices
+
+    def table(self, like: Array, derive: Callable[..., np.ndarray], *args: Any) -> Array:
+        """``derive(*sources, *args)`` on the device of `like`, and in its precision."""
+        key = (derive, args, type(like), like.dtype, str(device(like)))
+        if key not in self._tables:
+            self._tables[key] = beside(like, derive(*self._sources, *args))
+        return self._tables[key]
+
+
+class FilterBank(Tables):
+    """Equally shaped filters ``(count, rows, cols)``, anchored at ``(rows // 2, cols // 2)``."""
+
+    def __init__(self, filters: ArrayLike) -> None:
+        self.filters = np.array(filters, dtype=np.float64, ndmin=3)
+        super().__init__(self.filters)
+
+    def __len__(self) -> int:
+        return len(self.filters)
+
+    @property
+    def shape(self) -> Shape:
+        return self.filters.shape[1], self.filters.shape[2]
+
+    @property
+    def anchor(self) -> Shape:
+        """Also the furthest that a filter reaches from its pixel."""
+        return self.shape[0] // 2, self.shape[1] // 2

@@ -1,0 +1,37 @@
+"""Threads on the CPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from .errors import OptionError
+from .window import Window
+
+_PIXELS_WORTH_A_THREAD = 1 << 17
+
+
+def thread_count(jobs: int | None) -> int:
+    """`jobs`, checked, or the number of cores that this process may use."""
+    if jobs is None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return cores or 1
+    if jobs < 1:
+        raise OptionError(f"jobs must be at least 1, not {jobs}")
+    return jobs
+
+
+def for_each_band(work: Callable[[Window], None], region: Window, threads: int, step: int) -> None:
+    """Share `region` among threads, in bands whose height is a multiple of `step`."""
+    threads = min(threads, region.size // _PIXELS_WORTH_A_THREAD)
+    if threads <= 1:
+        work(region)
+        return
+    first, *others = region.split((-(-region.rows // (threads * step)) * step, region.cols))
+    # A pool for each call leaves nothing behind that a forked child could wait on.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        running = [pool.submit(work, band) for band in others]
+        work(first)
+        for future in running:
+            future.result()

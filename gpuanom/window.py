@@ -1,0 +1,69 @@
+"""Rectangles of pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Shape = tuple[int, int]
+
+
+class Window(NamedTuple):
+    """The pixels ``[top : top + rows, left : left + cols]``."""
+
+    top: int
+    left: int
+    rows: int
+    cols: int
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> Window:
+        """All of an array whose last two axes are rows and columns."""
+        return cls(0, 0, int(shape[-2]), int(shape[-1]))
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.rows
+
+    @property
+    def right(self) -> int:
+        return self.left + self.cols
+
+    @property
+    def shape(self) -> Shape:
+        return self.rows, self.cols
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def ranges(self) -> tuple[Shape, Shape]:
+        """The form that rasterio takes."""
+        return (self.top, self.bottom), (self.left, self.right)
+
+    def grown(self, halo: Shape) -> Window:
+        down, across = halo
+        return Window(
+            self.top - down, self.left - across, self.rows + 2 * down, self.cols + 2 * across
+        )
+
+    def clipped(self, bounds: Window) -> Window:
+        """The part inside `bounds`, which may be empty."""
+        top, left = max(self.top, bounds.top), max(self.left, bounds.left)
+        bottom, right = min(self.bottom, bounds.bottom), min(self.right, bounds.right)
+        return Window(top, left, max(bottom - top, 0), max(right - left, 0))
+
+    def within(self, outer: Window) -> Window:
+        """The same pixels, counted from the corner of `outer`."""
+        return Window(self.top - outer.top, self.left - outer.left, self.rows, self.cols)
+
+    def split(self, shape: Shape) -> Iterator[Window]:
+        """Cover the window, row by row, with pieces no larger than `shape`."""
+        for top in range(self.top, self.bottom, shape[0]):
+            for left in range(self.left, self.right, shape[1]):
+                yield Window(top, left, *shape).clipped(self)

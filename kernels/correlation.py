@@ -1,0 +1,166 @@
+"""Correlation with a bank of filters: the bodies, and the planning that both targets share.
+
+There are two ways, chosen by cost. *Direct* sums the taps, eight output rows at a time.
+*Blocks* is overlap-save with a 64x64 FFT, in which two neighbouring blocks of the image are the
+real and imaginary parts of one transform; a real filter keeps them apart.
+
+Either way a job gives one plane for each filter, or the sum of their squares (the *energy*).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..tables import FilterBank
+from ..window import Shape, Window
+from . import fft
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    broadcast,
+    constant,
+    finite_or,
+    load,
+    load_inside,
+    sqrt,
+    store,
+    store_inside,
+)
+
+ROWS_AT_ONCE = 8
+
+_TAPS_FOR_A_DIRECT_RESULT = 8
+_TAPS_FOR_A_TRANSFORM = 50
+_TAPS_FOR_AN_ARRAY_FFT = 500
+
+
+class Job(NamedTuple):
+    top: int  # the image pixel of the first output
+    left: int
+    chip_rows: int
+    chip_cols: int
+    step_rows: int  # the outputs that one block or tile yields
+    step_cols: int
+    whiten: int  # whether to divide the image by the root of the variance
+    energy: int
+
+
+def plan(bank: FilterBank, region: Window, step: Shape, *, whiten: bool, energy: bool) -> Job:
+    return Job(region.top, region.left, *bank.shape, *step, int(whiten), int(energy))
+
+
+def block_step(chip: Shape) -> Shape:
+    """The outputs that one FFT block yields."""
+    rows, cols = fft.SIZE + 1 - chip[0], fft.SIZE + 1 - chip[1]
+    # Giving up a column or two can save a whole vector of them.
+    return rows, cols - cols % 16 if cols % 16 <= 2 else cols
+
+
+def direct_cost(bank: FilterBank) -> float:
+    """The time for one pixel, in taps. The costs were measured on a CPU."""
+    return len(bank) * (bank.shape[0] * bank.shape[1] + _TAPS_FOR_A_DIRECT_RESULT)
+
+
+def blocks_cost(bank: FilterBank) -> float:
+    step = block_step(bank.shape)
+    if min(step) < 1:
+        return math.inf
+    transforms = (len(bank) + 1) / 2
+    return _TAPS_FOR_A_TRANSFORM * transforms * fft.SIZE**2 / (step[0] * step[1])
+
+
+def array_code_cost(bank: FilterBank) -> float:
+    """The array code picks its FFT size freely, so it wins for the largest chips."""
+    return _TAPS_FOR_AN_ARRAY_FFT * (len(bank) + 1)
+
+
+def _spectra(filters: np.ndarray) -> np.ndarray:
+    """What multiplies a block's spectrum: ``(filter, real or imaginary, across, down)``."""
+    _, rows, cols = filters.shape
+    waves = np.exp(2j * np.pi / fft.SIZE * np.outer(fft.FREQUENCY_OF_ROW, range(max(rows, cols))))
+    spectra = waves[:, :cols] @ filters.transpose(0, 2, 1) @ waves[:, :rows].T / fft.SIZE**2
+    return np.stack([spectra.real, spectra.imag], axis=1)
+
+
+def block_tables(bank: FilterBank, like: Array) -> tuple[Array, Array]:
+    return bank.table(like, _spectra), fft.twiddles(like)
+
+
+@body
+def _pixel(image: Plane, variance: Plane, job: Job, row: int, col: int) -> Lanes:
+    value = load_inside(image, job.top + row, job.left + col)
+    if job.whiten:
+        value = value / sqrt(load_inside(variance, job.top + row, job.left + col))
+    return value
+
+
+@body
+def under_first_tap(image: Plane, variance: Plane, job: Job, row: int, col: int) -> Lanes:
+    """What the chip's corner covers for output (row, col). Missing pixels count as zero."""
+    value = _pixel(image, variance, job, row - job.chip_rows // 2, col - job.chip_cols // 2)
+    return finite_or(value, constant(image, 0))
+
+
+@body
+def filtered(spectrum: fft.Octet, response: fft.Block, octet: int, col: int) -> fft.Octet:
+    """Spectrum times filter, ready for the inverse transform.
+
+    The inverse is the forward transform with real and imaginary parts swapped before and after.
+    """
+    x = fft.product(spectrum, fft.load_octet(response, octet, fft.PACKED, col))
+
+    def swapped(place: int) -> fft.Complex:
+        return x[place][1], x[place][0]
+
+    return (
+        swapped(0), swapped(1), swapped(2), swapped(3),
+        swapped(4), swapped(5), swapped(6), swapped(7),
+    )  # fmt: skip
+
+
+@body
+def write_output(
+    image: Plane, variance: Plane, job: Job, out: Plane, row: int, col: int, x: Lanes
+) -> None:
+    """Store `x` if it lies inside `out`. Energy is NaN where the pixel itself is missing."""
+    if job.energy:
+        value = _pixel(image, variance, job, row, col)
+        x = x + (value - value)
+    store_inside(out, row, col, x)
+
+
+@body
+def direct_taps(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ...]:
+    """Responses for eight rows. A window slides down each column, so one load feeds eight taps."""
+    y0 = y1 = y2 = y3 = y4 = y5 = y6 = y7 = constant(tile, 0)
+    for across in range(taps.shape[1]):
+        at = col + across
+        x0, x1, x2 = load(tile, row, at), load(tile, row + 1, at), load(tile, row + 2, at)
+        x3, x4, x5 = load(tile, row + 3, at), load(tile, row + 4, at), load(tile, row + 5, at)
+        x6 = load(tile, row + 6, at)
+        for down in range(taps.shape[0]):
+            tap, x7 = broadcast(taps, down, across), load(tile, row + down + 7, at)
+            y0, y1, y2, y3 = y0 + tap * x0, y1 + tap * x1, y2 + tap * x2, y3 + tap * x3
+            y4, y5, y6, y7 = y4 + tap * x4, y5 + tap * x5, y6 + tap * x6, y7 + tap * x7
+            x0, x1, x2, x3, x4, x5, x6 = x1, x2, x3, x4, x5, x6, x7
+    return y0, y1, y2, y3, y4, y5, y6, y7
+
+
+@body
+def direct_to(
+    result: Plane, tile: Plane, taps: Plane, job: Job, index: int, row: int, col: int
+) -> None:
+    """Put eight rows of filter `index` into `result`, or add them to the energy there."""
+    responses = direct_taps(tile, taps, row, col)
+    for down in range(ROWS_AT_ONCE):
+        value = responses[down]
+        if job.energy:
+            value = value * value
+            if index:
+                value = value + load(result, row + down, col)
+        store(result, row + down, col, value)

@@ -1,0 +1,328 @@
+"""SIMD vectors for Numba's CPU target: the wide meaning of `lanes`.
+
+This is portable LLVM, so it lowers to AVX-512, AVX2 or NEON. Nothing is bounds-checked.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+from .. import lanes
+
+
+def _register_bytes() -> int:
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    enabled = features.split(",")
+    return 64 if "+avx512f" in enabled else 32 if "+avx" in enabled else 16
+
+
+_VECTOR_BYTES = _register_bytes()
+_CACHE_LINE = 64
+_INT32 = ir.IntType(32)
+
+
+class Planes(types.Array):
+    """An array of any strides, whose vectors each fill this many `registers`."""
+
+    def __init__(self, dtype: Any, ndim: int, registers: int) -> None:
+        self.registers = registers
+        super().__init__(dtype, ndim, "A", name=f"Planes({dtype}, {ndim}d, {registers})")
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.dtype, self.ndim, self.registers
+
+    @property
+    def mangling_args(self) -> tuple[str, list[Any]]:
+        return "Planes", list(self.key)
+
+    def copy(self, dtype: Any = None, ndim: int | None = None, **_: Any) -> Planes:
+        return Planes(dtype or self.dtype, self.ndim if ndim is None else ndim, self.registers)
+
+
+register_model(Planes)(models.ArrayModel)
+
+
+class Vector(types.Type):
+    def __init__(self, planes: Planes) -> None:
+        self.dtype = planes.dtype
+        self.itemsize = planes.dtype.bitwidth // 8
+        self.width = planes.registers * _VECTOR_BYTES // self.itemsize
+        super().__init__(f"Vector({self.dtype} x {self.width})")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.itemsize == 4 else ir.DoubleType(), self.width)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _integers(values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(_INT32, len(values)), values)
+
+
+def _splat(builder: Any, scalar: Any, width: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, width), None)
+    first = builder.insert_element(blank, scalar, _INT32(0))
+    return builder.shuffle_vector(first, blank, _integers([0] * width))
+
+
+def _call(builder: Any, name: str, vector: Vector, result: Any, *args: Any) -> Any:
+    """Call the LLVM intrinsic `name`, whose ``{}`` stands for the vector type."""
+    name = name.format(f"v{vector.width}f{vector.dtype.bitwidth}")
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+class _Place:
+    """The lanes that start at ``plane[row, col]``, while code is being generated."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = signature.args[0]
+        plane = context.make_array(kind)(context, builder, args[0])
+        self.builder, self.vector = builder, Vector(kind)
+        self.rows, self.cols = cgutils.unpack_tuple(builder, plane.shape)
+        self.row, self.col = (
+            context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)
+        )
+        row_bytes = builder.mul(self.row, builder.extract_value(plane.strides, 0))
+        start = builder.gep(builder.bitcast(plane.data, cgutils.voidptr_t), [row_bytes])
+        self.element = builder.gep(builder.bitcast(start, plane.data.type), [self.col])
+        self.pointer = builder.bitcast(self.element, self.vector.llvm.as_pointer())
+
+    def load(self) -> Any:
+        return self.builder.load(self.pointer, align=self.vector.itemsize)
+
+    def store(self, value: Any) -> None:
+        self.builder.store(value, self.pointer, align=self.vector.itemsize)
+
+    def clipped(self, whole: Callable[[], None], partial: Callable[[Any, Any], None]) -> None:
+        """Generate `whole` for lanes that are all inside, else ``partial(alignment, mask)``."""
+        builder, width = self.builder, self.vector.width
+        last = builder.add(self.col, self.col.type(width - 1))
+        # As unsigned numbers, negative indices are too large.
+        row_inside = builder.icmp_unsigned("<", self.row, self.rows)
+        first_inside, last_inside = (
+            builder.icmp_unsigned("<", col, self.cols) for col in (self.col, last)
+        )
+        all_inside = builder.and_(row_inside, builder.and_(first_inside, last_inside))
+        with builder.if_else(all_inside, likely=True) as (inside, at_edge):
+            with inside:
+                whole()
+            with at_edge, builder.if_then(row_inside):
+                col, cols = (
+                    _splat(builder, builder.trunc(x, _INT32), width) for x in (self.col, self.cols)
+                )
+                mask = builder.icmp_unsigned("<", builder.add(col, _integers(range(width))), cols)
+                partial(_INT32(self.vector.itemsize), mask)
+
+
+def _at_place(primitive: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    """Implement a primitive that takes ``(plane, row, col)`` and perhaps a value to store."""
+
+    def register(generate: Callable[..., Any]) -> None:
+        @type_callable(primitive)
+        def _(context: Any) -> Any:
+            def result(plane: Any, row: Any, col: Any, value: Any = None) -> Any:
+                if not isinstance(plane, Planes) or plane.ndim != 2:
+                    return None
+                if value not in (None, Vector(plane)):
+                    return None
+                return Vector(plane) if value is None else types.none
+
+            return result
+
+        @lower_builtin(primitive, types.VarArg(types.Any))
+        def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = generate(_Place(context, builder, signature, args), *args[3:])
+            return context.get_dummy_value() if value is None else value
+
+    return register
+
+
+_at_place(lanes.load)(_Place.load)
+_at_place(lanes.store)(_Place.store)
+
+
+@_at_place(lanes.broadcast)
+def _broadcast(place: _Place) -> Any:
+    return _splat(place.builder, place.builder.load(place.element), place.vector.width)
+
+
+@_at_place(lanes.load_group_sum)
+def _load_group_sum(place: _Place) -> Any:
+    # Doubling in registers is three times as fast as a load that straddles lines for each term.
+    builder, width = place.builder, place.vector.width
+    here = place.load()
+    beyond = builder.load(builder.gep(place.pointer, [_INT32(1)]), align=place.vector.itemsize)
+    for step in (1, 2, 4):
+        later = _integers(range(step, step + width))
+        here = builder.fadd(here, builder.shuffle_vector(here, beyond, later))
+        beyond = builder.fadd(beyond, builder.shuffle_vector(beyond, beyond, later))
+    return here
+
+
+@_at_place(lanes.load_inside)
+def _load_inside(place: _Place) -> Any:
+    builder, vector = place.builder, place.vector
+    zero = ir.Constant(vector.llvm, None)
+    result = cgutils.alloca_once_value(builder, zero)
+
+    def masked(alignment: Any, mask: Any) -> None:
+        args = place.pointer, alignment, mask, zero
+        builder.store(_call(builder, "llvm.masked.load.{}.p0", vector, vector.llvm, *args), result)
+
+    place.clipped(lambda: builder.store(place.load(), result), masked)
+    return builder.load(result)
+
+
+@_at_place(lanes.store_inside)
+def _store_inside(place: _Place, value: Any) -> None:
+    def masked(alignment: Any, mask: Any) -> None:
+        args = value, place.pointer, alignment, mask
+        _call(place.builder, "llvm.masked.store.{}.p0", place.vector, ir.VoidType(), *args)
+
+    place.clipped(lambda: place.store(value), masked)
+
+
+@type_callable(lanes.constant)
+def _type_constant(context: Any) -> Any:
+    return lambda plane, number: Vector(plane) if isinstance(plane, Planes) else None
+
+
+@lower_builtin(lanes.constant, Planes, types.Number)
+def _constant(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = signature.return_type
+    number = context.cast(builder, args[1], signature.args[1], vector.dtype)
+    return _splat(builder, number, vector.width)
+
+
+def _elementwise(function: Callable[..., Any], arity: int, generate: Callable[..., Any]) -> None:
+    def result(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+        return a if isinstance(a, Vector) and {b, c, d} <= {None, a} else None
+
+    type_callable(function)(lambda context: result)
+    lower_builtin(function, *[Vector] * arity)(
+        lambda context, builder, signature, args: generate(builder, signature.return_type, *args)
+    )
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    # Fused multiply-adds are allowed. Full fastmath is not: it would lose NaN.
+    return lambda builder, vector, *args: getattr(builder, name)(*args, flags=("contract",))
+
+
+def _function(name: str) -> Callable[..., Any]:
+    return lambda builder, vector, *args: _call(builder, name, vector, vector.llvm, *args)
+
+
+def _finite_or(builder: Any, vector: Vector, value: Any, otherwise: Any) -> Any:
+    infinity = _splat(builder, vector.llvm.element(float("inf")), vector.width)
+    magnitude = _function("llvm.fabs.{}")(builder, vector, value)
+    return builder.select(builder.fcmp_ordered("<", magnitude, infinity), value, otherwise)
+
+
+def _where_less(builder: Any, vector: Vector, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+_elementwise(operator.add, 2, _instruction("fadd"))
+_elementwise(operator.sub, 2, _instruction("fsub"))
+_elementwise(operator.mul, 2, _instruction("fmul"))
+_elementwise(operator.truediv, 2, _instruction("fdiv"))
+_elementwise(operator.neg, 1, _instruction("fneg"))
+_elementwise(abs, 1, _function("llvm.fabs.{}"))
+_elementwise(lanes.sqrt, 1, _function("llvm.sqrt.{}"))
+_elementwise(lanes.finite_or, 2, _finite_or)
+_elementwise(lanes.where_less, 4, _where_less)
+
+
+@intrinsic
+def lane_count(typing: Any, like: Any) -> Any:
+    """How many values of an array's type make a vector."""
+    return types.intp(like), lambda *_: cgutils.intp_t(Vector(like).width)
+
+
+@intrinsic
+def scratch(typing: Any, like: Any, rows: Any, cols: Any) -> Any:
+    """An uninitialised plane whose rows are padded to whole vectors and cache lines.
+
+    Unlike ``np.empty``, it lets the compiler see a constant shape.
+    """
+    kind, itemsize = like.copy(ndim=2), Vector(like).itemsize
+    unit = max(Vector(like).width * itemsize, _CACHE_LINE)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        intp = cgutils.intp_t
+        row_bytes = builder.add(builder.mul(args[2], intp(itemsize)), intp(unit - 1))
+        # An odd number of lines to a row spreads a column over all of the cache's sets.
+        row_bytes = builder.or_(builder.and_(row_bytes, intp(-unit)), intp(_CACHE_LINE))
+        size = builder.mul(args[1], row_bytes)
+        memory = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)
+        plane = context.make_array(kind)(context, builder)
+        populate_array(
+            plane,
+            data=builder.bitcast(context.nrt.meminfo_data(builder, memory), plane.data.type),
+            shape=args[1:],
+            strides=[row_bytes, intp(itemsize)],
+            itemsize=intp(itemsize),
+            meminfo=memory,
+        )
+        return plane._getvalue()
+
+    return kind(like, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, plane: Any, row: Any, col: Any) -> Any:
+    """Start fetching an element's cache line. The element need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = _Place(context, builder, signature, args)
+        hints = _INT32(0), _INT32(2), _INT32(1)  # to read, into the second level, data
+        _call(builder, "llvm.prefetch.p0", place.vector, ir.VoidType(), place.element, *hints)
+        return context.get_dummy_value()
+
+    return types.none(plane, types.intp, types.intp), generate
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, row: Any, col: Any, target: Any) -> Any:
+    """Transpose the square of vectors at (row, 0) of `source` to (col, row) of `target`."""
+    width = Vector(source).width
+    half = width // 2
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def places(plane: Any, top: Any, left: Any) -> list[_Place]:
+            rows = (builder.add(top, top.type(down)) for down in range(width))
+            return [_Place(context, builder, signature, (plane, row, left)) for row in rows]
+
+        square = [place.load() for place in places(args[0], args[1], args[1].type(0))]
+        # Interleaving the two halves log2(width) times is a transposition.
+        picks = [
+            _integers(start + lane // 2 + lane % 2 * width for lane in range(width))
+            for start in (0, half)
+        ]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in picks]
+        for value, place in zip(square, places(args[3], args[2], args[1]), strict=True):
+            place.store(value)
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, types.intp, source), generate

@@ -1,0 +1,1 @@
+"""CUDA schedules and their launchers. All memory is allocated by CuPy."""
