@@ -1,0 +1,99 @@
+"""`find_contacts`: from scores to a ranked list."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from numbers import Integral
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError, OptionError
+from ..ops.peaks import PEAK, find_peaks, ranked, reach
+from ..tiling.source import as_array
+from ..window import Shape, Window
+from .inputs import on_host
+
+SEARCH_TILE = (1024, 1024)
+
+
+def find_contacts(
+    scores: Array,
+    *,
+    threshold: float | None = None,
+    top: int | None = None,
+    separation: int | Shape = 20,
+) -> np.ndarray:
+    """Find the peaks of a score map, strongest first.
+
+    Parameters
+    ----------
+    scores : array, ``(rows, cols)``
+        NaN means not searched.
+    threshold : float, optional
+        The least score of a contact. With none, every peak counts.
+    top : int, optional
+        Keep only this many.
+    separation : int or (rows, cols)
+        Of two peaks this many pixels apart or less, only the stronger is a contact. The default
+        suits sonar targets of the default size; otherwise use the ``target_size``.
+
+    Returns
+    -------
+    numpy.recarray
+        With the fields ``row``, ``col`` and ``score``.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> scores = np.zeros((50, 80))
+    >>> scores[10, 20], scores[11, 22], scores[40, 60] = 5, 4, 9
+    >>> gpuanom.find_contacts(scores, threshold=1).tolist()
+    [(40, 60, 9.0), (10, 20, 5.0)]
+    """
+    scores = as_array(scores, "scores")
+    if len(scores.shape) != 2:
+        raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
+    check_selection(threshold, top)
+    pixels = np.asarray(separation)
+    if pixels.dtype.kind not in "iu" or pixels.shape not in ((), (2,)) or pixels.min() < 1:
+        raise OptionError(f"separation must be one or two positive integers, not {separation!r}")
+    whole = Window.whole(scores.shape)
+    down, across = np.broadcast_to(pixels, 2).clip(max=2 * max(*whole.shape, 1)).tolist()
+
+    def read(window: Window) -> np.ndarray:
+        return on_host(scores[window.slices], "scores")
+
+    return search(read, whole, whole.split(SEARCH_TILE), (down, across), threshold, top)
+
+
+def check_selection(threshold: float | None, top: int | None) -> None:
+    if threshold is not None and math.isnan(threshold):
+        raise OptionError("threshold must be a number, not NaN")
+    if top is not None and not (isinstance(top, Integral) and top >= 0):
+        raise OptionError(f"top must be a whole number, not {top!r}")
+
+
+def search(
+    read: Callable[[Window], np.ndarray],
+    whole: Window,
+    cores: Iterable[Window],
+    separation: Shape,
+    threshold: float | None,
+    top: int | None,
+) -> np.recarray:
+    """The ranked contacts in `cores`, reading the finished scores one window at a time."""
+    least = -math.inf if threshold is None else threshold
+    found = [np.empty(0, PEAK)]
+    for core in cores:
+        window = core.grown(reach(separation)).clipped(whole)
+        peaks = find_peaks(read(window), core.within(window), separation, least)
+        peaks["row"] += window.top
+        peaks["col"] += window.left
+        found.append(peaks)
+        if top is not None:
+            found = [ranked(np.concatenate(found), top)]
+            if top and len(found[0]) == top:
+                least = found[0]["score"][-1]
+    return ranked(np.concatenate(found), top).view(np.recarray)

@@ -1,0 +1,91 @@
+"""`chip_glrt`: the matched-subspace statistic at every pixel."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..arrays import Array
+from ..backend import Backend, deliver, select
+from ..errors import InputError
+from ..ops.correlation import correlation_energy
+from ..ops.subspace import principal_chips
+from ..tables import FilterBank
+from ..threads import thread_count
+from .inputs import floating, on_host
+
+
+def chip_glrt(
+    residual: Array,
+    basis: Array,
+    *,
+    variance: Array | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+) -> Array:
+    """The energy that the chip around each pixel has in a subspace.
+
+    With ``z = residual / sqrt(variance)`` and ``q`` an orthonormal basis of the span of `basis`,
+    the result is ``sum(scipy.ndimage.correlate(z, q_k, mode="constant") ** 2 for q_k in q)``.
+    This is eq. 49 of Mousazadeh and Cohen (2014). On white Gaussian noise it is chi-square.
+
+    Parameters
+    ----------
+    residual : array, ``(rows, cols)``
+        float64 is kept; other types compute in float32. Where ``z`` is not finite, the pixel counts
+        as zero and its own result is NaN.
+    basis : array, ``(K, chip rows, chip cols)``
+        Any spanning set: chips need not be orthogonal, scaled or independent.
+    variance : array or number, optional
+        Anything that broadcasts to the residual's shape.
+    backend : str
+        ``"auto"``, ``"cuda"``, ``"cupy"``, ``"numba"`` or ``"numpy"``.
+    jobs : int, optional
+        Threads to use on the CPU; by default, one for each core.
+
+    Returns
+    -------
+    array, ``(rows, cols)``
+        Of the same library and on the same device as `residual`.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> gpuanom.chip_glrt(np.array([[1.0, 1.0, 1.0]]), np.ones((1, 1, 3))).round(2)
+    array([[1.33, 3.  , 1.33]])
+    """
+    chosen = select(backend, near=residual)
+    threads = thread_count(jobs)
+    chips = on_host(basis, "basis", ndim=3)
+    bank = _orthonormal(chips.tobytes(), chips.dtype, chips.shape)
+    with chosen.active():
+        image = floating(residual, "residual", chosen, ndim=2)
+        if variance is not None:
+            variance = _variance_like(image, variance, chosen)
+        if 0 not in image.shape:
+            threads = 1 if chosen.on_gpu else threads
+            image = chosen.run(correlation_energy, image, variance, bank, threads)
+        return deliver(image, residual)
+
+
+@lru_cache(maxsize=8)
+def _orthonormal(values: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> FilterBank:
+    """Cached by value, because callers send tile after tile with one basis."""
+    chips = np.frombuffer(values, dtype).reshape(shape)
+    if not (np.isfinite(chips).all() and chips.any()):
+        raise InputError("basis must be finite, and not empty or all zero")
+    return FilterBank(principal_chips(chips))
+
+
+def _variance_like(image: Array, variance: Array, backend: Backend) -> Array:
+    xp = backend.xp
+    variance = floating(variance, "variance", backend, like=image)
+    if xp.any(variance < 0):
+        raise InputError("variance must not be negative")
+    try:
+        return xp.broadcast_to(variance, image.shape)
+    except ValueError:
+        raise InputError(
+            f"variance has shape {variance.shape}, but the residual has {image.shape}"
+        ) from None

@@ -1,0 +1,79 @@
+"""`score`: any method on any array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..backend import Backend, deliver, is_foreign, select
+from ..detectors import build_detector, choose_method
+from ..tiling.executor import threads
+from ..tiling.grid import plan_grid
+from ..tiling.runner import Runner
+from ..tiling.source import ArraySource
+
+
+def score(
+    image: Array,
+    method: str | None = None,
+    *,
+    mask: Array | None = None,
+    band_axis: int | None = None,
+    tile_size: int | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+    **method_options: Any,
+) -> Array:
+    """Score every pixel of an image. Higher is more anomalous, and NaN means not searched.
+
+    Parameters
+    ----------
+    image : array, ``(rows, cols)`` or with a band axis
+        Any real type. Three bands are red, green and blue. Values that are not finite, or are
+        masked in a NumPy masked array, are missing.
+    method : str, optional
+        ``"sonar"``, the default for one band or colour.
+    mask : array, ``(rows, cols)``, optional
+        True where a pixel is valid.
+    band_axis : int, optional
+        Needed for a 3-D image.
+    tile_size : int, optional
+        The side of a tile in pixels. It changes speed and memory, not the scores.
+    backend : str
+        ``"auto"``, ``"cuda"``, ``"cupy"``, ``"numba"`` or ``"numpy"``.
+    jobs : int, optional
+        Threads to use; by default, one for each core.
+    **method_options
+        For ``sonar``: ``waterfall=True`` for a strip with nadir down the middle; ``target_size``,
+        the pixels that an object and its shadow span across track (default 20), or a pair for
+        pixels that are not square; ``decibels=True`` for backscatter in dB.
+
+    Returns
+    -------
+    array, ``(rows, cols)``
+        float32, of the same library and on the same device as `image`.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> seabed = np.random.default_rng(0).gamma(8, size=(200, 300))
+    >>> seabed[98:103, 149:152] *= 4    # a highlight
+    >>> seabed[98:103, 153:165] *= 0.2  # and its shadow
+    >>> contacts = gpuanom.find_contacts(gpuanom.score(seabed, "sonar"), threshold=70)
+    >>> contacts[["row", "col"]].tolist()
+    [(99, 154)]
+    """
+    source = ArraySource(image, mask, band_axis)
+    detector = build_detector(choose_method(method, source.scene), source.scene, method_options)
+    chosen = select(backend, near=image)
+    grid = plan_grid(source.scene, detector, chosen, tile_size, jobs)
+    on_host = not is_foreign(image)
+    xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
+    with chosen.active(), threads(grid.threads) as workers:
+        runner = Runner(source, chosen, grid.tile, workers)
+        scores = xp.full(source.scene.shape, np.nan, dtype=xp.float32, device=device)
+        for window, tile_scores in runner.scores(runner.fit(detector), on_host=on_host):
+            scores[window.slices] = tile_scores
+        return deliver(scores, image)

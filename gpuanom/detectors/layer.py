@@ -1,0 +1,45 @@
+"""One plane of a tile, on its way through a detector's filters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..arrays import Array, cut, namespace
+from ..backend import Backend
+from ..ops.correlation import correlate
+from ..ops.windows import box_sums
+from ..tables import FilterBank
+from ..window import Shape, Window
+from .protocol import Tile
+
+
+@dataclass(frozen=True)
+class Layer:
+    values: Array  # zero where not valid
+    weight: Array  # one where valid, else zero
+    core: Window  # as indices into the arrays
+    backend: Backend
+
+    @classmethod
+    def of(cls, tile: Tile, values: Array) -> Layer:
+        weight = namespace(values).astype(tile.valid, values.dtype)
+        return cls(values, weight, tile.local_core, tile.backend)
+
+    def trimmed(self, halo: Shape) -> Layer:
+        window = self.core.grown(halo).clipped(Window.whole(self.values.shape))
+        values, weight = cut(self.values, window), cut(self.weight, window)
+        return Layer(values, weight, self.core.within(window), self.backend)
+
+    def without(self, unwanted: Array) -> Layer:
+        weight = namespace(unwanted).astype(~unwanted, self.weight.dtype)
+        weight *= self.weight
+        return replace(self, values=self.values * weight, weight=weight)
+
+    def filtered(self, stencil: FilterBank) -> Layer:
+        whole = Window.whole(self.values.shape)
+        values = self.backend.run(correlate, self.values, stencil, whole)[0, ...]
+        values *= self.weight
+        return replace(self, values=values)
+
+    def sums(self, plane: Array, box: Shape) -> Array:
+        return box_sums(self.backend, plane, box)

@@ -1,0 +1,87 @@
+"""A scene's typical brightness, which neither the tiling nor a wild pixel can move."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..errors import InputError
+from ..window import Shape, Window
+from .protocol import Detector, FitPass, Tile
+
+_BLOCK = 1024
+_PATCH = 64
+_PIXELS_FOR_A_PATCH = 1 << 18
+_FEWEST_PATCHES, _MOST_PATCHES = 16, 256
+_ENOUGH_PATCHES = 8
+_MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
+
+
+class _Patch(NamedTuple):
+    median: float  # of the positive values
+    positive: int
+    negative: int
+
+
+@dataclass(frozen=True)
+class LevelPass(FitPass[list[_Patch]]):
+    """The median positive amplitude, from a fixed lattice of patches or, failing that, all pixels.
+
+    `then` gets the level, which is zero if the scene has no positive value, or None if the lattice
+    met too little data and an exhaustive pass is needed.
+    """
+
+    shape: Shape
+    exhaustive: bool
+    amplitude: Callable[[Tile], Array]
+    then: Callable[[float | None], Detector]
+
+    @property
+    def _reads_all(self) -> bool:
+        return self.exhaustive or self.shape[0] * self.shape[1] <= _BLOCK**2
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        whole = Window.whole(self.shape)
+        if self._reads_all:
+            return [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
+        count = min(max(whole.size // _PIXELS_FOR_A_PATCH, _FEWEST_PATCHES), _MOST_PATCHES)
+        spacing = math.ceil(max(math.sqrt(whole.size / count), max(self.shape) / count))
+        cells = whole.split((spacing, spacing))
+        return (_middle_patch(cell) for cell in cells)
+
+    def summarise(self, tile: Tile) -> list[_Patch]:
+        values = self.amplitude(tile)
+        xp = namespace(values)
+        positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
+        ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
+        return [_Patch(float(ordered[-1 - positive // 2]), positive, negative)]
+
+    def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
+        earlier += later
+        return earlier
+
+    def solve(self, summary: list[_Patch] | None) -> Detector:
+        patches = sorted(patch for patch in summary or [] if patch.positive or patch.negative)
+        if len(patches) < _ENOUGH_PATCHES and not self._reads_all:
+            return self.then(None)
+        if not patches:
+            return self.then(0.0)
+        positives = np.cumsum([patch.positive for patch in patches])
+        negatives = sum(patch.negative for patch in patches)
+        share = negatives / (negatives + positives[-1])
+        if share > _MOST_NEGATIVE:
+            raise InputError(
+                f"{share:.0%} of the values are negative, so they are not amplitudes; "
+                "use --decibels if they are in dB, or --nodata if they mark missing data"
+            )
+        return self.then(patches[int(np.searchsorted(positives, positives[-1] / 2))].median)
+
+
+def _middle_patch(cell: Window) -> Window:
+    top, left = cell.top + (cell.rows - _PATCH) // 2, cell.left + (cell.cols - _PATCH) // 2
+    return Window(top, left, _PATCH, _PATCH).clipped(cell)

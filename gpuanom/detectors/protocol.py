@@ -1,0 +1,118 @@
+"""What the runner asks of a detector.
+
+A detector is immutable. While `Detector.next_pass` gives a pass, the runner summarises windows of
+the image, merges the summaries in order, and lets the pass solve for the next detector. Then every
+tile is scored. Detectors see tiles, never files, threads or devices.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from ..arrays import Array, cut
+from ..backend import Backend
+from ..window import Shape, Window
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What is known of an image before any pixel is read."""
+
+    shape: Shape
+    bands: int = 1
+    is_colour: bool = False  # red, green and blue, in that order
+
+
+@dataclass(frozen=True)
+class View:
+    """The form in which a detector wants the scene. Its windows and halos count in this grid."""
+
+    shape: Shape  # if this is not the scene's, the scene is resampled and so are the scores
+    brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The `core` to work on, with as much of its halo as lies inside the image."""
+
+    pixels: Array  # float32, and zero where not valid
+    valid: Array  # bool, (rows, cols)
+    window: Window  # where the arrays lie in the image
+    core: Window
+    backend: Backend
+
+    @property
+    def local_core(self) -> Window:
+        """The core, as indices into the arrays."""
+        return self.core.within(self.window)
+
+    def clipped(self, bounds: Window) -> Tile:
+        """The part of the tile inside `bounds`."""
+        window = self.window.clipped(bounds)
+        local = window.within(self.window)
+        pixels, valid = cut(self.pixels, local), cut(self.valid, local)
+        return replace(
+            self, pixels=pixels, valid=valid, window=window, core=self.core.clipped(bounds)
+        )
+
+
+class FitPass(ABC, Generic[Summary]):
+    """One pass over the image. Summaries are small, and live on the host."""
+
+    @property
+    def halo(self) -> Shape:
+        return 0, 0
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        """The cores to summarise. A pass that cannot work on any tiling names its own."""
+        return tiles
+
+    @abstractmethod
+    def summarise(self, tile: Tile) -> Summary:
+        """Called only where the core has a valid pixel."""
+
+    @abstractmethod
+    def merge(self, earlier: Summary, later: Summary) -> Summary:
+        """The summary of both. It may reuse `earlier`."""
+
+    @abstractmethod
+    def solve(self, summary: Summary | None) -> Detector:
+        """The next detector. `summary` is None if no window had a valid pixel."""
+
+
+class Detector(ABC):
+    @property
+    @abstractmethod
+    def view(self) -> View: ...
+
+    @property
+    @abstractmethod
+    def halo(self) -> Shape:
+        """How far from a pixel the data that its score depends on can lie."""
+
+    @property
+    @abstractmethod
+    def bytes_per_pixel(self) -> int:
+        """Peak memory while scoring, for each pixel of a tile and its halo."""
+
+    @property
+    @abstractmethod
+    def threshold(self) -> float:
+        """The default score for a contact."""
+
+    @property
+    @abstractmethod
+    def separation(self) -> int:
+        """Peaks this near a stronger one belong to the same object."""
+
+    def next_pass(self) -> FitPass[Any] | None:
+        return None
+
+    @abstractmethod
+    def score(self, tile: Tile) -> Array:
+        """float32 scores of the tile's core, NaN where it was not searched."""

@@ -1,0 +1,34 @@
+"""The working grid of a detector that is built for objects of one size."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import InputError, OptionError
+from .protocol import Scene, View
+
+TargetSize = float | tuple[float, float]
+
+SMALLEST_TARGET, LARGEST_TARGET = 5, 500
+
+
+def brightness_view(scene: Scene, target_size: TargetSize | None, native_size: float) -> View:
+    """One plane, resampled so that a target of `target_size` pixels spans `native_size`."""
+    if scene.bands != 1 and not scene.is_colour:
+        raise InputError(
+            f"this method takes one band or red, green and blue, not {scene.bands} bands; "
+            "choose one with --bidx"
+        )
+    if target_size is None:
+        return View(scene.shape, brightness=True)
+    sizes = np.asarray(target_size)
+    if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
+        raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")
+    for size in sizes.ravel():
+        if not SMALLEST_TARGET <= size <= LARGEST_TARGET:
+            raise OptionError(
+                f"the target size must come to between {SMALLEST_TARGET} and {LARGEST_TARGET} "
+                f"pixels, not {size:.4g}"
+            )
+    rows, cols = (max(round(n), 1) for n in np.array(scene.shape) * native_size / sizes)
+    return View((rows, cols), brightness=True)

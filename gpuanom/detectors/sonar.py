@@ -1,0 +1,202 @@
+"""The `sonar` method: a matched subspace for highlight and shadow, at a locally judged scale."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..arrays import Array, cut, full, namespace
+from ..ops.correlation import correlate
+from ..ops.windows import Ring, ring_energy
+from ..tables import FilterBank
+from ..window import Shape, Window
+from . import shapes, waterfall
+from .layer import Layer
+from .level import LevelPass
+from .protocol import Detector, FitPass, Scene, Tile, View
+from .scale import TargetSize, brightness_view
+
+NATIVE_SIZE = 20  # pixels across track of an object and its shadow
+
+# Amplitudes are in units of the scene's level.
+_BLACK = 0.1371
+_BRIGHTEST = 1e3
+_BLACK_RUN = 41
+_BLACK_BLEND = 5  # resampling and JPEG mix black into the pixels around it
+_OFFSET = 0.07  # of the local mean; it keeps the root from stretching the darkest values
+
+_SIGMA_PER_MEAN_DEVIATION = 1.2533
+_SCALE_FLOOR = 0.02
+_LEAST_RING_COVER = 0.15
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    gain_boxes: tuple[Shape, ...]
+    ring: Ring
+
+
+_MOSAIC = _Recipe(((41, 1), (1, 41)), ((49, 49), (25, 25)))
+_WATERFALL = _Recipe(((41, 1), (1, 81)), ((41, 57), (17, 33)))
+
+
+def build(
+    scene: Scene,
+    *,
+    waterfall: bool = False,
+    target_size: TargetSize | None = None,
+    decibels: bool = False,
+) -> Detector:
+    return Sonar(brightness_view(scene, target_size, NATIVE_SIZE), waterfall, decibels)
+
+
+@dataclass(frozen=True)
+class Sonar(Detector):
+    grid: View
+    is_waterfall: bool
+    decibels: bool
+    level: float | None = None
+    sampled_in_vain: bool = False
+    seabed: waterfall.Seabed | None = None
+
+    @property
+    def view(self) -> View:
+        return self.grid
+
+    @property
+    def halo(self) -> Shape:
+        black = 2 * (_BLACK_RUN // 2) + _BLACK_BLEND // 2
+        return self._gain_halo[0] + black, self._gain_halo[1] + black
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 64
+
+    @property
+    def threshold(self) -> float:
+        return 70.0  # about one contact to a megapixel of real, empty seabed
+
+    @property
+    def separation(self) -> int:
+        return NATIVE_SIZE
+
+    def next_pass(self) -> FitPass[Any] | None:
+        if self.level is None:
+            return LevelPass(self.grid.shape, self.sampled_in_vain, self._amplitude, self._levelled)
+        if self.is_waterfall and self.seabed is None and not self._is_blank:
+            return waterfall.SeabedPass(self.grid.shape, self._relative, _BLACK, self._tracked)
+        return None
+
+    def score(self, tile: Tile) -> Array:
+        if self._is_blank:
+            return full(tile.core.shape, math.nan, tile.pixels)
+        if self.seabed is None:
+            return self._search(self._layer(tile), [shapes.drawn_look(turn) for turn in range(4)])
+        scores = full(tile.core.shape, math.nan, tile.pixels)
+        for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
+            if tile.core.clipped(bounds).size:
+                half = tile.clipped(bounds)
+                layer = self._layer(half).without(~self.seabed.covers(side, half))
+                look = shapes.drawn_look(shapes.LEFT if side == waterfall.PORT else shapes.RIGHT)
+                scores[half.core.within(tile.core).slices] = self._search(layer, [look])
+        return scores
+
+    @property
+    def _recipe(self) -> _Recipe:
+        return _WATERFALL if self.is_waterfall else _MOSAIC
+
+    @property
+    def _is_blank(self) -> bool:
+        return not self.level or (self.is_waterfall and waterfall.is_too_narrow(self.grid.shape))
+
+    @property
+    def _residual_halo(self) -> Shape:
+        rows, cols = self._recipe.ring[0]
+        reach = shapes.CHIP // 2 + shapes.AR_STENCIL.anchor[0]
+        return rows // 2 + reach, cols // 2 + reach
+
+    @property
+    def _gain_halo(self) -> Shape:
+        rows, cols = self._residual_halo
+        for box in self._recipe.gain_boxes:
+            rows, cols = rows + box[0] // 2, cols + box[1] // 2
+        return rows, cols
+
+    def _levelled(self, level: float | None) -> Sonar:
+        return replace(self, level=level, sampled_in_vain=level is None)
+
+    def _tracked(self, seabed: waterfall.Seabed) -> Sonar:
+        return replace(self, seabed=seabed)
+
+    def _amplitude(self, tile: Tile) -> Array:
+        xp = namespace(tile.pixels)
+        return (
+            xp.where(tile.valid, 10.0 ** (tile.pixels / 20), 0.0) if self.decibels else tile.pixels
+        )
+
+    def _relative(self, tile: Tile) -> Array:
+        return namespace(tile.pixels).clip(self._amplitude(tile) / self.level, 0.0, _BRIGHTEST)
+
+    def _layer(self, tile: Tile) -> Layer:
+        return Layer.of(tile, self._relative(tile))
+
+    def _search(self, layer: Layer, looks: list[FilterBank]) -> Array:
+        """Each step needs less halo than the last, so the layer shrinks as it goes."""
+        layer = _without_black_areas(layer).trimmed(self._gain_halo)
+        for box in self._recipe.gain_boxes:
+            layer = _over_local_mean(layer, box)
+        residual = _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
+        return _best_look(residual, looks, self._recipe.ring)
+
+
+def _without_black_areas(layer: Layer) -> Layer:
+    """Leave out black runs too long to be shadows, and the dark pixels that fringe them."""
+    xp = namespace(layer.values)
+    excess = layer.values - _BLACK * layer.weight
+    down, across = (layer.sums(excess, box) for box in ((_BLACK_RUN, 1), (1, _BLACK_RUN)))
+    in_run = (down < 0) | (across < 0)
+    if layer.backend.can_skip(in_run):
+        return layer
+
+    def near(pixels: Array, side: int) -> Array:
+        return layer.sums(xp.astype(pixels, xp.float32) * layer.weight, (side, side)) > 0
+
+    return layer.without(near(in_run | (near(in_run, _BLACK_RUN) & (excess < 0)), _BLACK_BLEND))
+
+
+def _over_local_mean(layer: Layer, box: Shape) -> Layer:
+    total, ratio = layer.sums(layer.values, box), layer.sums(layer.weight, box)
+    total += 1e-20  # where no pixel is valid, zero is divided by this
+    ratio *= layer.values
+    ratio /= total
+    return replace(layer, values=ratio)
+
+
+def _evened(layer: Layer) -> Layer:
+    """``2 (sqrt(ratio) - 1)``, which gives speckle much the same spread in light and shade."""
+    root = namespace(layer.values).sqrt(layer.values + _OFFSET)
+    root *= 2 / math.sqrt(1 + _OFFSET)
+    root -= 2
+    root *= layer.weight
+    return replace(layer, values=root)
+
+
+def _best_look(layer: Layer, looks: list[FilterBank], ring: Ring) -> Array:
+    """The greatest energy over the looks, each response judged against its own ring."""
+    xp, run = namespace(layer.values), layer.backend.run
+    (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
+    around = layer.core.grown((outer_rows // 2, outer_cols // 2))
+    around = around.clipped(Window.whole(layer.values.shape))
+    weight, core = cut(layer.weight, around), layer.core.within(around)
+    count = cut(layer.sums(weight, ring[0]), core) - cut(layer.sums(weight, ring[1]), core)
+    least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
+    per_pixel = _SIGMA_PER_MEAN_DEVIATION / count
+
+    best = None
+    for look in looks:
+        responses = run(correlate, layer.values, look, around)
+        energy = run(ring_energy, responses, weight, per_pixel, core, ring, _SCALE_FLOOR)
+        best = energy if best is None else xp.maximum(best, energy)
+    unsearched = (cut(weight, core) == 0) | (count < least)
+    return best if layer.backend.can_skip(unsearched) else xp.where(unsearched, math.nan, best)

@@ -1,0 +1,144 @@
+"""The geometry of a waterfall: two sides, each with a water column next to nadir."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ..arrays import Array, beside, device, namespace, to_host
+from ..ops.correlation import correlate
+from ..tables import FilterBank
+from ..window import Shape, Window
+from .protocol import Detector, FitPass, Tile
+
+PORT, STARBOARD = 0, 1
+
+_SMOOTHING = (4.0, 1.0)  # Gaussian sigma along and across the track
+_TRANSMIT_PULSE = 6  # columns next to nadir that may be bright
+_BOTTOM_RETURN = 6  # columns of glare after the seabed begins
+_BOTTOM_ROWS = 31
+_DROPOUT_ROWS = 61
+_DROPOUT_LEVEL = 0.6
+_STRIP_PIXELS = 1 << 18
+
+_Rows = list[tuple[int, np.ndarray]]  # first row; (side, bottom or brightness, row)
+
+
+def sides(shape: Shape) -> tuple[Window, Window]:
+    """Port and starboard. The middle column of an odd width is nadir, and belongs to neither."""
+    rows, cols = shape
+    return Window(0, 0, rows, cols // 2), Window(0, cols - cols // 2, rows, cols // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Seabed:
+    """How far from nadir the usable seabed begins, for each ``(side, row)``."""
+
+    shape: Shape
+    start: np.ndarray
+
+    def covers(self, side: int, tile: Tile) -> Array:
+        """Which pixels are seabed, in a tile that lies on one side."""
+        xp, window = namespace(tile.pixels), tile.window
+        cols = xp.arange(window.left, window.right, dtype=xp.int32, device=device(tile.pixels))
+        half = sides(self.shape)[side]
+        distance = half.right - 1 - cols if side == PORT else cols - half.left
+        return distance >= beside(tile.pixels, self.start[side, window.top : window.bottom, None])
+
+
+@dataclass(frozen=True)
+class SeabedPass(FitPass[_Rows]):
+    """Track the bottom, and find the pings that dropped out."""
+
+    shape: Shape
+    amplitude: Callable[[Tile], Array]
+    black: float  # amplitudes up to this are not seabed
+    then: Callable[[Seabed], Detector]
+
+    @property
+    def halo(self) -> Shape:
+        return _smoothing()[0].anchor[0], 0
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        cols = self.shape[1]
+        return Window.whole(self.shape).split((max(_STRIP_PIXELS // cols, 64), cols))
+
+    def summarise(self, tile: Tile) -> _Rows:
+        xp = namespace(tile.pixels)
+        amplitude, core = self.amplitude(tile), tile.local_core
+        down, across = _smoothing()
+        smooth = tile.backend.run(correlate, amplitude, down, core)[0, ...]
+        smooth = tile.backend.run(correlate, smooth, across, Window.whole(core.shape))[0, ...]
+        measures = []
+        for side, half in enumerate(sides(self.shape)):
+            planes = (smooth, amplitude[core.slices], tile.valid[core.slices])
+            outward = [plane[:, half.left : half.right] for plane in planes]
+            if side == PORT:
+                outward = [xp.flip(plane, axis=1) for plane in outward]
+            measures.append(self._measure(*outward))
+        return [(tile.core.top, to_host(xp.stack(measures)))]
+
+    def _measure(self, smooth: Array, amplitude: Array, valid: Array) -> Array:
+        """For each row of one side, where its seabed starts and how bright that is."""
+        xp = namespace(smooth)
+        quarter = smooth.shape[1] // 4
+        cols = xp.arange(smooth.shape[1], device=device(smooth))
+
+        outer = xp.where(valid[:, quarter:], smooth[:, quarter:], 0.0)
+        lit = xp.count_nonzero(outer > self.black, axis=1, keepdims=True)
+        middle = outer.shape[1] - 1 - lit // 2
+        edge = xp.take_along_axis(xp.sort(outer, axis=1, stable=False), middle, axis=1) / 2
+
+        inner = smooth[:, _TRANSMIT_PULSE : max(quarter, _TRANSMIT_PULSE + 1)]
+        darkest = _TRANSMIT_PULSE + xp.argmin(inner, axis=1, keepdims=True)
+        bright = (smooth > edge) & (cols >= darkest)
+        bottom = xp.argmax(xp.astype(bright, xp.uint8), axis=1, keepdims=True)
+        # With no dark column at all, the strip has been slant-range corrected.
+        start = xp.where(bottom > darkest, bottom, 0) + _BOTTOM_RETURN
+        # Where the water column is nodata already, the user's mask stands.
+        start = xp.where(xp.take_along_axis(valid, darkest, axis=1), start, 0)
+
+        count = xp.astype(xp.count_nonzero(valid[:, quarter:], axis=1), smooth.dtype)
+        brightness = xp.sum(amplitude[:, quarter:], axis=1) / count
+        return xp.stack([xp.astype(start[:, 0], smooth.dtype), brightness])
+
+    def merge(self, earlier: _Rows, later: _Rows) -> _Rows:
+        earlier += later
+        return earlier
+
+    def solve(self, summary: _Rows | None) -> Detector:
+        measures = np.full((2, 2, self.shape[0]), np.nan, np.float32)
+        for top, strip in summary or []:
+            measures[:, :, top : top + strip.shape[2]] = strip
+        start = np.zeros((2, self.shape[0]), np.int32)
+        for side, (bottom, brightness) in enumerate(measures):
+            rows = np.flatnonzero(~np.isnan(brightness))  # the others are nodata
+            start[side, rows] = _running_median(bottom[rows], _BOTTOM_ROWS)
+            usual = _running_median(brightness[rows], _DROPOUT_ROWS)
+            dropped = rows[brightness[rows] < _DROPOUT_LEVEL * usual]
+            start[side, (dropped[:, None] + [-1, 0, 1]).clip(0, self.shape[0] - 1)] = self.shape[1]
+        return self.then(Seabed(self.shape, start))
+
+
+def is_too_narrow(shape: Shape) -> bool:
+    """Whether no seabed could lie beyond the transmit pulse."""
+    return shape[1] // 2 <= _TRANSMIT_PULSE
+
+
+def _running_median(values: np.ndarray, length: int) -> np.ndarray:
+    from scipy.ndimage import median_filter
+
+    medians: np.ndarray = median_filter(values, length, mode="reflect")
+    return medians
+
+
+@cache
+def _smoothing() -> tuple[FilterBank, FilterBank]:
+    def gaussian(sigma: float) -> np.ndarray:
+        taps = np.exp(-0.5 * (np.arange(-3 * sigma, 3 * sigma + 1) / sigma) ** 2)
+        return np.asarray(taps / taps.sum())
+
+    return FilterBank(gaussian(_SMOOTHING[0])[:, None]), FilterBank(gaussian(_SMOOTHING[1]))

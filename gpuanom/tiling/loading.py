@@ -1,0 +1,84 @@
+"""From a source's raw window to the tile that a detector asked for, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..arrays import Array, device, namespace
+from ..backend import Backend
+from ..detectors.protocol import Tile, View
+from ..ops.resampling import Resampling
+from ..window import Shape, Window
+from .source import Source
+
+_LUMA = (0.299, 0.587, 0.114)
+_SOURCE_PIXELS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Loader:
+    source: Source
+    view: View
+    backend: Backend
+
+    @property
+    def resamples(self) -> bool:
+        return self.view.shape != self.source.scene.shape
+
+    def tile(self, core: Window, halo: Shape) -> Tile | None:
+        """A window of the view on the backend's device, or None if its core holds no data."""
+        window = core.grown(halo).clipped(Window.whole(self.view.shape))
+        pixels, valid = self._resampled(window) if self.resamples else self._read(window)
+        if not namespace(valid).any(valid[core.within(window).slices]):
+            return None
+        return Tile(pixels, valid, window, core, self.backend)
+
+    def scores(self, window: Window, halo: Shape, score: Callable[[Tile], Array]) -> Array | None:
+        """Scores for a window of the source's own grid, or None if it holds no data."""
+        if not self.resamples:
+            tile = self.tile(window, halo)
+            return None if tile is None else score(tile)
+        back = Resampling(self.view.shape, self.source.scene.shape)
+        tile = self.tile(back.needs(window), halo)
+        if tile is None:
+            return None
+        xp, scores = self.backend.xp, score(tile)
+        searched = ~xp.isnan(scores)
+        scores, searched = back.apply(xp.where(searched, scores, 0.0), searched, window)
+        return xp.where(searched & self._raw(window)[1], scores, float("nan"))
+
+    def _raw(self, window: Window) -> tuple[Array, Array]:
+        xp = self.backend.xp
+        raw, masks = self.source.read(window)
+        raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
+        if xp.isdtype(raw.dtype, "real floating"):
+            raw = xp.astype(raw, xp.float32, copy=False)
+            valid = xp.isfinite(raw)
+            valid = valid[0, ...] if raw.shape[0] == 1 else xp.all(valid, axis=0)
+        else:
+            valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
+        for mask in masks:
+            valid &= self.backend.upload(mask)
+        return raw, valid
+
+    def _read(self, window: Window) -> tuple[Array, Array]:
+        xp = self.backend.xp
+        raw, valid = self._raw(window)
+        pixels = xp.astype(raw, xp.float32, copy=False)
+        if self.view.brightness and self.source.scene.is_colour:
+            pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
+        elif self.view.brightness:
+            pixels = pixels[0, ...]
+        return pixels if self.backend.can_skip(~valid) else xp.where(valid, pixels, 0.0), valid
+
+    def _resampled(self, window: Window) -> tuple[Array, Array]:
+        """Strip by strip, because the source window can be hundreds of times larger."""
+        xp, forth = self.backend.xp, Resampling(self.source.scene.shape, self.view.shape)
+        rows = max(window.rows * _SOURCE_PIXELS_AT_ONCE // forth.needs(window).size, 4)
+        strips = [
+            forth.apply(*self._read(forth.needs(strip)), strip)
+            for strip in window.split((rows, window.cols))
+        ]
+        pixels, valid = zip(*strips, strict=True)
+        return xp.concat(pixels), xp.concat(valid)

@@ -1,0 +1,82 @@
+"""Where tiles come from."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..backend import is_foreign
+from ..detectors.protocol import Scene
+from ..errors import InputError, OptionError
+from ..window import Window
+
+
+class Source(Protocol):
+    @property
+    def scene(self) -> Scene: ...
+
+    def read(self, window: Window) -> tuple[Array, list[Array]]:
+        """Pixels ``(bands, rows, cols)`` of any real type, and masks that are True where valid.
+
+        Several threads may call this at once. The arrays are never written to.
+        """
+
+
+def as_array(value: Any, name: str) -> Array:
+    """`value` as an array of real numbers. Arrays that can be sliced are not loaded or copied."""
+    array = value if hasattr(value, "shape") and hasattr(value, "dtype") else np.asarray(value)
+    if is_foreign(array):
+        real = namespace(array).isdtype(array.dtype, ("bool", "integral", "real floating"))
+    else:
+        real = np.dtype(array.dtype).kind in "biuf"
+    if not real:
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+class ArraySource:
+    """An array in memory, on a device, or behind any object that slices like one."""
+
+    def __init__(self, image: Any, mask: Any = None, band_axis: int | None = None) -> None:
+        self._image = as_array(image, "image")
+        shape = [int(length) for length in self._image.shape]
+        if len(shape) not in (2, 3) or 0 in shape:
+            raise InputError(
+                f"image must have 2 or 3 axes and some pixels, not shape {tuple(shape)}"
+            )
+        if (len(shape) == 3) != (band_axis in range(-3, 3)):
+            need = "band_axis 0, 1 or 2" if len(shape) == 3 else "no band_axis"
+            raise OptionError(f"an image of shape {tuple(shape)} needs {need}")
+        self._band_axis = None if band_axis is None or len(shape) == 2 else band_axis % 3
+        bands = 1 if self._band_axis is None else shape.pop(self._band_axis)
+        self.scene = Scene((shape[0], shape[1]), bands, is_colour=bands == 3)
+        self._mask = None if mask is None else as_array(mask, "mask")
+        if self._mask is not None and tuple(self._mask.shape) != self.scene.shape:
+            raise InputError(
+                f"mask has shape {tuple(self._mask.shape)}, but the image has {self.scene.shape}"
+            )
+
+    def read(self, window: Window) -> tuple[Array, list[Array]]:
+        index = list(window.slices)
+        if self._band_axis is not None:
+            index.insert(self._band_axis, slice(None))
+        pixels = _loaded(self._image[tuple(index)])
+        if self._band_axis is None:
+            pixels = pixels[None, ...]
+        else:
+            pixels = namespace(pixels).moveaxis(pixels, self._band_axis, 0)
+        masks = []
+        if isinstance(pixels, np.ma.MaskedArray):
+            masks.append(~np.ma.getmaskarray(pixels).any(axis=0))
+            pixels = pixels.data
+        if self._mask is not None:
+            mask = _loaded(self._mask[window.slices])
+            mask = mask.filled(0) if isinstance(mask, np.ma.MaskedArray) else mask
+            masks.append(namespace(mask).astype(mask, namespace(mask).bool, copy=False))
+        return pixels, masks
+
+
+def _loaded(piece: Any) -> Array:
+    return piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
