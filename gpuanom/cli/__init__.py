@@ -1,0 +1,54 @@
+"""The command line: arguments, progress and exit codes. Commands import their work when run."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from .. import __version__
+from ..errors import BatchError, GpuanomError, OptionError
+from .demo import demo
+from .detect import detect
+from .doctor import doctor
+
+FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
+
+
+@click.group(
+    commands=[demo, detect, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, prog_name="gpuanom")
+def gpuanom() -> None:
+    """Find anomalies in very large images, on a GPU or a CPU."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code. Whatever the user can put right takes one line."""
+    try:
+        return int(gpuanom.main(arguments, "gpuanom", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return BAD_USAGE
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("interrupted", INTERRUPTED)
+    except BatchError as error:
+        total = len(error.errors) + len(error.results)
+        code = PART_FAILED if error.results else FAILURE
+        return _fail(f"{len(error.errors)} of {total} inputs failed", code)
+    except (GpuanomError, OSError) as error:
+        return _fail(str(error), BAD_USAGE if isinstance(error, OptionError) else FAILURE)
+    except MemoryError:
+        return _fail("out of memory; try fewer --jobs", FAILURE)
+
+
+def main() -> None:
+    sys.exit(run())
+
+
+def _fail(message: str, code: int) -> int:
+    click.echo(f"Error: {message}", err=True)
+    return code

@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+backend = click.option(
+    "--backend",
+    default="auto",
+    metavar="NAME",
+    help="auto, cuda, cupy, numba or numpy.  [default: $GPUANOM_BACKEND, or auto]",
+)
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), help="Threads.  [default: one for each core]"
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+
+
+def verbosity(command: Callable[..., None]) -> Callable[..., None]:
+    """Add -q and -v, and show the package's log on stderr while the command runs."""
+
+    @click.option("-q", "--quiet", is_flag=True, help="Show only results, warnings and errors.")
+    @click.option("-v", "--verbose", is_flag=True, help="Say more about each step.")
+    @wraps(command)
+    def logged(quiet: bool, verbose: bool, **arguments: Any) -> None:
+        from .display import logging_to_stderr
+
+        level = logging.WARNING if quiet else logging.DEBUG if verbose else logging.INFO
+        with logging_to_stderr(level):
+            command(**arguments)
+
+    return logged

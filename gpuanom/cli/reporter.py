@@ -1,0 +1,57 @@
+"""What the user sees of a batch: a line on stdout for each raster, and bars on stderr."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+from tqdm import tqdm
+
+from ..errors import GpuanomError
+from ..survey.batch import Observer
+from ..survey.folder import GEOJSON
+from ..survey.inputs import Input
+from ..survey.job import Detection
+from .display import Bar, StageBar, log
+
+
+class Reporter(Observer):
+    def __init__(self) -> None:
+        self._stage = StageBar()
+        self._files: Bar | None = None
+        self._explained_geojson = False
+
+    def close(self) -> None:
+        self._stage.close()
+        if self._files is not None:
+            self._files.close()
+
+    def planned(self, inputs: Sequence[Input]) -> None:
+        if len(inputs) > 1:
+            self._files = Bar("files", len(inputs), "file")
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self._stage(stage, done, total)
+
+    def finished(self, detection: Detection) -> None:
+        count = len(detection.contacts)
+        found = f"{count} contact{'s' * (count != 1)}"
+        if not detection.searched_pixels:
+            found = "nothing was searched (no usable data, or too little)"
+        with tqdm.external_write_mode():
+            click.echo(click.format_filename(f"{detection.input}: {found} -> {detection.folder}"))
+        if not (detection.folder / GEOJSON).exists() and not self._explained_geojson:
+            log.info(
+                "No GeoJSON is written for an input with no CRS: it has no longitude or latitude."
+            )
+            self._explained_geojson = True
+        self._advance()
+
+    def failed(self, error: GpuanomError) -> None:
+        self._stage.close()
+        log.error("%s", error)
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._files is not None:
+            self._files.advance()

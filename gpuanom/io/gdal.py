@@ -1,0 +1,38 @@
+"""Opening datasets, with errors that name the file and the cause."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from ..errors import GpuanomError
+
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+
+_opening = threading.Lock()  # warning filters belong to the whole process
+
+
+def open_dataset(name: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
+    with _opening, warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return rasterio.open(name, mode, **profile)
+
+
+@contextmanager
+def explained(kind: type[GpuanomError], action: str) -> Iterator[None]:
+    """Raise GDAL's errors as `kind`, with the first cause, which is the telling one."""
+    try:
+        yield
+    except GDAL_ERRORS as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise kind(f"{action}: {' '.join(str(cause).split())}") from error

@@ -1,0 +1,74 @@
+"""Where a raster's pixels are on the ground."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from rasterio import transform, warp
+from rasterio.crs import CRS
+
+from ..window import Shape
+from .gdal import GDAL_ERRORS
+
+_LONLAT, _GEOCENTRIC = "EPSG:4326", "EPSG:4978"
+
+
+@dataclass(frozen=True)
+class Georeference:
+    crs: CRS | None
+    placement: Any  # an affine transform, a list of ground control points, or None
+
+    @classmethod
+    def of(cls, dataset: Any) -> Georeference:
+        points, points_crs = dataset.gcps
+        if not dataset.transform.is_identity:
+            return cls(dataset.crs, dataset.transform)
+        return cls(points_crs, points) if len(points) >= 3 else cls(None, None)
+
+    @property
+    def is_on_earth(self) -> bool:
+        return bool(self.crs) and not self.crs.wkt.startswith(("LOCAL_CS", "ENGCRS"))  # type: ignore[union-attr]
+
+    @property
+    def profile(self) -> dict[str, Any]:
+        """What gives a new raster the same place."""
+        if isinstance(self.placement, list):
+            return {"gcps": self.placement, "crs": self.crs or CRS()}
+        return {"transform": self.placement, "crs": self.crs}
+
+    def xy(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """``(2, n)`` pixel centres in the CRS, or in pixels from the corner if there is none."""
+        if self.placement is None or not len(rows):
+            return np.array([cols + 0.5, rows + 0.5])
+        return np.array(transform.xy(self.placement, rows, cols), dtype=np.float64)
+
+    def lonlat(self, xy: np.ndarray) -> np.ndarray:
+        """WGS84 ``(2, n)``, NaN for a point that has no place on Earth."""
+        lonlat = self._projected(xy, _LONLAT)[:2]
+        beyond = np.abs(lonlat[0]) > 180
+        lonlat[0, beyond] = (lonlat[0, beyond] + 180) % 360 - 180
+        return lonlat
+
+    def pixel_metres(self, shape: Shape) -> tuple[float, float] | None:
+        """The ground distance between rows, and between columns, in the middle of the raster."""
+        if not self.crs:
+            return None
+        xy = self.xy(shape[0] // 2 + np.array([0, 1, 0]), shape[1] // 2 + np.array([0, 0, 1]))
+        points = (
+            self._projected(xy, _GEOCENTRIC) if self.is_on_earth else xy * self.crs.units_factor[1]
+        )
+        down, across = np.linalg.norm(points[:, 1:] - points[:, :1], axis=0).tolist()
+        return (down, across) if down > 0 and across > 0 else None
+
+    def _projected(self, xy: np.ndarray, crs: str) -> np.ndarray:
+        count = xy.shape[1]
+        if self.is_on_earth and count:
+            try:
+                points = np.array(warp.transform(self.crs, crs, *xy, np.zeros(count)))
+                return np.where(np.isfinite(points), points, np.nan)
+            except GDAL_ERRORS:
+                if count > 1:  # one point off the Earth fails them all
+                    return np.hstack([self._projected(xy[:, [i]], crs) for i in range(count)])
+        return np.full((3, count), np.nan)
