@@ -1,0 +1,113 @@
+"""Slow and obvious forms, in float64, that share no code with the product."""
+
+from itertools import product
+
+import numpy as np
+from scipy import linalg, ndimage, signal
+
+AR = np.array(
+    [
+        [-0.006, -0.024, 0.059, -0.024, -0.006],
+        [-0.024, 0.039, -0.217, 0.039, -0.024],
+        [0.059, -0.217, 1, -0.217, 0.059],
+        [-0.024, 0.039, -0.217, 0.039, -0.024],
+        [-0.006, -0.024, 0.059, -0.024, -0.006],
+    ]
+)
+
+
+def correlate(image, taps):
+    return ndimage.correlate(image.astype(np.float64), taps.astype(np.float64), mode="constant")
+
+
+def box_sums(image, box):
+    return correlate(correlate(image, np.ones((box[0], 1))), np.ones((1, box[1])))
+
+
+def chip_glrt(residual, basis, variance=1.0):
+    z = residual.astype(np.float64) / np.sqrt(variance)
+    span = linalg.orth(basis.reshape(len(basis), -1).T.astype(np.float64), rcond=1e-6)
+    return sum(correlate(z, chip.reshape(basis.shape[1:])) ** 2 for chip in span.T)
+
+
+def peaks(scores, separation, threshold):
+    radius = max(separation // 3, 1)
+    maxima = []
+    for (row, col), value in np.ndenumerate(scores):
+        top, left = max(row - radius, 0), max(col - radius, 0)
+        around = scores[top : row + radius + 1, left : col + radius + 1]
+        if value >= threshold:
+            first = np.argwhere(around == np.nanmax(around))[0]
+            flat = np.nanmin(around) == value and np.isfinite(around).sum() > 1
+            if tuple(first) == (row - top, col - left) and not flat:
+                maxima.append((row, col, float(value)))
+    maxima.sort(key=lambda peak: (-peak[2], peak[0], peak[1]))
+    return [
+        (row, col, value)
+        for rank, (row, col, value) in enumerate(maxima)
+        if all((row - r) ** 2 + (col - c) ** 2 > separation**2 for r, c, _ in maxima[:rank])
+    ]
+
+
+def sonar_basis():
+    y, x = np.mgrid[-10:11, -6:15]
+    chips = []
+    for b, length, a in product((1, 1.5, 2.5, 4), (4, 8, 16), (0.5, 1, 2)):
+        shadow = (x >= 3) & (x < 3 + length)
+        drawn = np.exp(-(y**2) / (2 * b * b)) * (a * np.exp(-(x**2) / 2.88) - shadow)
+        chip = signal.correlate(drawn, AR, "valid")
+        chips.append(chip.ravel() / np.linalg.norm(chip))
+    return np.linalg.svd(chips)[2][:3].reshape(3, 17, 17)
+
+
+def sonar_mosaic(image):
+    h, valid = _relative(image)
+    looks = [np.rot90(sonar_basis(), turn, (1, 2)) for turn in range(4)]
+    return _sonar(h, valid, 41, (49, 49), (25, 25), looks)
+
+
+def sonar_waterfall(image):
+    """For an even width with no nodata."""
+    h, _ = _relative(image)
+    smooth = ndimage.gaussian_filter(h, (4, 1), mode="constant", truncate=3)
+    half = image.shape[1] // 2
+    scores = []
+    for side in (np.s_[:, half - 1 :: -1], np.s_[:, half:]):
+        bottom = []
+        for row in smooth[side]:
+            outer = np.sort(row[half // 4 :][row[half // 4 :] > 0.1371])[::-1]
+            darkest = 6 + row[6 : half // 4].argmin()
+            beyond = (row[darkest:] > (outer[len(outer) // 2] / 2 if len(outer) else 0)).argmax()
+            bottom.append(darkest + beyond if beyond else 0)
+        valid = np.arange(half) >= ndimage.median_filter(bottom, 31)[:, None] + 6
+        level = h[side][:, half // 4 :].mean(axis=1)
+        valid[ndimage.binary_dilation(level < 0.6 * ndimage.median_filter(level, 61))] = False
+        scores.append(_sonar(h[side], valid, 81, (41, 57), (17, 33), [sonar_basis()]))
+    return np.hstack([scores[0][:, ::-1], scores[1]])
+
+
+def _relative(image):
+    valid = np.isfinite(image)
+    positive = np.sort(image[image > 0])[::-1]
+    return np.where(valid, image / positive[len(positive) // 2], 0).astype(np.float64), valid
+
+
+def _sonar(h, valid, gain_width, outer, inner, looks):
+    def mean(values, box):
+        return box_sums(values * valid, box) / np.maximum(box_sums(valid, box), 1)
+
+    run = valid & ((mean(h, (41, 1)) < 0.1371) | (mean(h, (1, 41)) < 0.1371))
+    black = run | (valid & ndimage.maximum_filter(run, 41, mode="constant") & (h < 0.1371))
+    valid = valid & ~ndimage.maximum_filter(black, 5, mode="constant")
+    for box in ((41, 1), (1, gain_width)):
+        h = h / np.maximum(mean(h, box), 1e-30) * valid
+    residual = correlate(2 * (np.sqrt((h + 0.07) / 1.07) - 1) * valid, AR) * valid
+    count = box_sums(valid, outer) - box_sums(valid, inner)
+
+    def ratio(chip):
+        r = correlate(residual, chip)
+        ring = box_sums(abs(r) * valid, outer) - box_sums(abs(r) * valid, inner)
+        return r / (1.2533 * ring / np.maximum(count, 1) + 0.02)
+
+    best = np.max([sum(ratio(chip) ** 2 for chip in look) for look in looks], axis=0)
+    return np.where(valid & (count >= 0.15 * (np.prod(outer) - np.prod(inner))), best, np.nan)

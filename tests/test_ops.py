@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from gpuanom.arrays import to_host
+from gpuanom.ops.correlation import correlate
+from gpuanom.ops.resampling import Resampling
+from gpuanom.ops.windows import box_sums, ring_energy
+from gpuanom.tables import FilterBank
+from gpuanom.window import Window
+
+from .support import oracles
+from .support.scenes import assert_close
+
+
+@pytest.mark.parametrize("chips", [(2, 3, 4), (3, 17, 17)])
+def test_correlation_over_a_region_that_reaches_outside(backend, dtype, rng, chips):
+    image, filters = rng.standard_normal((50, 97)).astype(dtype), rng.standard_normal(chips)
+    found = backend.run(
+        correlate, backend.upload(image), FilterBank(filters), Window(-3, 5, 55, 99)
+    )
+    expected = [oracles.correlate(np.pad(image, 10), taps)[7:62, 15:114] for taps in filters]
+    assert_close(to_host(found), np.array(expected), 1e-5)
+
+
+@pytest.mark.parametrize("box", [(41, 1), (1, 81), (8, 6), (3, 131), (100, 7)])
+def test_box_sums(backend, dtype, rng, box):
+    image = rng.random((45, 301)).astype(dtype)
+    found = box_sums(backend, backend.upload(image), box)
+    assert_close(to_host(found), oracles.box_sums(image, box), 1e-6)
+
+
+@pytest.mark.parametrize("wild", [1e30, np.nan])
+def test_a_wild_value_stays_inside_its_own_windows(backend, wild):
+    image = np.ones((60, 150), np.float32)
+    clean = to_host(box_sums(backend, backend.upload(image), (9, 21)))
+    image[20, 30] = wild
+    with backend.active():
+        changed = to_host(box_sums(backend, backend.upload(image), (9, 21))) != clean
+    assert changed[16:25, 20:41].all()
+    assert changed.sum() == 9 * 21
+
+
+@pytest.mark.parametrize("shape", [(70, 260), (300, 9)])
+@pytest.mark.parametrize("ring", [((49, 49), (25, 25)), ((5, 11), (3, 1))])
+def test_ring_energy(backend, dtype, rng, shape, ring):
+    responses, valid = rng.standard_normal((2, *shape)), rng.random(shape) < 0.8
+    region = Window(2, 1, shape[0] - 5, shape[1] - 1)
+    weight = rng.uniform(0.01, 0.02, region.shape)
+    expected = 0
+    for r in responses:
+        outer, inner = (oracles.box_sums(abs(r) * valid, box)[region.slices] for box in ring)
+        expected += (r[region.slices] / ((outer - inner) * weight + 0.1)) ** 2
+    planes = [backend.upload(plane.astype(dtype)) for plane in (responses, valid, weight)]
+    assert_close(to_host(backend.run(ring_energy, *planes, region, ring, 0.1)), expected, 2e-5)
+
+
+def resampled(image, shape, window=None):
+    resampling, window = Resampling(image.shape, shape), window or Window.whole(shape)
+    part = image[resampling.needs(window).slices]
+    with np.errstate(invalid="ignore"):
+        values, valid = resampling.apply(np.nan_to_num(part), np.isfinite(part), window)
+    return np.where(valid, values, np.nan)
+
+
+def test_shrinking_takes_the_mean_over_each_pixels_area(rng):
+    image = rng.random((21, 25))
+    fine = np.kron(image, np.ones((9, 10)))
+    assert_close(resampled(image, (9, 10)), fine.reshape(9, 21, 10, 25).mean(axis=(1, 3)), 1e-12)
+
+
+def test_enlarging_interpolates_linearly(rng):
+    image = rng.random((9, 10))
+    expected = ndimage.zoom(image, (21 / 9, 2.5), order=1, mode="nearest", grid_mode=True)
+    assert_close(resampled(image, (21, 25)), expected, 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(17, 13), (90, 71), (17, 71)])
+def test_resampling_does_not_depend_on_the_window_or_mix_in_nodata(rng, shape):
+    image = np.where(rng.random((40, 33)) < 0.4, np.nan, rng.uniform(10, 11, (40, 33)))
+    whole = resampled(image, shape)
+    assert np.nanmin(whole) >= 10
+    for window in Window.whole(shape).split((7, 5)):
+        assert_close(resampled(image, shape, window), whole[window.slices], 1e-12)

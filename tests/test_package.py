@@ -1,0 +1,105 @@
+"""The package as a whole: its layers, its imports, its exports and its examples."""
+
+import ast
+import doctest
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import gpuanom
+
+from .conftest import ROOT
+
+# Top first. A module may import from its own layer and from those after it.
+LAYERS = [
+    "__main__ cli",
+    "survey diagnosis",
+    "api",
+    "io",
+    "tiling",
+    "detectors",
+    "ops",
+    "backend",
+    "kernels",
+    "tables threads",
+    "arrays",
+    "window errors __version__",
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+
+
+def sources():
+    for path in [*(ROOT / "gpuanom").rglob("*.py"), *(ROOT / "kernels").rglob("*.py")]:
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        yield path, parts if parts[0] == "gpuanom" else ("gpuanom", *parts)
+
+
+def python(script, **environment):
+    command = [sys.executable, "-W", "error", "-c", script]
+    return subprocess.check_output(command, text=True, env={**os.environ, **environment}).strip()
+
+
+def test_imports_only_go_down():
+    for path, parts in sources():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level and parts[1] != "__init__":
+                name = "." * node.level + (node.module or node.names[0].name)
+                layer = importlib.util.resolve_name(name, ".".join(parts[:-1])).split(".")[1]
+                assert DEPTH[layer] >= DEPTH[parts[1]], f"{path} imports {layer}"
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {".".join(parts[:-1]) for _, parts in sources()}
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'numba', 'cupy', 'rasterio', 'dask', 'scipy'}"
+    assert python(f"import sys, gpuanom.cli; print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_the_numpy_backend_needs_no_numba():
+    script = """
+import sys
+sys.modules["numba"] = sys.modules["cupy"] = None
+import numpy as np, gpuanom, gpuanom.backend
+print(gpuanom.backend.select().name, gpuanom.score(np.ones((60, 60))).max() < 1e-3)
+"""
+    assert python(script, GPUANOM_BACKEND="auto") == "numpy True"
+
+
+@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"], ids=["128 bits", "256 bits"])
+def test_kernels_agree_on_narrower_vectors(features):
+    from llvmlite.binding import get_host_cpu_features
+
+    if not all(get_host_cpu_features().get(name[1:]) for name in features.split(",") if name):
+        pytest.skip("this processor has no AVX2")
+    script = """
+import numpy as np, gpuanom
+image = np.random.default_rng(0).gamma(8, size=(131, 150))
+fused, plain = (gpuanom.score(image, backend=name) for name in ("numba", "numpy"))
+print(np.abs(fused - plain).max() < 1e-3)
+"""
+    assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features) == "True"
+
+
+@pytest.mark.parametrize("name", gpuanom.__all__)
+def test_each_export_is_documented_and_its_examples_run(name):
+    exported = getattr(gpuanom, name)
+    assert exported.__doc__
+    for example in doctest.DocTestFinder().find(exported, name, globs={}):
+        assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_readmes_python_runs(cli, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cli("demo")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    scope = {}
+    exec(example, scope)
+    assert len(scope["contacts"]) == 18
