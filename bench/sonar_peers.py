@@ -91,17 +91,16 @@ def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: in
         valid &= box(black.astype("f4"), 5, 5) < 0.5
     weight = valid.astype("f4")
     h *= weight
-    for window in ((41, 1), (1, 41)):
-        total = box(h, *window)
-        h *= box(weight, *window)
-        h /= xp.maximum(total, np.float32(1e-20))
+    total = box(h, 41, 41)
+    h *= box(weight, 41, 41)
+    h /= xp.maximum(total, np.float32(1e-20))
 
     down, across = min(top, 34), min(left, 34)  # the costly steps need less halo
     keep = slice(top - down, top + rows + 34), slice(left - across, left + cols + 34)
     h, weight, top, left = h[keep], xp.ascontiguousarray(weight[keep]), down, across
     z = (xp.sqrt((h + np.float32(0.07)) * np.float32(4 / 1.07)) - 2) * weight
     residual = kit.correlate(z, shapes.AR_STENCIL.filters.astype("f4"))[0] * weight
-    looks = np.concatenate([shapes.drawn_look(turn).filters for turn in range(4)]).astype("f4")
+    looks = np.concatenate([look.filters for look in shapes.drawn_looks().any_heading], dtype="f4")
     responses = kit.correlate(residual, looks)
 
     def core(plane: Array) -> Array:
@@ -110,18 +109,22 @@ def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: in
     count = box(weight, 49, 49) - box(weight, 25, 25)
     least = 0.15 * (49**2 - 25**2)
     per_pixel = np.float32(1.2533) / xp.maximum(count, np.float32(least))
-    best = xp.zeros((rows, cols), "f4")
-    for look in range(4):
-        energy = xp.zeros_like(best)
-        for response in responses[3 * look : 3 * look + 3]:
-            magnitude = xp.abs(response)
-            magnitude *= weight
-            scale = core(box(magnitude, 49, 49)) - core(box(magnitude, 25, 25))
-            scale *= core(per_pixel)
-            scale += np.float32(0.02)
-            xp.divide(core(response), scale, out=scale)
-            scale *= scale
-            energy += scale
-        xp.maximum(best, energy, out=best)
-    best[(core(weight) == 0) | (core(count) < least)] = np.nan
-    return best
+
+    def ratio(response: Array) -> Array:
+        magnitude = xp.abs(response)
+        magnitude *= weight
+        scale = core(box(magnitude, 49, 49)) - core(box(magnitude, 25, 25))
+        scale *= core(per_pixel)
+        scale += np.float32(0.02)
+        return xp.divide(core(response), scale, out=scale)
+
+    total = xp.zeros((rows, cols), "f4")
+    for other, main in zip(map(ratio, responses[::2]), map(ratio, responses[1::2]), strict=True):
+        main = main.clip(0, None, out=main)
+        main *= main
+        other *= other
+        total += main
+        total += xp.minimum(other, main, out=other)
+    total *= np.float32(0.5)
+    total[(core(weight) == 0) | (core(count) < least)] = np.nan
+    return total

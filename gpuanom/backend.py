@@ -25,6 +25,7 @@ Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[A
 _lock = threading.RLock()
 _probed: dict[str, Backend] = {}
 _failures: dict[str, str] = {}
+_condemned: dict[str, str] = {}  # backends that passed their probe, and then failed in use
 _checked: set[tuple[Any, ...]] = set()
 
 
@@ -67,7 +68,7 @@ class Backend:
 
     @property
     def name(self) -> str:
-        if self.target == "cuda" and "cuda" not in _failures:
+        if self.target == "cuda" and "cuda" not in _condemned:
             return "cuda"
         return "numba" if self.target == "cpu" else self.library
 
@@ -111,20 +112,20 @@ class Backend:
         """Cards and drivers vary, so each CUDA kernel must first match its definition."""
         key = (loop, str(like.dtype), str(self.device))
         with _lock:
-            if "cuda" not in _failures and key not in _checked:
+            if "cuda" not in _condemned and key not in _checked:
                 try:
                     self._check(loop, like.dtype)
                     _checked.add(key)
                 except MemoryError:
                     raise
                 except Exception as error:
-                    _failures["cuda"] = f"the {loop.name} kernel failed: {_first_line(error)}"
+                    _condemned["cuda"] = f"the {loop.name} kernel failed: {_first_line(error)}"
                     if self.may_drop:
-                        message = f"using the slower cupy backend, because {_failures['cuda']}"
+                        message = f"using the slower cupy backend, because {_condemned['cuda']}"
                         warnings.warn(message, BackendWarning, stacklevel=2)
-        if "cuda" in _failures and not self.may_drop:
+        if "cuda" in _condemned and not self.may_drop:
             raise _unavailable("cuda")
-        return "cuda" not in _failures
+        return "cuda" not in _condemned
 
     def _check(self, loop: HotLoop[Any], dtype: Any) -> None:
         for args in loop.examples(lambda host: self.xp.astype(self.upload(host), dtype)):
@@ -161,7 +162,7 @@ def failure(name: str) -> str | None:
                 _probed[name] = _PROBES[name]()
             except Exception as error:
                 _failures[name] = _first_line(error)
-        return _failures.get(name)
+        return _condemned.get(name) or _failures.get(name)
 
 
 def deliver(result: Array, like: Array) -> Array:
@@ -195,7 +196,7 @@ def _on_callers_device(backend: Backend, near: Array) -> Backend:
 
 
 def _unavailable(name: str) -> BackendError:
-    return BackendError(f"the {name} backend cannot run: {_failures[name]} (see `gpuanom doctor`)")
+    return BackendError(f"the {name} backend cannot run: {failure(name)} (see `gpuanom doctor`)")
 
 
 def _first_line(error: Exception) -> str:

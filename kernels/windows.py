@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..window import Shape, Window
 from .lanes import (
     GROUP,
     Lanes,
@@ -16,6 +17,8 @@ from .lanes import (
     load,
     load_group_sum,
     load_inside,
+    maximum,
+    minimum,
     store,
     store_inside,
 )
@@ -31,6 +34,7 @@ class RingJob(NamedTuple):
     outer_cols: int
     inner_rows: int
     inner_cols: int
+    signed_plane: int  # or -1
 
 
 @body
@@ -121,8 +125,14 @@ def ring_ratio(
 
 
 @body
-def add_square(out: Plane, index: int, row: int, col: int, ratio: Lanes) -> None:
-    energy = ratio * ratio
-    if index:
-        energy = energy + load_inside(out, row, col)
-    store_inside(out, row, col, energy)
+def add_square(out: Plane, job: RingJob, index: int, row: int, col: int, ratio: Lanes) -> None:
+    zero = constant(out, 0)
+    others = load_inside(out, row, col) if index else zero
+    if index == job.signed_plane:
+        ratio = maximum(ratio, zero)
+        others = minimum(others, ratio * ratio)
+    store_inside(out, row, col, others + ratio * ratio)
+
+
+def plan_ring(region: Window, ring: tuple[Shape, Shape], planes: int, signed: bool) -> RingJob:
+    return RingJob(region.top, region.left, *ring[0], *ring[1], planes - 1 if signed else -1)

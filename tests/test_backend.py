@@ -21,7 +21,12 @@ IMAGE, BASIS = seabed((40, 50)), np.arange(18.0).reshape(2, 3, 3)
 @pytest.fixture(autouse=True)
 def unprobed(monkeypatch):
     monkeypatch.delenv("GPUANOM_BACKEND", raising=False)
-    for name, empty in {"_probed": {}, "_failures": {}, "_checked": set()}.items():
+    for name, empty in {
+        "_probed": {},
+        "_failures": {},
+        "_condemned": {},
+        "_checked": set(),
+    }.items():
         monkeypatch.setattr(backends, name, empty)
 
 

@@ -41,18 +41,22 @@ def test_a_wild_value_stays_inside_its_own_windows(backend, wild):
     assert changed.sum() == 9 * 21
 
 
-@pytest.mark.parametrize("shape", [(70, 260), (300, 9)])
+@pytest.mark.parametrize(("shape", "signed"), [((70, 260), False), ((300, 9), True)])
 @pytest.mark.parametrize("ring", [((49, 49), (25, 25)), ((5, 11), (3, 1))])
-def test_ring_energy(backend, dtype, rng, shape, ring):
+def test_ring_energy(backend, dtype, rng, shape, ring, signed):
     responses, valid = rng.standard_normal((2, *shape)), rng.random(shape) < 0.8
     region = Window(2, 1, shape[0] - 5, shape[1] - 1)
     weight = rng.uniform(0.01, 0.02, region.shape)
-    expected = 0
+    ratios = []
     for r in responses:
         outer, inner = (oracles.box_sums(abs(r) * valid, box)[region.slices] for box in ring)
-        expected += (r[region.slices] / ((outer - inner) * weight + 0.1)) ** 2
+        ratios.append(r[region.slices] / ((outer - inner) * weight + 0.1))
+    other, main = np.square(ratios)
+    expected = (ratios[1] > 0) * (main + np.minimum(other, main)) if signed else main + other
     planes = [backend.upload(plane.astype(dtype)) for plane in (responses, valid, weight)]
-    assert_close(to_host(backend.run(ring_energy, *planes, region, ring, 0.1)), expected, 2e-5)
+    assert_close(
+        to_host(backend.run(ring_energy, *planes, region, ring, 0.1, signed)), expected, 2e-5
+    )
 
 
 def resampled(image, shape, window=None):

@@ -1,4 +1,8 @@
-"""What the `sonar` method looks for: a highlight with a shadow behind it."""
+"""What the `sonar` method looks for: a highlight with a shadow behind it.
+
+A basis is ``(K, CHIP, CHIP)`` with the shadow to the right and the track running down the rows.
+A heading is where the shadow falls, in degrees anticlockwise from the right.
+"""
 
 from __future__ import annotations
 
@@ -11,28 +15,86 @@ from ..ops.subspace import principal_chips
 from ..tables import FilterBank
 
 CHIP = 17  # odd, so that a turned chip keeps its centre
-_HIGHLIGHT_TO_CENTRE = 4
-DIRECTIONS = 3  # kept from the chips' span
+HIGHLIGHT_TO_CENTRE = 4
 
 # The median noncausal AR fit to real seabed, made symmetric.
 _QUADRANT = np.array([[1.0, -0.217, 0.059], [-0.217, 0.039, -0.024], [0.059, -0.024, -0.006]])
 AR_STENCIL = FilterBank(_QUADRANT[np.ix_([2, 1, 0, 1, 2], [2, 1, 0, 1, 2])])
 
-RIGHT, UP, LEFT, DOWN = range(4)  # where the shadow falls, in quarter turns
+_DRAWN_DIRECTIONS = 3
+_MOSAIC_HEADINGS = range(0, 360, 45)
+_MOSAIC_DIRECTIONS = 2  # with eight headings to search, a third adds time and finds no more
+
+_OFFSETS = np.arange(CHIP) - CHIP // 2
+_DISC = np.hypot(*np.meshgrid(_OFFSETS, _OFFSETS)) <= CHIP / 2
+
+
+class Looks:
+    """One basis, as each kind of image needs it."""
+
+    def __init__(self, basis: np.ndarray) -> None:
+        self.sides = FilterBank(basis[:, :, ::-1]), FilterBank(basis)  # port, starboard
+        # The signed direction goes last, as `ring_energy` wants.
+        few = without_stripes(basis[:_MOSAIC_DIRECTIONS][::-1], 0)
+        turned = (without_stripes(_turned(few, heading), heading) for heading in _MOSAIC_HEADINGS)
+        self.any_heading = [FilterBank(_unit(chips)) for chips in turned]
 
 
 @cache
-def drawn_look(turn: int) -> FilterBank:
-    """The subspace as seen from one direction."""
-    return FilterBank(np.rot90(principal_chips(_drawn_chips(), DIRECTIONS), turn, axes=(1, 2)))
+def drawn_looks() -> Looks:
+    return Looks(learn(_drawn_chips(), _DRAWN_DIRECTIONS))
+
+
+def learn(chips: np.ndarray, count: int) -> np.ndarray:
+    """The chips' principal directions, each signed to agree with their mean."""
+    basis = principal_chips(chips, count)
+    agreement = np.tensordot(basis, _unit(chips).mean(axis=0))
+    return np.asarray(basis * np.where(agreement < 0, -1, 1)[:, None, None])
+
+
+def without_stripes(chips: np.ndarray, heading: float) -> np.ndarray:
+    """Chips cut to a disc, and made blind to any stripe or edge that runs along the track.
+
+    Those come from the beam pattern, the surface return and the seams between survey lines. A
+    waterfall loses them with its gain, but in a mosaic they lie at any angle.
+    """
+    across = chip_axes(heading)[1][_DISC]
+    stripes = np.clip(1 - np.abs(across[:, None] - np.arange(-CHIP, CHIP + 1)), 0, None)
+    inside = chips[:, _DISC].T
+    blind = np.zeros(chips.shape)
+    blind[:, _DISC] = (inside - stripes @ np.linalg.lstsq(stripes, inside, rcond=1e-3)[0]).T
+    return blind
+
+
+def chip_axes(heading: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's offset from the chip's centre: along the track, and towards the shadow."""
+    place = (_OFFSETS + 1j * _OFFSETS[:, None]) * np.exp(1j * np.radians(heading))
+    return place.imag, place.real
+
+
+def sampled(planes: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """Square `planes` at places counted from their centre. Sinc weights keep the finest detail."""
+    offsets = np.arange(planes.shape[-1]) - planes.shape[-1] // 2
+    down, across = (np.sinc(places[..., None] - offsets) for places in (rows, cols))
+    return np.asarray(
+        np.einsum("kija,ija->kij", np.inner(planes, across).transpose(0, 2, 3, 1), down)
+    )
+
+
+def _turned(chips: np.ndarray, heading: float) -> np.ndarray:
+    return sampled(chips, *chip_axes(heading))
+
+
+def _unit(chips: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(chips, axis=(1, 2), keepdims=True)
+    return np.asarray(chips / np.where(norms > 0, norms, 1))
 
 
 def _drawn_chips() -> np.ndarray:
-    """AR residuals of idealised objects, with the shadow to the right."""
+    """AR residuals of idealised objects."""
     reach = CHIP // 2 + AR_STENCIL.anchor[0]
-    y, x = np.ogrid[
-        -reach : reach + 1, _HIGHLIGHT_TO_CENTRE - reach : _HIGHLIGHT_TO_CENTRE + reach + 1
-    ]
+    y = np.arange(-reach, reach + 1)[:, None]
+    x = y.T + HIGHLIGHT_TO_CENTRE
     objects = [
         np.exp(-(y**2) / (2 * breadth**2))
         * (highlight * np.exp(-(x**2) / 2.88) - ((x >= 3) & (x < 3 + shadow)))

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ..arrays import Array, cut, full, namespace
+from ..errors import InputError
 from ..ops.correlation import correlate
 from ..ops.windows import Ring, ring_energy
 from ..tables import FilterBank
@@ -35,10 +39,11 @@ _LEAST_RING_COVER = 0.15
 class _Recipe:
     gain_boxes: tuple[Shape, ...]
     ring: Ring
+    signed: bool
 
 
-_MOSAIC = _Recipe(((41, 1), (1, 41)), ((49, 49), (25, 25)))
-_WATERFALL = _Recipe(((41, 1), (1, 81)), ((41, 57), (17, 33)))
+_MOSAIC = _Recipe(((41, 41),), ((49, 49), (25, 25)), signed=True)
+_WATERFALL = _Recipe(((41, 1), (1, 81)), ((41, 57), (17, 33)), signed=False)
 
 
 def build(
@@ -47,13 +52,18 @@ def build(
     waterfall: bool = False,
     target_size: TargetSize | None = None,
     decibels: bool = False,
-) -> Detector:
-    return Sonar(brightness_view(scene, target_size, NATIVE_SIZE), waterfall, decibels)
+    basis: np.ndarray | None = None,
+) -> Sonar:
+    if basis is not None and basis.shape[:1] + basis.shape[2:] != (1, shapes.CHIP, shapes.CHIP):
+        raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
+    looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
+    return Sonar(brightness_view(scene, target_size, NATIVE_SIZE), looks, waterfall, decibels)
 
 
 @dataclass(frozen=True)
 class Sonar(Detector):
     grid: View
+    looks: shapes.Looks
     is_waterfall: bool
     decibels: bool
     level: float | None = None
@@ -75,7 +85,7 @@ class Sonar(Detector):
 
     @property
     def threshold(self) -> float:
-        return 70.0  # about one contact to a megapixel of real, empty seabed
+        return 70.0  # a contact or two to a megapixel of real, empty seabed
 
     @property
     def separation(self) -> int:
@@ -89,22 +99,34 @@ class Sonar(Detector):
         return None
 
     def score(self, tile: Tile) -> Array:
+        recipe, scores = self._recipe, full(tile.core.shape, math.nan, tile.pixels)
+        for side, part, residual in self.residuals(tile):
+            looks = self.looks.any_heading if side is None else [self.looks.sides[side]]
+            found = _energy(residual, looks, recipe)
+            scores[part.core.within(tile.core).slices] = found * self._weight
+        return scores
+
+    def residuals(self, tile: Tile) -> Iterator[tuple[int | None, Tile, Layer]]:
+        """What the chips are matched with: for each side of a waterfall, or once for a mosaic."""
         if self._is_blank:
-            return full(tile.core.shape, math.nan, tile.pixels)
+            return
         if self.seabed is None:
-            return self._search(self._layer(tile), [shapes.drawn_look(turn) for turn in range(4)])
-        scores = full(tile.core.shape, math.nan, tile.pixels)
+            yield None, tile, self._residual(Layer.of(tile, self._relative(tile)))
+            return
         for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
             if tile.core.clipped(bounds).size:
                 half = tile.clipped(bounds)
-                layer = self._layer(half).without(~self.seabed.covers(side, half))
-                look = shapes.drawn_look(shapes.LEFT if side == waterfall.PORT else shapes.RIGHT)
-                scores[half.core.within(tile.core).slices] = self._search(layer, [look])
-        return scores
+                layer = Layer.of(half, self._relative(half))
+                yield side, half, self._residual(layer.without(~self.seabed.covers(side, half)))
 
     @property
     def _recipe(self) -> _Recipe:
         return _WATERFALL if self.is_waterfall else _MOSAIC
+
+    @property
+    def _weight(self) -> float:
+        """Measured on empty seabed, so that one threshold suits every recipe and size of basis."""
+        return float((3 / len(self.looks.sides[0])) ** (1 / 3)) if self.is_waterfall else 0.5
 
     @property
     def _is_blank(self) -> bool:
@@ -138,16 +160,12 @@ class Sonar(Detector):
     def _relative(self, tile: Tile) -> Array:
         return namespace(tile.pixels).clip(self._amplitude(tile) / self.level, 0.0, _BRIGHTEST)
 
-    def _layer(self, tile: Tile) -> Layer:
-        return Layer.of(tile, self._relative(tile))
-
-    def _search(self, layer: Layer, looks: list[FilterBank]) -> Array:
+    def _residual(self, layer: Layer) -> Layer:
         """Each step needs less halo than the last, so the layer shrinks as it goes."""
         layer = _without_black_areas(layer).trimmed(self._gain_halo)
         for box in self._recipe.gain_boxes:
             layer = _over_local_mean(layer, box)
-        residual = _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
-        return _best_look(residual, looks, self._recipe.ring)
+        return _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
 
 
 def _without_black_areas(layer: Layer) -> Layer:
@@ -182,9 +200,12 @@ def _evened(layer: Layer) -> Layer:
     return replace(layer, values=root)
 
 
-def _best_look(layer: Layer, looks: list[FilterBank], ring: Ring) -> Array:
-    """The greatest energy over the looks, each response judged against its own ring."""
-    xp, run = namespace(layer.values), layer.backend.run
+def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
+    """The energy summed over the looks, each response judged against its own ring.
+
+    A compact object answers to several looks and a line to few, so the sum beats the greatest.
+    """
+    xp, run, ring = namespace(layer.values), layer.backend.run, recipe.ring
     (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
     around = layer.core.grown((outer_rows // 2, outer_cols // 2))
     around = around.clipped(Window.whole(layer.values.shape))
@@ -193,10 +214,11 @@ def _best_look(layer: Layer, looks: list[FilterBank], ring: Ring) -> Array:
     least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
     per_pixel = _SIGMA_PER_MEAN_DEVIATION / count
 
-    best = None
+    total = full(core.shape, 0, weight)
     for look in looks:
         responses = run(correlate, layer.values, look, around)
-        energy = run(ring_energy, responses, weight, per_pixel, core, ring, _SCALE_FLOOR)
-        best = energy if best is None else xp.maximum(best, energy)
+        total += run(
+            ring_energy, responses, weight, per_pixel, core, ring, _SCALE_FLOOR, recipe.signed
+        )
     unsearched = (cut(weight, core) == 0) | (count < least)
-    return best if layer.backend.can_skip(unsearched) else xp.where(unsearched, math.nan, best)
+    return total if layer.backend.can_skip(unsearched) else xp.where(unsearched, math.nan, total)

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, beside, namespace
 from ..window import Shape, Window
 
-_LEAST_COVER = 0.5  # the share of an output pixel that must be valid
+_LEAST_COVER = 0.5001  # of an output pixel; exactly half must not hang on rounding
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,18 @@ class Resampling:
         """Resample ``needs(window)``, whose invalid `values` are zero, to values and validity."""
         xp = namespace(values)
         cover = self._mix(xp.astype(valid, values.dtype), window)
-        valid = cover > _LEAST_COVER + 1e-4  # exactly half must not hang on rounding
+        valid = cover > _LEAST_COVER
         return xp.where(valid, self._mix(values, window) / cover, 0.0), valid
+
+    def keeping_black(self, values: Array, valid: Array, window: Window) -> tuple[Array, Array]:
+        """`apply`, where zero wins or loses a pixel whole, so an untagged border stays sharp."""
+        xp = namespace(values)
+        lit = self._mix(xp.astype(values != 0, values.dtype), window)
+        cover = self._mix(xp.astype(valid, values.dtype), window)
+        valid = cover > _LEAST_COVER
+        return xp.where(
+            valid & (lit > _LEAST_COVER * cover), self._mix(values, window) / lit, 0.0
+        ), valid
 
     def _mix(self, plane: Array, window: Window) -> Array:
         xp = namespace(plane)

@@ -24,7 +24,7 @@ def _sum_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, 
 def _ring_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
     planes = rng.standard_normal((2, 37, 255)), rng.random((37, 255)) < 0.9, rng.random((35, 250))
-    yield *map(upload, planes), Window(1, 2, 35, 250), ((9, 19), (3, 9)), 0.1
+    yield *map(upload, planes), Window(1, 2, 35, 250), ((9, 19), (3, 9)), 0.1, True
 
 
 @hot_loop("windows", _sum_examples)
@@ -49,11 +49,18 @@ def box_sums(backend: Backend, image: Array, box: Shape) -> Array:
 
 @hot_loop("windows", _ring_examples)
 def ring_energy(
-    responses: Array, valid: Array, weight: Array, region: Window, ring: Ring, floor: float
+    responses: Array,
+    valid: Array,
+    weight: Array,
+    region: Window,
+    ring: Ring,
+    floor: float,
+    signed: bool,
 ) -> Array:
     """``sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of `region`.
 
     ``s = weight * (sum of |r| * valid over the ring) + floor``, with `weight` shaped as the region.
+    If `signed`, the last plane counts only where positive, and the others add no more than it does.
     """
     xp = namespace(responses)
     outer, inner = ring
@@ -66,6 +73,9 @@ def ring_energy(
         centre = cut(magnitude, Window.whole(needed.shape).grown((-inset[0], -inset[1])))
         total = _full_box_sums(magnitude, outer) - _full_box_sums(centre, inner)
         ratio = cut(responses[index, ...], region) / (xp.abs(total) * weight + floor)
+        if signed and index == responses.shape[0] - 1:
+            main = xp.clip(ratio, 0.0, None) ** 2
+            return main + xp.minimum(energy, main)
         energy += ratio * ratio
     return energy
 

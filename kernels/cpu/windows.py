@@ -10,6 +10,7 @@ from ..windows import (
     OUTER,
     RingJob,
     add_square,
+    plan_ring,
     ring_ratio,
     ring_slide,
     ring_start,
@@ -72,7 +73,7 @@ def _ring_energy(
                 sum_groups(lines, INNER, col)
             for col in range(0, out.shape[1], lanes):
                 ratio = ring_ratio(response, weight, least, lines, col, job, row, col)
-                add_square(out, index, row, col, ratio)
+                add_square(out, job, index, row, col, ratio)
 
 
 def _along(sums: Kernel, image: Array, length: int) -> Array:
@@ -96,8 +97,9 @@ def ring_energy(
     region: Window,
     ring: tuple[Shape, Shape],
     floor: float,
+    signed: bool,
 ) -> Array:
     out = empty(region.shape, responses)
-    job = RingJob(region.top, region.left, *ring[0], *ring[1])
+    job = plan_ring(region, ring, len(responses), signed)
     _ring_energy(*map(with_dense_rows, (responses, valid, weight)), float(floor), job, out)
     return out

@@ -12,6 +12,7 @@ from ..windows import (
     OUTER,
     RingJob,
     add_square,
+    plan_ring,
     ring_ratio,
     ring_slide,
     ring_start,
@@ -72,7 +73,7 @@ def _ring_energy(
             cuda.syncthreads()
             if lane < step:
                 ratio = ring_ratio(response, weight, least, lines, lane, job, row, col)
-                add_square(out, index, row, col, ratio)
+                add_square(out, job, index, row, col, ratio)
             cuda.syncthreads()
 
 
@@ -99,8 +100,9 @@ def ring_energy(
     region: Window,
     ring: tuple[Shape, Shape],
     floor: float,
+    signed: bool,
 ) -> Array | NotImplementedType:
-    job = RingJob(region.top, region.left, *ring[0], *ring[1])
+    job = plan_ring(region, ring, len(responses), signed)
     if job.outer_cols > _WIDEST:
         return NotImplemented
     out = empty(region.shape, responses)

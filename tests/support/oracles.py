@@ -57,13 +57,43 @@ def sonar_basis():
         drawn = np.exp(-(y**2) / (2 * b * b)) * (a * np.exp(-(x**2) / 2.88) - shadow)
         chip = signal.correlate(drawn, AR, "valid")
         chips.append(chip.ravel() / np.linalg.norm(chip))
-    return np.linalg.svd(chips)[2][:3].reshape(3, 17, 17)
+    basis = np.linalg.svd(chips)[2][:3]
+    return (basis * np.sign(basis @ np.mean(chips, axis=0))[:, None]).reshape(3, 17, 17)
+
+
+def sonar_looks():
+    """Two chips for each of eight headings, the main one first."""
+    pixels = [(y, x) for y in range(-8, 9) for x in range(-8, 9) if y * y + x * x <= 8.5**2]
+    y, x = np.transpose(pixels)
+
+    def blind(values, across):
+        stripes = np.array(
+            [np.interp(across, [at - 1, at, at + 1], [0, 1, 0]) for at in range(-9, 10)]
+        )
+        span = linalg.orth(stripes.T, rcond=1e-3)
+        return values - span @ (span.T @ values)
+
+    looks = np.zeros((8, 2, 17, 17))
+    for (look, angle), (index, chip) in product(
+        enumerate(np.arange(8) * np.pi / 4), enumerate(sonar_basis()[:2])
+    ):
+        along = x * np.sin(angle) + y * np.cos(angle)
+        across = x * np.cos(angle) - y * np.sin(angle)
+        turned = (
+            np.sinc(along[:, None] - y)
+            * np.sinc(across[:, None] - x)
+            @ blind(chip[y + 8, x + 8], x)
+        )
+        values = blind(turned, across)
+        looks[look, index, y + 8, x + 8] = values / np.linalg.norm(values)
+    return looks
 
 
 def sonar_mosaic(image):
-    h, valid = _relative(image)
-    looks = [np.rot90(sonar_basis(), turn, (1, 2)) for turn in range(4)]
-    return _sonar(h, valid, 41, (49, 49), (25, 25), looks)
+    chips = sonar_looks().reshape(16, 17, 17)
+    ratios = _ratios(*_relative(image), [(41, 41)], (49, 49), (25, 25), chips)
+    main = np.maximum(ratios[::2], 0) ** 2
+    return (main + np.minimum(ratios[1::2] ** 2, main)).sum(axis=0) / 2
 
 
 def sonar_waterfall(image):
@@ -82,7 +112,11 @@ def sonar_waterfall(image):
         valid = np.arange(half) >= ndimage.median_filter(bottom, 31)[:, None] + 6
         level = h[side][:, half // 4 :].mean(axis=1)
         valid[ndimage.binary_dilation(level < 0.6 * ndimage.median_filter(level, 61))] = False
-        scores.append(_sonar(h[side], valid, 81, (41, 57), (17, 33), [sonar_basis()]))
+        scores.append(
+            (
+                _ratios(h[side], valid, [(41, 1), (1, 81)], (41, 57), (17, 33), sonar_basis()) ** 2
+            ).sum(0)
+        )
     return np.hstack([scores[0][:, ::-1], scores[1]])
 
 
@@ -92,14 +126,14 @@ def _relative(image):
     return np.where(valid, image / positive[len(positive) // 2], 0).astype(np.float64), valid
 
 
-def _sonar(h, valid, gain_width, outer, inner, looks):
+def _ratios(h, valid, gain_boxes, outer, inner, chips):
     def mean(values, box):
         return box_sums(values * valid, box) / np.maximum(box_sums(valid, box), 1)
 
     run = valid & ((mean(h, (41, 1)) < 0.1371) | (mean(h, (1, 41)) < 0.1371))
     black = run | (valid & ndimage.maximum_filter(run, 41, mode="constant") & (h < 0.1371))
     valid = valid & ~ndimage.maximum_filter(black, 5, mode="constant")
-    for box in ((41, 1), (1, gain_width)):
+    for box in gain_boxes:
         h = h / np.maximum(mean(h, box), 1e-30) * valid
     residual = correlate(2 * (np.sqrt((h + 0.07) / 1.07) - 1) * valid, AR) * valid
     count = box_sums(valid, outer) - box_sums(valid, inner)
@@ -109,5 +143,5 @@ def _sonar(h, valid, gain_width, outer, inner, looks):
         ring = box_sums(abs(r) * valid, outer) - box_sums(abs(r) * valid, inner)
         return r / (1.2533 * ring / np.maximum(count, 1) + 0.02)
 
-    best = np.max([sum(ratio(chip) ** 2 for chip in look) for look in looks], axis=0)
-    return np.where(valid & (count >= 0.15 * (np.prod(outer) - np.prod(inner))), best, np.nan)
+    searched = valid & (count >= 0.15 * (np.prod(outer) - np.prod(inner)))
+    return np.where(searched, [ratio(chip) for chip in chips], np.nan)
