@@ -19,15 +19,21 @@ __version__ = "0.1.0"
 _HOMES = {
     "chip_glrt": "api.glrt",
     "detect": "survey.batch",
+    "evaluate": "survey.evaluating",
     "find_contacts": "api.contacts",
     "score": "api.scoring",
+    "train": "survey.training",
+    "Model": "model",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
     from .api.glrt import chip_glrt
     from .api.scoring import score
+    from .model import Model
     from .survey.batch import detect
+    from .survey.evaluating import evaluate
+    from .survey.training import train
 
 __all__ = [
     "BackendError",
@@ -35,12 +41,15 @@ __all__ = [
     "BatchError",
     "GpuanomError",
     "InputError",
+    "Model",
     "OptionError",
     "OutputError",
     "chip_glrt",
     "detect",
+    "evaluate",
     "find_contacts",
     "score",
+    "train",
 ]
 
 

@@ -26,7 +26,7 @@ LAYERS = [
     "ops",
     "backend",
     "kernels",
-    "tables threads",
+    "tables threads model truth",
     "arrays",
     "window errors __version__",
 ]

@@ -56,16 +56,21 @@ def find_contacts(
     if len(scores.shape) != 2:
         raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
     check_selection(threshold, top)
-    pixels = np.asarray(separation)
-    if pixels.dtype.kind not in "iu" or pixels.shape not in ((), (2,)) or pixels.min() < 1:
-        raise OptionError(f"separation must be one or two positive integers, not {separation!r}")
     whole = Window.whole(scores.shape)
-    down, across = np.broadcast_to(pixels, 2).clip(max=2 * max(*whole.shape, 1)).tolist()
+    separation = separation_in(whole.shape, separation)
 
     def read(window: Window) -> np.ndarray:
         return on_host(scores[window.slices], "scores")
 
-    return search(read, whole, whole.split(SEARCH_TILE), (down, across), threshold, top)
+    return search(read, whole, whole.split(SEARCH_TILE), separation, threshold, top)
+
+
+def separation_in(shape: Shape, separation: int | Shape) -> Shape:
+    pixels = np.asarray(separation)
+    if pixels.dtype.kind not in "iu" or pixels.shape not in ((), (2,)) or pixels.min() < 1:
+        raise OptionError(f"separation must be one or two positive integers, not {separation!r}")
+    down, across = np.broadcast_to(pixels, 2).clip(max=2 * max(*shape, 1)).tolist()
+    return down, across
 
 
 def check_selection(threshold: float | None, top: int | None) -> None:

@@ -12,12 +12,15 @@ from ..errors import BatchError, GpuanomError, OptionError
 from .demo import demo
 from .detect import detect
 from .doctor import doctor
+from .evaluate import evaluate
+from .train import train
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 @click.group(
-    commands=[demo, detect, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[demo, detect, doctor, evaluate, train],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuanom")
 def gpuanom() -> None:

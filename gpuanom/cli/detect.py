@@ -18,6 +18,7 @@ from . import options
     metavar="SIZE",
     help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
 )
+@click.option("--model", metavar="FILE", help="A model from `gpuanom train`.")
 @click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
 @click.option(
     "--threshold", type=float, help="The least score of a contact.  [default: the method's]"

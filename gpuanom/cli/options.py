@@ -18,6 +18,24 @@ backend = click.option(
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), help="Threads.  [default: one for each core]"
 )
+waterfall = click.option(
+    "--waterfall", is_flag=True, help="Rows are pings, and nadir runs down the middle."
+)
+target_size = click.option(
+    "--target-size",
+    metavar="SIZE",
+    help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
+)
+decibels = click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
+bidx = click.option(
+    "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
+)
+nodata = click.option("--nodata", type=float, help="A value that marks missing data.")
+labels = click.option(
+    "--labels",
+    type=click.Path(exists=True),
+    help="A YOLO, GeoJSON or mask file, or a folder of them.  [default: beside the images]",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
 
 
@@ -35,3 +53,8 @@ def verbosity(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
 
     return logged
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """A method is sent only the options that the user gave, since it may lack the others."""
+    return {name: x for name, x in settings.items() if x is not None and x is not False}

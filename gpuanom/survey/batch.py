@@ -10,9 +10,10 @@ from ..api.contacts import check_selection
 from ..backend import Backend, select
 from ..errors import BatchError, GpuanomError, InputError, OptionError, OutputError
 from ..io.sources import Reading
+from ..model import apply_model
 from .inputs import Input, PathLike, find_inputs
 from .job import Detection, Settings, run_job
-from .lengths import Length
+from .lengths import parsed
 
 
 class Observer:
@@ -75,8 +76,8 @@ def detect(
         If some of several inputs failed. The others are finished first, and are in its ``results``.
     """
     check_selection(threshold, top)
-    if isinstance(size := method_options.get("target_size"), str):
-        method_options["target_size"] = Length.parse(size)
+    method, method_options = apply_model(method, method_options)
+    method_options = parsed(method_options)
     reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata)
     settings = Settings(
         select(backend), method, method_options, threshold, top, reading, tile_size, jobs, overwrite

@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,13 @@ class Input:
     given: str  # as the user knows it
     name: str  # as GDAL opens it
     stem: str  # of its results folder
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.given}: {error}") from error
 
     def check(self) -> None:
         if not (_GDAL_NAME.match(self.name) or Path(self.name).exists()):

@@ -27,7 +27,7 @@ from ..tiling.runner import Progress, Runner
 from ..window import Shape, Window
 from . import contact_files, folder
 from .inputs import Input
-from .lengths import Length
+from .lengths import in_pixels
 
 FORMAT_VERSION = 1  # of the results folder
 
@@ -64,9 +64,8 @@ def run_job(item: Input, output: Path, settings: Settings, progress: Progress) -
     item.check()
     with open_source(item.name, settings.reading) as source:
         scene, place = source.scene, source.georeference
-        method, options = choose_method(settings.method, scene), dict(settings.method_options)
-        if isinstance(size := options.get("target_size"), Length):
-            options["target_size"] = size.pixels(place, scene.shape)
+        method = choose_method(settings.method, scene)
+        options = in_pixels(settings.method_options, place, scene.shape)
         detector = build_detector(method, scene, options)
         grid = plan_grid(scene, detector, settings.backend, settings.tile_size, settings.jobs)
         threshold = settings.threshold

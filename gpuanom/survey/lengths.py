@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import InputError, OptionError
 from ..io.georeference import Georeference
@@ -34,3 +35,18 @@ class Length:
                 "has no CRS to measure metres in; give the target size in pixels (49px)"
             )
         return self.amount / metres[0], self.amount / metres[1]
+
+
+def parsed(options: dict[str, Any]) -> dict[str, Any]:
+    """A method's options, with a target size given as text read as a `Length`."""
+    size = options.get("target_size")
+    return {**options, "target_size": Length.parse(size)} if isinstance(size, str) else options
+
+
+def in_pixels(options: dict[str, Any], place: Georeference, shape: Shape) -> dict[str, Any]:
+    size = options.get("target_size")
+    return (
+        {**options, "target_size": size.pixels(place, shape)}
+        if isinstance(size, Length)
+        else options
+    )

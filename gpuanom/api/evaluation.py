@@ -1,0 +1,181 @@
+"""Scores against the truth: the pixel ROC, and objects found against false alarms."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, OptionError
+from ..ops.roc import Roc
+from ..tiling.source import as_array
+from ..truth import Truth
+from ..window import Shape, Window
+from .contacts import SEARCH_TILE, search, separation_in
+from .inputs import on_host
+
+Reader = Callable[[Window], np.ndarray]
+
+_PIXELS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image's scores and truth."""
+
+    open_scores: Callable[[], AbstractContextManager[Reader]]
+    truth: Truth
+    separation: Shape
+    pixel_area: float | None  # in square metres
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How well scores match the truth.
+
+    Pixels that were not searched take no part in the ROC, but an object among them is a miss.
+    """
+
+    auc: float
+    objects: int
+    megapixels: float  # searched
+    km2: float | None
+    fpr: np.ndarray = field(repr=False)  # the corners of the pixel ROC
+    tpr: np.ndarray = field(repr=False)
+    object_scores: np.ndarray = field(repr=False)  # each object's best contact, or -inf
+    false_alarm_scores: np.ndarray = field(repr=False)  # strongest first
+
+    def pd_at(self, fpr: float) -> float:
+        """The share of object pixels found at no more than this false-positive rate."""
+        return float(self.tpr[np.searchsorted(self.fpr, fpr, side="right") - 1])
+
+    def threshold_at(self, false_alarms: float, per: str = "megapixel") -> float:
+        """Scores above this give no more than so many false alarms per ``megapixel`` or ``km2``."""
+        allowed = false_alarms * self._area(per)
+        scores = self.false_alarm_scores
+        return float(scores[int(allowed)]) if allowed < len(scores) else -np.inf
+
+    def found_at(self, false_alarms: float, per: str = "megapixel") -> float:
+        """The share of objects found at that threshold."""
+        found = np.count_nonzero(self.object_scores > self.threshold_at(false_alarms, per))
+        return int(found) / self.objects if self.objects else np.nan
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draw both curves, in the format that the file's suffix names."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(10, 4), layout="constrained")
+        pixels, objects = figure.subplots(1, 2)
+        pixels.semilogx(self.fpr, self.tpr)
+        pixels.set(xlabel="false-positive rate", ylabel="object pixels found")
+        pixels.set_title(f"Pixels: AUC {self.auc:.4f}")
+        per = "megapixel" if self.km2 is None else "km2"
+        counts = np.unique(np.geomspace(1, max(len(self.false_alarm_scores), 2), 300).astype(int))
+        rates = (counts + 0.5) / self._area(per)
+        objects.semilogx(
+            rates, [self.found_at(rate, per) for rate in rates], drawstyle="steps-post"
+        )
+        objects.set(xlabel=f"false alarms per {per}", ylabel="objects found")
+        objects.set_title(f"Objects: {self.objects}")
+        for axes in (pixels, objects):
+            axes.set_ylim(0, 1.02)
+            axes.grid(alpha=0.3)
+        figure.savefig(path)
+
+    def _area(self, per: str) -> float:
+        if per not in ("megapixel", "km2"):
+            raise OptionError(f"per must be megapixel or km2, not {per!r}")
+        area = self.megapixels if per == "megapixel" else self.km2
+        if area is None:
+            raise OptionError("rates per km2 need a georeference, or pixel_area")
+        return area
+
+
+def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: float | None) -> Case:
+    scores = as_array(scores, "scores")
+    if len(scores.shape) != 2:
+        raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
+    shape = Window.whole(scores.shape).shape
+
+    def read(window: Window) -> np.ndarray:
+        return on_host(scores[window.slices], "scores")
+
+    separation = separation_in(shape, separation)
+    return Case(lambda: nullcontext(read), array_truth(truth, shape), separation, pixel_area)
+
+
+def array_truth(truth: Any, shape: Shape) -> Truth:
+    """A mask of the image's shape, or boxes."""
+    truth = as_array(truth, "truth")
+    if tuple(truth.shape) == shape:
+        return Truth.from_mask(shape, lambda window: on_host(truth[window.slices], "truth"))
+    if tuple(truth.shape[1:]) == (4,) or tuple(truth.shape) == (0,):
+        return Truth.from_boxes(shape, on_host(truth, "truth"))
+    raise InputError(
+        f"truth must be a mask of shape {shape} or boxes (n, 4), not shape {tuple(truth.shape)}"
+    )
+
+
+def measure(cases: Sequence[Case], margin: float) -> Evaluation:
+    positives = (
+        scores[mask] for case in cases for scores, mask in _strips(case, objects_only=True)
+    )
+    roc = Roc(_searched(np.concatenate([np.empty(0), *positives])))
+    searched, objects, false_alarms = [], [], []
+    for case in cases:
+        searched.append(0)
+        for scores, mask in _strips(case):
+            roc.add_negatives(_searched(scores[~mask]))
+            searched[-1] += len(_searched(scores))
+        best, unmatched = _matched(case, margin)
+        objects.append(best)
+        false_alarms.append(unmatched)
+    if not sum(searched):
+        raise InputError("nothing was searched, so there is nothing to evaluate")
+
+    fpr, tpr = roc.curve()
+    areas = [case.pixel_area or np.nan for case in cases]
+    km2 = float(np.dot(searched, areas)) / 1e6
+    return Evaluation(
+        auc=float(np.trapezoid(tpr, fpr)),
+        objects=sum(map(len, objects)),
+        megapixels=sum(searched) / 1e6,
+        km2=None if np.isnan(km2) else km2,
+        fpr=fpr,
+        tpr=tpr,
+        object_scores=np.concatenate(objects),
+        false_alarm_scores=np.sort(np.concatenate(false_alarms))[::-1],
+    )
+
+
+def _strips(case: Case, objects_only: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    whole = Window.whole(case.truth.shape)
+    with case.open_scores() as read:
+        for strip in whole.split((max(_PIXELS_AT_ONCE // max(whole.cols, 1), 1), whole.cols)):
+            mask = case.truth.mask(strip)
+            if mask.any() or not objects_only:
+                yield read(strip), mask
+
+
+def _searched(scores: np.ndarray) -> np.ndarray:
+    return np.asarray(scores[~np.isnan(scores)])
+
+
+def _matched(case: Case, margin: float) -> Iterable[np.ndarray]:
+    """The score of each object's best contact, and of every contact that is on no object."""
+    whole = Window.whole(case.truth.shape)
+    with case.open_scores() as read:
+        ranked = search(read, whole, whole.split(SEARCH_TILE), case.separation, None, None)
+    contacts = ranked[np.argsort(ranked["row"])]
+    rows, cols, scores = contacts["row"] + 0.5, contacts["col"] + 0.5, contacts["score"]
+    best, is_hit = [], np.zeros(len(contacts), bool)
+    for top, left, bottom, right in case.truth.boxes + margin * np.array([-1, -1, 1, 1]):
+        band = slice(np.searchsorted(rows, top), np.searchsorted(rows, bottom, side="right"))
+        inside = (cols[band] >= left) & (cols[band] <= right)
+        is_hit[band] |= inside
+        best.append(scores[band][inside].max(initial=-np.inf))
+    return np.array(best), scores[~is_hit]

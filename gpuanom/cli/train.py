@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The model to write.",
+)
+@options.labels
+@click.option(
+    "--chips", is_flag=True, help="Each image is a cut-out of one object, with no labels."
+)
+@click.option("--method", metavar="NAME", help="sonar or ar-arch.  [default: sonar]")
+@click.option(
+    "--directions",
+    type=click.IntRange(min=1),
+    help="The size of the subspace.  [default: the method's]",
+)
+@options.waterfall
+@options.target_size
+@options.decibels
+@options.bidx
+@options.nodata
+@options.backend
+@options.jobs
+@options.overwrite
+@options.verbosity
+def train(inputs: tuple[str, ...], output: Path, overwrite: bool, **settings: Any) -> None:
+    """Learn what objects look like, for `detect --model`."""
+    from ..survey import training
+    from ..survey.folder import publishing
+    from .display import StageBar
+
+    with publishing(output.parent, [output.name], overwrite) as private, closing(StageBar()) as bar:
+        model = training.train(inputs, progress=bar, **options.given(settings))
+        model.save(private / output.name)
+    click.echo(
+        f"{model.method} model of {model.objects} objects -> {click.format_filename(output)}"
+    )

@@ -1,0 +1,70 @@
+"""How each trainable method takes chips from a labelled object, and learns a basis from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import cut, to_host
+from ..window import Window
+from . import shapes, waterfall
+from .layer import Layer
+from .protocol import Tile
+from .sonar import Sonar
+
+CONTEXT = 20  # pixels that a tile must hold around an object's box, besides the halo
+
+_HEADINGS = range(0, 360, 15)
+
+
+@dataclass(frozen=True)
+class Learner:
+    chips: Callable[[Any, Tile, Window], Iterator[np.ndarray]]  # each (layers, rows, cols)
+    basis: Callable[[np.ndarray, int], np.ndarray]  # of one layer's chips
+    directions: int
+
+
+def _highlight(tile: Tile, layer: Layer, box: Window) -> Window | None:
+    """The brightest pixel of a box that the method searches, as a window of the layer."""
+    from scipy.ndimage import gaussian_filter
+
+    pixels, weight = (
+        to_host(cut(tile.pixels, tile.local_core)),
+        to_host(cut(layer.weight, layer.core)),
+    )
+    smooth = gaussian_filter(pixels * weight, 1) / np.maximum(gaussian_filter(weight, 1), 1e-6)
+    box = box.clipped(tile.core).within(tile.core)
+    inside = np.where(weight > 0, smooth, -np.inf)[box.slices]
+    if inside.max() == -np.inf:
+        return None
+    row, col = divmod(int(inside.argmax()), box.cols)
+    return Window(layer.core.top + box.top + row, layer.core.left + box.left + col, 1, 1)
+
+
+def _sonar_chips(detector: Sonar, tile: Tile, box: Window) -> Iterator[np.ndarray]:
+    middle = Window(box.top + box.rows // 2, box.left + box.cols // 2, 1, 1)
+    for side, part, residual in detector.residuals(tile):
+        if not middle.clipped(part.core).size or not (place := _highlight(part, residual, box)):
+            continue
+        patch = to_host(cut(residual.values, place.grown((CONTEXT, CONTEXT))))
+        headings = _HEADINGS if side is None else [180 if side == waterfall.PORT else 0]
+        candidates = np.stack([_facing_right(patch, heading) for heading in headings])
+        template = shapes.drawn_looks().sides[waterfall.STARBOARD].filters[0]
+        # A mosaic does not say where the shadow falls, so take the heading that looks most like it.
+        chip = candidates[np.tensordot(candidates, template).argmax()]
+        both_ways = np.stack([chip, chip[::-1]])
+        # Damping stripes, but not removing them, keeps objects that are long along the track.
+        yield from (both_ways + shapes.without_stripes(both_ways, 0))[:, None]
+
+
+def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
+    """The chip of a highlight in the middle of `patch`, turned to put its shadow on the right."""
+    rows, cols = shapes.chip_axes(-heading)
+    towards = shapes.HIGHLIGHT_TO_CENTRE * np.exp(-1j * np.radians(heading))
+    return np.asarray(shapes.sampled(patch[None], rows + towards.imag, cols + towards.real)[0])
+
+
+LEARNERS = {"sonar": Learner(_sonar_chips, shapes.learn, directions=12)}

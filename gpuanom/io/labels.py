@@ -1,0 +1,154 @@
+"""Labelled objects, from YOLO text, GeoJSON or a mask raster."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio import transform, warp
+from rasterio.crs import CRS
+
+from ..errors import InputError, OptionError
+from ..truth import Truth
+from ..window import Shape, Window
+from .gdal import GDAL_ERRORS
+from .georeference import Georeference
+from .sources import Reading, open_source
+
+YOLO, GEOJSON = (".txt",), (".geojson", ".json")
+
+_LARGEST_TEXT = 1 << 28
+
+
+def label_files(images: Sequence[Path], labels: str | os.PathLike[str] | None) -> list[Path | None]:
+    """Each image's label file, or None."""
+    source = None if labels is None else Path(labels)
+    if source and len(images) > 1 and source.is_file() and source.suffix.lower() not in GEOJSON:
+        raise OptionError(f"{source} can label only one image; give a folder of labels")
+    files = [_label_file(image, source) for image in images]
+    if not any(files):
+        where = f"in {source}" if source else "beside the images; give --labels"
+        raise InputError(f"no label files were found {where}")
+    return files
+
+
+def _label_file(image: Path, labels: Path | None) -> Path | None:
+    """`labels` if it is a file; else the file with the image's stem, there or beside the image."""
+    if labels is not None and not labels.is_dir():
+        return labels
+    suffixes = (*YOLO, ".geojson") if labels is None else (*YOLO, *GEOJSON, ".tif", ".png")
+    candidates = ((labels or image.parent) / (image.stem + suffix) for suffix in suffixes)
+    return next((x for x in candidates if x.is_file() and x.resolve() != image.resolve()), None)
+
+
+def read_labels(path: Path, shape: Shape, place: Georeference, point_size: Shape) -> Truth:
+    """The objects in an image. A point becomes a box of `point_size`."""
+    try:
+        if path.suffix.lower() not in YOLO + GEOJSON:
+            return _from_raster(path, shape)
+        if path.stat().st_size > _LARGEST_TEXT:
+            raise InputError(f"is larger than {_LARGEST_TEXT >> 20} MB, the most for labels")
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() in YOLO:
+            boxes = [box * (shape * 2) for box in _yolo_boxes(text)]
+        else:
+            boxes = list(_geojson_boxes(text, place, point_size))
+        return Truth.from_boxes(shape, boxes)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as that") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
+    """Boxes as fractions of the image. Every class counts."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (fields := line.partition("#")[0].split()):
+            continue
+        is_outline = len(fields) >= 7 and len(fields) % 2 == 1
+        try:
+            values = np.array(fields[1:] if is_outline else fields[1:5], float)
+        except ValueError:
+            values = np.empty(0)
+        if len(values) < 4 or not ((values > -0.1) & (values < 1.1)).all():
+            raise InputError(
+                f"line {number} is not `class x y width height`, as fractions of the image: "
+                f"{line.strip()[:60]!r}"
+            )
+        places = values.reshape(-1, 2)[:, ::-1]
+        if not is_outline:
+            places = places[0] + np.outer([-0.5, 0.5], places[1])
+        yield np.concatenate([places.min(axis=0), places.max(axis=0)])
+
+
+def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterator[np.ndarray]:
+    if not place.is_on_earth:
+        raise InputError("GeoJSON labels need an image with a CRS; use YOLO labels or a mask")
+    try:
+        document = json.loads(text)
+        # RFC 7946 allows only WGS84, but GIS programs still export the layer's own CRS.
+        crs = CRS.from_user_input(
+            (document.get("crs") or {}).get("properties", {}).get("name", 4326)
+        )
+        outlines = [np.array(x, float)[:, :2] for x in _outlines(document)]
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno} is not JSON: {error.msg}") from error
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"is not GeoJSON: {type(error).__name__} {error}") from error
+    if not outlines:
+        return
+    points = np.concatenate(outlines)
+    if crs.is_geographic and np.abs(points[:, 1]).max() > 90:
+        raise InputError("its coordinates are not longitude and latitude, and it names no CRS")
+    pixels = _pixels(points, crs, place)
+    for outline in np.split(pixels, np.cumsum([len(x) for x in outlines])[:-1]):
+        reach = np.divide(point_size, 2) * (len(outline) == 1)
+        if np.isfinite(outline).all():
+            yield np.concatenate([outline.min(axis=0) - reach, outline.max(axis=0) + reach])
+
+
+def _outlines(item: dict[str, Any]) -> Iterator[list[list[float]]]:
+    """The vertices of each object: a point, a line, or a polygon's outer ring."""
+    match item["type"]:
+        case "FeatureCollection" | "GeometryCollection":
+            for part in item["features" if "features" in item else "geometries"]:
+                yield from _outlines(part)
+        case "Feature":
+            yield from _outlines(item["geometry"]) if item["geometry"] else ()
+        case "Point":
+            yield [item["coordinates"]]
+        case "LineString":
+            yield item["coordinates"]
+        case "Polygon":
+            yield item["coordinates"][0]
+        case "MultiPoint" | "MultiLineString" | "MultiPolygon":
+            for part in item["coordinates"]:
+                yield from _outlines({"type": item["type"][5:], "coordinates": part})
+        case unknown:
+            raise ValueError(unknown)
+
+
+def _pixels(points: np.ndarray, crs: CRS, place: Georeference) -> np.ndarray:
+    try:
+        x, y = warp.transform(crs, place.crs, *points.T)
+    except GDAL_ERRORS as error:
+        raise InputError(f"cannot be placed on the image: {error}") from error
+    return np.column_stack(transform.rowcol(place.placement, x, y, op=lambda value: value))
+
+
+def _from_raster(path: Path, shape: Shape) -> Truth:
+    with open_source(str(path.absolute()), Reading()) as source:
+        if source.scene.shape != shape:
+            raise InputError(f"the mask has shape {source.scene.shape}, but the image has {shape}")
+
+        def read(window: Window) -> np.ndarray:
+            pixels, masks = source.read(window)
+            return np.asarray(np.logical_and.reduce([np.nan_to_num(pixels).any(axis=0), *masks]))
+
+        return Truth.from_mask(shape, read)

@@ -1,0 +1,201 @@
+"""`train`: a subspace from labelled images, or from chips."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..api.evaluation import array_truth
+from ..backend import Backend, select
+from ..detectors import build_detector
+from ..detectors.learning import CONTEXT, LEARNERS
+from ..detectors.sonar import NATIVE_SIZE
+from ..errors import InputError, OptionError
+from ..io.labels import label_files, read_labels
+from ..io.sources import Reading, open_source
+from ..model import Model
+from ..tiling.executor import threads
+from ..tiling.grid import plan_grid
+from ..tiling.loading import Loader
+from ..tiling.runner import Progress, Runner, silent
+from ..tiling.source import ArraySource, Source
+from ..truth import covered
+from ..window import Window
+from .inputs import Input, find_inputs
+from .lengths import in_pixels, parsed
+
+_ABOUT_THE_IMAGES = ("waterfall", "decibels")  # options that a model does not carry on
+_LARGEST_BOX = 256  # working pixels; a larger label is an area, not an object
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Example:
+    source: Source
+    labelled: np.ndarray | None  # boxes; a chip has none
+    options: dict[str, Any]
+
+    @property
+    def boxes(self) -> np.ndarray:
+        return (
+            np.array([[0, 0, *self.source.scene.shape]]) if self.labelled is None else self.labelled
+        )
+
+
+def train(
+    images: Any,
+    labels: Any = None,
+    *,
+    method: str = "sonar",
+    chips: bool = False,
+    directions: int | None = None,
+    bidx: Sequence[int] | None = None,
+    nodata: float | None = None,
+    band_axis: int | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+    progress: Progress = silent,
+    **method_options: Any,
+) -> Model:
+    """Learn what objects look like, for ``score(..., model=)`` and ``detect(..., model=)``.
+
+    Parameters
+    ----------
+    images : paths, or arrays
+        Files or folders; or one array or a sequence of them, with NaN for nodata.
+    labels : optional
+        For files: a YOLO, GeoJSON or mask file, or a folder of them named after the images. By
+        default they are looked for beside the images. For arrays: a mask, or boxes ``(n, 4)`` as
+        top, left, bottom and right, for each image.
+    method : str
+        ``"sonar"`` or ``"ar-arch"``.
+    chips : bool
+        Each image is a small cut-out of one object, and needs no label. This goes without saying
+        for arrays with no labels.
+    directions : int, optional
+        The size of the subspace. The default is the method's.
+    bidx, nodata, band_axis, backend, jobs, **method_options
+        As for `detect` and `score`. The model keeps the method's options as its defaults, apart
+        from ``waterfall`` and ``decibels``.
+
+    Returns
+    -------
+    Model
+        With ``save(path)``; ``Model.load(path)`` opens it again.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> chips = np.random.default_rng(0).gamma(8, size=(30, 32, 32))
+    >>> chips[:, 14:19, 9:12] *= 4
+    >>> chips[:, 14:19, 13:25] *= 0.2
+    >>> gpuanom.train(chips)
+    Model(method='sonar', options={}, objects=30)
+    """
+    if method not in LEARNERS:
+        raise OptionError(f"only {' and '.join(LEARNERS)} can be trained, not {method!r}")
+    if directions is not None and directions < 1:
+        raise OptionError(f"directions must be at least 1, not {directions}")
+    learner, chosen, options = LEARNERS[method], select(backend), parsed(method_options)
+    if isinstance(images, str | os.PathLike) or _holds_paths(images):
+        examples = _from_files(images, labels, chips, Reading(bidx, nodata), options)
+    else:
+        examples = _from_arrays(images, labels, band_axis, options)
+
+    taken, labelled = [], 0
+    progress("training", 0, len(examples))
+    for done, opening in enumerate(examples, 1):
+        with opening as example:
+            labelled += len(example.boxes)
+            taken += [x for x in _chips_of_each_object(example, method, chosen, jobs) if x]
+        progress("training", done, len(examples))
+    if not taken:
+        raise InputError(f"none of the {labelled} labelled objects lies where {method} searches")
+    if len(taken) < labelled:
+        log.info(
+            "Left out %d of %d objects: unsearched, or too large.", labelled - len(taken), labelled
+        )
+
+    by_layer = np.concatenate(taken).swapaxes(0, 1)
+    bases = [learner.basis(layer, directions or learner.directions) for layer in by_layer]
+    count = min(map(len, bases))
+    if not count:
+        raise InputError("the labelled objects are featureless")
+    kept = {name: x for name, x in method_options.items() if name not in _ABOUT_THE_IMAGES}
+    return Model(method, np.stack([basis[:count] for basis in bases]), kept, len(taken))
+
+
+def _holds_paths(images: Any) -> bool:
+    return isinstance(images, Sequence) and all(isinstance(x, str | os.PathLike) for x in images)
+
+
+def _from_files(
+    paths: Any, labels: Any, chips: bool, reading: Reading, options: dict[str, Any]
+) -> list[AbstractContextManager[_Example]]:
+    items = find_inputs(paths)
+    for item in items:
+        with item.named_in_errors():
+            item.check()
+
+    @contextmanager
+    def opening(item: Input, file: Path | None) -> Iterator[_Example]:
+        with item.named_in_errors(), open_source(item.name, reading) as source:
+            shape, place = source.scene.shape, source.georeference
+            sized = in_pixels(options, place, shape)
+            point = np.broadcast_to(sized.get("target_size") or NATIVE_SIZE, 2).tolist()
+            yield _Example(
+                source, read_labels(file, shape, place, point).boxes if file else None, sized
+            )
+
+    if chips:
+        return [opening(item, None) for item in items]
+    files = label_files([Path(item.name) for item in items], labels)
+    return [opening(item, file) for item, file in zip(items, files, strict=True) if file]
+
+
+def _from_arrays(
+    images: Any, labels: Any, band_axis: int | None, options: dict[str, Any]
+) -> list[AbstractContextManager[_Example]]:
+    if len(getattr(images, "shape", ())) == (2 if band_axis is None else 3):
+        images, labels = [images], None if labels is None else [labels]
+    count = images.shape[0] if hasattr(images, "shape") else len(images)
+    if labels is not None and len(labels) != count:
+        raise InputError(f"there are {count} images, but labels for {len(labels)}")
+
+    @contextmanager
+    def opening(index: int) -> Iterator[_Example]:
+        image = images[index, ...] if hasattr(images, "shape") else images[index]
+        source = ArraySource(image, band_axis=band_axis)
+        boxes = None if labels is None else array_truth(labels[index], source.scene.shape).boxes
+        yield _Example(source, boxes, options)
+
+    return [opening(index) for index in range(count)]
+
+
+def _chips_of_each_object(
+    example: _Example, method: str, backend: Backend, jobs: int | None
+) -> Iterator[list[np.ndarray]]:
+    if not len(example.boxes):
+        return
+    scene = example.source.scene
+    detector = build_detector(method, scene, example.options)
+    grid = plan_grid(scene, detector, backend, None, jobs)
+    with threads(grid.threads) as workers:
+        detector = Runner(example.source, backend, grid.tile, workers).fit(detector)
+    loader, shape = Loader(example.source, detector.view, backend), detector.view.shape
+    for edges in example.boxes * np.tile(np.divide(shape, scene.shape), 2):
+        box = covered(edges, shape)
+        if max(box.shape) <= _LARGEST_BOX:
+            core = box.grown((CONTEXT, CONTEXT)).clipped(Window.whole(shape))
+            with backend.active():
+                tile = loader.tile(core, detector.halo)
+                chips = [] if tile is None else list(LEARNERS[method].chips(detector, tile, box))
+            yield chips
