@@ -1,5 +1,8 @@
 """What can be known of the CUDA kernels without a GPU. Parity tests run them as ``emulated``."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from gpuanom.kernels.lanes import load, store
@@ -105,3 +108,16 @@ def test_the_compiler_check_sees_a_stray_float64():
     plane = np.zeros((2, 8), np.float32)
     report = compile_and_link(target.Kernel(widens, (8, 1)), (plane, plane), (7, 5))
     assert report.float64_instructions > 0
+
+
+def test_kernels_compile_on_a_numpy_without_row_stack():
+    script = """
+import numpy as np
+vars(np).pop("row_stack", None)
+from gpuanom.kernels.cuda.windows import _column_sums
+from tests.support.compiler import compile_and_link
+plane = np.zeros((2, 8), np.float32)
+assert compile_and_link(_column_sums, (plane, 3, plane), (7, 5)).registers
+print(hasattr(np, "vstack"), hasattr(np, "row_stack"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"False"]

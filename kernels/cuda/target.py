@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numba import cuda as cuda
@@ -20,11 +22,8 @@ from numba.cuda.extending import overload
 
 if not hasattr(np, "row_stack"):
     # numba-cuda 0.30 looks this up once, while it loads its array code. NumPy 2.5 removed it.
-    np.vstack = np.vstack  # type: ignore[attr-defined,unused-ignore]
-    try:
-        pass
-    finally:
-        del np.vstack  # type: ignore[attr-defined,unused-ignore]
+    with mock.patch.object(np, "row_stack", np.vstack, create=True):
+        importlib.import_module("numba.cuda.np.arrayobj")
 
 # Tiles at an image's edge are small, and that is no fault of the user's.
 warnings.filterwarnings("ignore", message=r".*Grid size \d+ will likely result in GPU under-util")
