@@ -11,7 +11,7 @@ import numpy as np
 from gpuanom.detectors import shapes
 
 Array = Any
-HALO = 96
+HALO = 126
 
 
 @dataclass
@@ -85,9 +85,9 @@ def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: in
     valid = xp.isfinite(h)
     h = xp.where(valid, h, np.float32(0)).clip(0, 1e3)
     excess = h - np.float32(0.1371) * valid
-    run = ((box(excess, 41, 1) < 0) | (box(excess, 1, 41) < 0)) & valid
+    run = ((box(excess, 81, 1) < 0) | (box(excess, 1, 81) < 0)) & valid
     if run.any():
-        black = run | ((box(run.astype("f4"), 41, 41) > 0.5) & (excess < 0))
+        black = run | ((box(run.astype("f4"), 61, 61) > 0.5) & (excess < 0))
         valid &= box(black.astype("f4"), 5, 5) < 0.5
     weight = valid.astype("f4")
     h *= weight

@@ -66,6 +66,15 @@ def to_host(array: Array) -> np.ndarray:
     return np.from_dlpack(array, device="cpu")
 
 
+def clip(array: Array, low: float | None, high: float | None) -> Array:
+    """The standard's ``clip``, whose wrapper for CuPy would wait for the device at each bound."""
+    if isinstance(array, np.ndarray):
+        return np.clip(array, low, high)
+    xp = namespace(array)
+    array = array if low is None else xp.maximum(array, low)
+    return array if high is None else xp.minimum(array, high)
+
+
 def cut(array: Array, window: Window) -> Array:
     """A window of the last two axes, with zeros where it reaches outside the array."""
     inside = window.clipped(Window.whole(array.shape))

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from .arrays import Array, beside, device
 from .window import Shape
 
+_MOST_TABLES = 16  # spectra come in a size for each shape of image, and must not pile up
+
 
 class Tables:
     """Tables derived from the same host `sources`, each computed and uploaded once."""
@@ -25,9 +27,11 @@ class Tables:
     def table(self, like: Array, derive: Callable[..., np.ndarray], *args: Any) -> Array:
         """``derive(*sources, *args)`` on the device of `like`, and in its precision."""
         key = (derive, args, type(like), like.dtype, str(device(like)))
-        if key not in self._tables:
-            self._tables[key] = beside(like, derive(*self._sources, *args))
-        return self._tables[key]
+        if (table := self._tables.get(key)) is None:
+            if len(self._tables) >= _MOST_TABLES:
+                self._tables = {}
+            table = self._tables[key] = beside(like, derive(*self._sources, *args))
+        return table
 
 
 class FilterBank(Tables):

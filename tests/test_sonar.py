@@ -17,7 +17,7 @@ def contacts(image, **options):
 def awkward_mosaic():
     image = seabed((101, 131), [(50, 60)])
     image[:30, :45] = np.nan
-    image[75:, 80:] = 0
+    image[75:, 60:] = 0
     return image
 
 
@@ -105,6 +105,32 @@ def test_one_wild_pixel_changes_nothing_beyond_its_reach():
 def test_each_object_gives_one_contact_at_any_heading():
     targets = [(60 + 80 * (i // 6), 60 + 80 * (i % 6), 15 * i) for i in range(24)]
     assert_contacts_at(contacts(seabed((360, 520), targets)), targets, within=13)
+
+
+@pytest.mark.parametrize("is_waterfall", [False, True])
+@pytest.mark.parametrize("length", [12, 36, 60])
+def test_a_long_dark_shadow_is_not_taken_for_nodata(is_waterfall, length):
+    image = seabed((200, 400))
+    image[96:104, 279:282] *= 4
+    image[96:104, 283 : 283 + length] *= 0.03
+    best = contacts(image, waterfall=is_waterfall)[0]
+    assert abs(best.row - 100) < 8
+    assert 275 < best.col < 295
+    assert np.isfinite(gpuanom.score(image)).all()
+
+
+def test_a_noisy_black_border_does_not_become_the_level(rng):
+    image, (rows, cols) = seabed((400, 400)), np.indices((400, 400))
+    border = abs(rows - cols) > 60
+    image[border] = rng.integers(0, 3, border.sum())
+    assert np.isnan(gpuanom.score(image)[border]).all()
+    assert len(contacts(image)) == 0
+
+
+def test_nodata_at_nadir_does_not_hide_the_rest_of_the_water_column():
+    image = waterfall((100, 400), altitude=35)
+    image[:, 192:208] = np.nan
+    assert np.isnan(gpuanom.score(image, waterfall=True)[:, 165:235]).all()
 
 
 @pytest.mark.parametrize("scale", [0.6, 2.45])

@@ -19,11 +19,14 @@ _PATCH = 64
 _PIXELS_FOR_A_PATCH = 1 << 18
 _FEWEST_PATCHES, _MOST_PATCHES = 16, 256
 _ENOUGH_PATCHES = 8
+# Values under this share of the brightest twentieth are the noise that JPEG leaves in black.
+_NOISE, _BRIGHT = 0.05, 0.05
 _MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
 
 
 class _Patch(NamedTuple):
-    median: float  # of the positive values
+    median: float  # of the lit values
+    lit: int
     positive: int
     negative: int
 
@@ -59,7 +62,8 @@ class LevelPass(FitPass[list[_Patch]]):
         xp = namespace(values)
         positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
         ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
-        return [_Patch(float(ordered[-1 - positive // 2]), positive, negative)]
+        lit = int(xp.count_nonzero(values > _NOISE * ordered[-1 - int(positive * _BRIGHT)]))
+        return [_Patch(float(ordered[-1 - lit // 2]), lit if positive else 0, positive, negative)]
 
     def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
         earlier += later
@@ -71,15 +75,20 @@ class LevelPass(FitPass[list[_Patch]]):
             return self.then(None)
         if not patches:
             return self.then(0.0)
-        positives = np.cumsum([patch.positive for patch in patches])
         negatives = sum(patch.negative for patch in patches)
-        share = negatives / (negatives + positives[-1])
+        share = negatives / (negatives + sum(patch.positive for patch in patches))
         if share > _MOST_NEGATIVE:
             raise InputError(
                 f"{share:.0%} of the values are negative, so they are not amplitudes; "
                 "use --decibels if they are in dB, or --nodata if they mark missing data"
             )
-        return self.then(patches[int(np.searchsorted(positives, positives[-1] / 2))].median)
+        least = _NOISE * _quantile(patches, 1 - _BRIGHT)
+        return self.then(_quantile([patch for patch in patches if patch.median >= least], 0.5))
+
+
+def _quantile(patches: list[_Patch], share: float) -> float:
+    counts = np.cumsum([patch.lit for patch in patches])
+    return patches[int(np.searchsorted(counts, counts[-1] * share))].median
 
 
 def _middle_patch(cell: Window) -> Window:

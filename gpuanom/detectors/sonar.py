@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, full, namespace
+from ..arrays import Array, clip, cut, full, namespace
 from ..errors import InputError
 from ..ops.correlation import correlate
 from ..ops.windows import Ring, ring_energy
@@ -26,7 +26,8 @@ NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 # Amplitudes are in units of the scene's level.
 _BLACK = 0.1371
 _BRIGHTEST = 1e3
-_BLACK_RUN = 41
+_BLACK_RUN = 81  # four targets, which is longer than any shadow worth keeping
+_BLACK_FRINGE = 61  # enough to reach the tip of a wedge
 _BLACK_BLEND = 5  # resampling and JPEG mix black into the pixels around it
 _OFFSET = 0.07  # of the local mean; it keeps the root from stretching the darkest values
 
@@ -76,7 +77,7 @@ class Sonar(Detector):
 
     @property
     def halo(self) -> Shape:
-        black = 2 * (_BLACK_RUN // 2) + _BLACK_BLEND // 2
+        black = _BLACK_RUN // 2 + _BLACK_FRINGE // 2 + _BLACK_BLEND // 2
         return self._gain_halo[0] + black, self._gain_halo[1] + black
 
     @property
@@ -158,7 +159,7 @@ class Sonar(Detector):
         )
 
     def _relative(self, tile: Tile) -> Array:
-        return namespace(tile.pixels).clip(self._amplitude(tile) / self.level, 0.0, _BRIGHTEST)
+        return clip(self._amplitude(tile) / self.level, 0.0, _BRIGHTEST)
 
     def _residual(self, layer: Layer) -> Layer:
         """Each step needs less halo than the last, so the layer shrinks as it goes."""
@@ -169,18 +170,19 @@ class Sonar(Detector):
 
 
 def _without_black_areas(layer: Layer) -> Layer:
-    """Leave out black runs too long to be shadows, and the dark pixels that fringe them."""
+    """Leave out black that cannot be shadow, and the dark pixels that fringe it."""
     xp = namespace(layer.values)
-    excess = layer.values - _BLACK * layer.weight
-    down, across = (layer.sums(excess, box) for box in ((_BLACK_RUN, 1), (1, _BLACK_RUN)))
-    in_run = (down < 0) | (across < 0)
-    if layer.backend.can_skip(in_run):
+    over_black = layer.values - _BLACK * layer.weight
+    down, across = (layer.sums(over_black, box) for box in ((_BLACK_RUN, 1), (1, _BLACK_RUN)))
+    black = (down < 0) | (across < 0)
+    if layer.backend.can_skip(black):
         return layer
 
-    def near(pixels: Array, side: int) -> Array:
-        return layer.sums(xp.astype(pixels, xp.float32) * layer.weight, (side, side)) > 0
+    def near(pixels: Array, box: Shape) -> Array:
+        return layer.sums(xp.astype(pixels, xp.float32) * layer.weight, box) > 0
 
-    return layer.without(near(in_run | (near(in_run, _BLACK_RUN) & (excess < 0)), _BLACK_BLEND))
+    black |= near(black, (_BLACK_FRINGE, _BLACK_FRINGE)) & (over_black < 0)
+    return layer.without(near(black, (_BLACK_BLEND, _BLACK_BLEND)))
 
 
 def _over_local_mean(layer: Layer, box: Shape) -> Layer:

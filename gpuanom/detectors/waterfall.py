@@ -92,13 +92,13 @@ class SeabedPass(FitPass[_Rows]):
         middle = outer.shape[1] - 1 - lit // 2
         edge = xp.take_along_axis(xp.sort(outer, axis=1, stable=False), middle, axis=1) / 2
 
-        inner = smooth[:, _TRANSMIT_PULSE : max(quarter, _TRANSMIT_PULSE + 1)]
+        near = slice(_TRANSMIT_PULSE, max(quarter, _TRANSMIT_PULSE + 1))
+        inner = xp.where(valid[:, near], smooth[:, near], float("inf"))
         darkest = _TRANSMIT_PULSE + xp.argmin(inner, axis=1, keepdims=True)
         bright = (smooth > edge) & (cols >= darkest)
         bottom = xp.argmax(xp.astype(bright, xp.uint8), axis=1, keepdims=True)
-        # With no dark column at all, the strip has been slant-range corrected.
+        # With no dark column, the water is nodata already or the strip is slant-range corrected.
         start = xp.where(bottom > darkest, bottom, 0) + _BOTTOM_RETURN
-        # Where the water column is nodata already, the user's mask stands.
         start = xp.where(xp.take_along_axis(valid, darkest, axis=1), start, 0)
 
         count = xp.astype(xp.count_nonzero(valid[:, quarter:], axis=1), smooth.dtype)

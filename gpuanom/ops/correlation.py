@@ -6,6 +6,7 @@ pixels that are not finite, count as zero.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..threads import for_each_band
 from ..window import Shape, Window
 
 _HOST_BLOCKS = 256, 128  # for a few filters and for many, so that the responses stay in cache
-_DEVICE_BLOCK = 1024  # keeps a GPU busy
+_DEVICE_BLOCK = 1152  # keeps a GPU busy
 
 
 def _example_banks() -> Iterator[FilterBank]:
@@ -97,10 +98,11 @@ def _responses(image: Array, bank: FilterBank, region: Window) -> Iterator[tuple
 
 
 def _fft_length(outputs: int, chip: int, block: int) -> int:
-    """A length of 2^n or 3 x 2^n: about `block`, more for a large chip, less for few outputs."""
-    needed = min(outputs + chip - 1, max(block, 3 * chip))
-    power = 1 << max(needed - 1, 1).bit_length()
-    return power * 3 // 4 if power >= 8 and power * 3 // 4 >= needed else power
+    """A quick length of about `block`, more for a large chip, that covers the outputs evenly."""
+    from scipy.fft import next_fast_len
+
+    pieces = math.ceil(outputs / (max(block, 3 * chip) - chip + 1))
+    return int(next_fast_len(max(math.ceil(outputs / pieces) + chip - 1, 2), real=True))
 
 
 def _spectra(filters: np.ndarray, size: Shape) -> np.ndarray:

@@ -29,22 +29,20 @@ class Resampling:
         top, left = int(rows.min()), int(cols.min())
         return Window(top, left, int(rows.max()) + 1 - top, int(cols.max()) + 1 - left)
 
-    def apply(self, values: Array, valid: Array, window: Window) -> tuple[Array, Array]:
-        """Resample ``needs(window)``, whose invalid `values` are zero, to values and validity."""
-        xp = namespace(values)
-        cover = self._mix(xp.astype(valid, values.dtype), window)
-        valid = cover > _LEAST_COVER
-        return xp.where(valid, self._mix(values, window) / cover, 0.0), valid
+    def apply(
+        self, values: Array, valid: Array, window: Window, *, sharp_black: bool = False
+    ) -> tuple[Array, Array]:
+        """Resample ``needs(window)``, whose invalid `values` are zero, to values and validity.
 
-    def keeping_black(self, values: Array, valid: Array, window: Window) -> tuple[Array, Array]:
-        """`apply`, where zero wins or loses a pixel whole, so an untagged border stays sharp."""
+        With `sharp_black`, zero wins or loses a pixel whole, so an untagged border is not blurred.
+        """
         xp = namespace(values)
-        lit = self._mix(xp.astype(values != 0, values.dtype), window)
-        cover = self._mix(xp.astype(valid, values.dtype), window)
-        valid = cover > _LEAST_COVER
-        return xp.where(
-            valid & (lit > _LEAST_COVER * cover), self._mix(values, window) / lit, 0.0
-        ), valid
+        cover = share = self._mix(xp.astype(valid, values.dtype), window)
+        valid = kept = cover > _LEAST_COVER
+        if sharp_black:
+            share = self._mix(xp.astype(values != 0, values.dtype), window)
+            kept = valid & (share > _LEAST_COVER * cover)
+        return xp.where(kept, self._mix(values, window) / share, 0.0), valid
 
     def _mix(self, plane: Array, window: Window) -> Array:
         xp = namespace(plane)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, full, namespace
+from ..arrays import Array, clip, cut, full, namespace
 from ..backend import Backend, hot_loop
 from ..window import Shape, Window
 
@@ -74,7 +74,7 @@ def ring_energy(
         total = _full_box_sums(magnitude, outer) - _full_box_sums(centre, inner)
         ratio = cut(responses[index, ...], region) / (xp.abs(total) * weight + floor)
         if signed and index == responses.shape[0] - 1:
-            main = xp.clip(ratio, 0.0, None) ** 2
+            main = clip(ratio, 0.0, None) ** 2
             return main + xp.minimum(energy, main)
         energy += ratio * ratio
     return energy

@@ -123,6 +123,7 @@ def sonar_waterfall(image):
 def _relative(image):
     valid = np.isfinite(image)
     positive = np.sort(image[image > 0])[::-1]
+    positive = positive[positive > 0.05 * positive[len(positive) // 20]]
     return np.where(valid, image / positive[len(positive) // 2], 0).astype(np.float64), valid
 
 
@@ -130,8 +131,8 @@ def _ratios(h, valid, gain_boxes, outer, inner, chips):
     def mean(values, box):
         return box_sums(values * valid, box) / np.maximum(box_sums(valid, box), 1)
 
-    run = valid & ((mean(h, (41, 1)) < 0.1371) | (mean(h, (1, 41)) < 0.1371))
-    black = run | (valid & ndimage.maximum_filter(run, 41, mode="constant") & (h < 0.1371))
+    run = valid & (np.minimum(mean(h, (81, 1)), mean(h, (1, 81))) < 0.1371)
+    black = run | (valid & ndimage.maximum_filter(run, 61, mode="constant") & (h < 0.1371))
     valid = valid & ~ndimage.maximum_filter(black, 5, mode="constant")
     for box in gain_boxes:
         h = h / np.maximum(mean(h, box), 1e-30) * valid
