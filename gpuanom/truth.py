@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,11 +36,11 @@ class Truth:
     @classmethod
     def from_mask(cls, shape: Shape, read: Callable[[Window], np.ndarray]) -> Truth:
         """Each patch of touching pixels that are neither zero nor NaN is one object."""
-        strips, count = [], 0
-        for window in Window.whole(shape).split((max(_PIXELS_AT_ONCE // shape[1], 1), shape[1])):
-            strips.append(_flat(shape, window, np.nan_to_num(read(window)) != 0))
-            _check_count(count := count + len(strips[-1]))
-        pixels = _merged(strips)
+        found, count = [], 0
+        for window in strips(shape):
+            found.append(_flat(shape, window, np.nan_to_num(read(window)) != 0))
+            _check_count(count := count + len(found[-1]))
+        pixels = _merged(found)
         return cls(shape, _bounding_boxes(shape, pixels), pixels)
 
     def mask(self, strip: Window) -> np.ndarray:
@@ -50,6 +50,11 @@ class Truth:
         mask = np.zeros(strip.size, bool)
         mask[self.pixels[start:stop] - first] = True
         return mask.reshape(strip.shape)
+
+
+def strips(shape: Shape) -> Iterator[Window]:
+    cols = max(shape[1], 1)
+    return Window.whole(shape).split((max(_PIXELS_AT_ONCE // cols, 1), cols))
 
 
 def covered(box: np.ndarray, shape: Shape) -> Window:

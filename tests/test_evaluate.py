@@ -6,7 +6,7 @@ from rasterio import warp
 from scipy import ndimage
 
 import gpuanom
-from gpuanom.api import evaluation
+from gpuanom.io.gdal import open_dataset
 from gpuanom.io.georeference import Georeference
 from gpuanom.io.labels import read_labels
 from gpuanom.io.sources import Reading, open_source
@@ -18,7 +18,7 @@ from .support.scenes import UTM, seabed, write
 @pytest.mark.parametrize("seed", range(8))
 def test_the_roc_equals_scikit_learns(seed, monkeypatch):
     metrics = pytest.importorskip("sklearn.metrics")
-    monkeypatch.setattr(evaluation, "_PIXELS_AT_ONCE", 300)
+    monkeypatch.setattr("gpuanom.truth._PIXELS_AT_ONCE", 300)
     rng = np.random.default_rng(seed)
     truths = [rng.random(rng.integers(20, 50, 2)) < 0.1 for _ in range(2)]
     maps = [(x + rng.standard_normal(x.shape)).round(seed % 4).astype("f4") for x in truths]
@@ -81,6 +81,7 @@ def geojson(crs="EPSG:4326", **members):
 
     shapes = [{"type": "Polygon", "coordinates": [ring(*BOXES[0])]}, None]
     shapes += [{"type": "MultiPoint", "coordinates": [[*ring(75, 160, 75, 160)[0], -30]]}]
+    shapes += [{"type": "Polygon", "coordinates": []}, {"type": "Point", "coordinates": [81, 0]}]
     features = [{"type": "Feature", "geometry": shape} for shape in shapes]
     return json.dumps({"type": "FeatureCollection", "features": features, **members})
 
@@ -98,8 +99,8 @@ def labelled(path, text):
     [
         ("a.txt", YOLO),
         ("a.TXT", "\ufeff" + YOLO.replace("\n", "\r\n\r\n").replace(" ", "\t ")),
-        ("a.txt", YOLO.replace("\n", " 0.97\n").rstrip()),
-        ("a.txt", "0 .2 .2 .3 .2 .3 .3\n1 .75 .7 .85 .7 .85 .8 .75 .8"),
+        ("a.txt", YOLO.replace("\n", " 0.97 4\n", 1).replace("0.1\n", "0.1 0\n").rstrip()),
+        ("a.txt", "0 .2 .2 .3 .2 .3 .3 .2 .3 .9\n1 .75 .7 .85 .7 .85 .8 .75 .8"),
         ("a.geojson", "\ufeff" + geojson()),
         (
             "a.json",
@@ -119,6 +120,9 @@ def test_a_mask_raster_as_labels(tmp_path):
     mask = np.zeros(SHAPE, np.uint8)
     mask[20:30, 40:60], mask[70:80, 150:170], mask[:5] = 1, 2, 255
     path, nowhere = write(tmp_path / "mask.tif", mask, nodata=255), Georeference(None, None)
+    assert read_labels(path, SHAPE, nowhere, (1, 1)).boxes.tolist() == BOXES
+    with open_dataset(path, "r+") as dataset:
+        dataset.write_colormap(1, {0: (255, 255, 255), 1: (0, 0, 0), 2: (0, 0, 0)})
     assert read_labels(path, SHAPE, nowhere, (1, 1)).boxes.tolist() == BOXES
     with pytest.raises(gpuanom.InputError, match=r"mask\.tif.*\(100, 200\).*\(9, 9\)"):
         read_labels(path, (9, 9), nowhere, (1, 1))

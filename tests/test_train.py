@@ -39,6 +39,11 @@ def test_headings_and_sides_are_all_turned_one_way(model):
     assert abs(np.vdot(model.basis[0, 0, :, ::-1], from_chips.basis[0, 0])) < 0.4
 
 
+def test_a_chip_is_never_taken_for_a_waterfall():
+    chips = np.stack([seabed((32, 32), [(16, 10)], seed=n) for n in range(4)])
+    assert_close(gpuanom.train(chips, waterfall=True).basis, gpuanom.train(chips).basis)
+
+
 def test_training_helps_with_objects_unlike_the_drawn_ones():
     def scene(seed):
         image = waterfall((330, 300), seed=seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -13,14 +14,14 @@ import numpy as np
 from ..errors import InputError, OptionError
 from ..ops.roc import Roc
 from ..tiling.source import as_array
-from ..truth import Truth
+from ..truth import Truth, strips
 from ..window import Shape, Window
 from .contacts import SEARCH_TILE, search, separation_in
 from .inputs import on_host
 
 Reader = Callable[[Window], np.ndarray]
 
-_PIXELS_AT_ONCE = 1 << 22
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,12 @@ class Evaluation:
 
     def pd_at(self, fpr: float) -> float:
         """The share of object pixels found at no more than this false-positive rate."""
+        _check_rate(fpr)
         return float(self.tpr[np.searchsorted(self.fpr, fpr, side="right") - 1])
 
     def threshold_at(self, false_alarms: float, per: str = "megapixel") -> float:
         """Scores above this give no more than so many false alarms per ``megapixel`` or ``km2``."""
+        _check_rate(false_alarms)
         allowed = false_alarms * self._area(per)
         scores = self.false_alarm_scores
         return float(scores[int(allowed)]) if allowed < len(scores) else -np.inf
@@ -93,6 +96,11 @@ class Evaluation:
         if area is None:
             raise OptionError("rates per km2 need a georeference, or pixel_area")
         return area
+
+
+def _check_rate(rate: float) -> None:
+    if not rate >= 0:
+        raise OptionError(f"a rate must not be negative, not {rate}")
 
 
 def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: float | None) -> Case:
@@ -137,6 +145,9 @@ def measure(cases: Sequence[Case], margin: float) -> Evaluation:
     if not sum(searched):
         raise InputError("nothing was searched, so there is nothing to evaluate")
 
+    if not sum(map(len, objects)):
+        log.warning("No labelled object lies inside any image.")
+
     fpr, tpr = roc.curve()
     areas = [case.pixel_area or np.nan for case in cases]
     km2 = float(np.dot(searched, areas)) / 1e6
@@ -153,9 +164,8 @@ def measure(cases: Sequence[Case], margin: float) -> Evaluation:
 
 
 def _strips(case: Case, objects_only: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    whole = Window.whole(case.truth.shape)
     with case.open_scores() as read:
-        for strip in whole.split((max(_PIXELS_AT_ONCE // max(whole.cols, 1), 1), whole.cols)):
+        for strip in strips(case.truth.shape):
             mask = case.truth.mask(strip)
             if mask.any() or not objects_only:
                 yield read(strip), mask

@@ -63,12 +63,21 @@ class Georeference:
         return (down, across) if down > 0 and across > 0 else None
 
     def _projected(self, xy: np.ndarray, crs: str) -> np.ndarray:
-        count = xy.shape[1]
-        if self.is_on_earth and count:
-            try:
-                points = np.array(warp.transform(self.crs, crs, *xy, np.zeros(count)))
-                return np.where(np.isfinite(points), points, np.nan)
-            except GDAL_ERRORS:
-                if count > 1:  # one point off the Earth fails them all
-                    return np.hstack([self._projected(xy[:, [i]], crs) for i in range(count)])
-        return np.full((3, count), np.nan)
+        return (
+            reprojected(xy, self.crs, crs)
+            if self.is_on_earth
+            else np.full((3, xy.shape[1]), np.nan)
+        )
+
+
+def reprojected(xy: np.ndarray, source: CRS | str | None, target: CRS | str | None) -> np.ndarray:
+    """``(3, n)`` points in another CRS, NaN for those that have no place in it."""
+    count = xy.shape[1]
+    try:
+        points = np.array(warp.transform(source, target, *xy, np.zeros(count))).reshape(3, count)
+        return np.where(np.isfinite(points), points, np.nan)
+    except GDAL_ERRORS:
+        if count == 1:
+            return np.full((3, 1), np.nan)
+    # One such point fails them all.
+    return np.hstack([reprojected(half, source, target) for half in np.array_split(xy, 2, axis=1)])

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio import transform, warp
+from rasterio import transform
 from rasterio.crs import CRS
 
 from ..errors import InputError, OptionError
 from ..truth import Truth
 from ..window import Shape, Window
-from .gdal import GDAL_ERRORS
-from .georeference import Georeference
+from .georeference import Georeference, reprojected
 from .sources import Reading, open_source
 
 YOLO, GEOJSON = (".txt",), (".geojson", ".json")
@@ -26,6 +25,8 @@ _LARGEST_TEXT = 1 << 28
 
 def label_files(images: Sequence[Path], labels: str | os.PathLike[str] | None) -> list[Path | None]:
     """Each image's label file, or None."""
+    if not isinstance(labels, str | os.PathLike | None):
+        raise OptionError("the labels of files must be one path: a label file, or a folder of them")
     source = None if labels is None else Path(labels)
     if source and len(images) > 1 and source.is_file() and source.suffix.lower() not in GEOJSON:
         raise OptionError(f"{source} can label only one image; give a folder of labels")
@@ -71,9 +72,14 @@ def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
     for number, line in enumerate(text.splitlines(), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
-        is_outline = len(fields) >= 7 and len(fields) % 2 == 1
+        # Predictions add a confidence, and perhaps a track number, to a box or an outline.
+        is_outline = len(fields) >= 9
+        if len(fields) in (7, 8) and not fields[-1].isdigit():
+            raise InputError(f"line {number} could be a box with extras or a triangle; write a box")
         try:
-            values = np.array(fields[1:] if is_outline else fields[1:5], float)
+            values = np.array(
+                fields[1 : (len(fields) - 1) // 2 * 2 + 1 if is_outline else 5], float
+            )
         except ValueError:
             values = np.empty(0)
         if len(values) < 4 or not ((values > -0.1) & (values < 1.1)).all():
@@ -96,7 +102,7 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
         crs = CRS.from_user_input(
             (document.get("crs") or {}).get("properties", {}).get("name", 4326)
         )
-        outlines = [np.array(x, float)[:, :2] for x in _outlines(document)]
+        outlines = [np.array(x, float)[:, :2] for x in _outlines(document) if np.size(x)]
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno} is not JSON: {error.msg}") from error
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
@@ -106,7 +112,12 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
     points = np.concatenate(outlines)
     if crs.is_geographic and np.abs(points[:, 1]).max() > 90:
         raise InputError("its coordinates are not longitude and latitude, and it names no CRS")
-    pixels = _pixels(points, crs, place)
+    x, y, _ = reprojected(points.T, crs, place.crs)
+    known = np.isfinite(x)  # a far point has no place in the image's projection
+    pixels = np.full(points.shape, np.nan)
+    pixels[known] = np.transpose(
+        transform.rowcol(place.placement, x[known], y[known], op=np.positive)
+    )
     for outline in np.split(pixels, np.cumsum([len(x) for x in outlines])[:-1]):
         reach = np.divide(point_size, 2) * (len(outline) == 1)
         if np.isfinite(outline).all():
@@ -126,7 +137,7 @@ def _outlines(item: dict[str, Any]) -> Iterator[list[list[float]]]:
         case "LineString":
             yield item["coordinates"]
         case "Polygon":
-            yield item["coordinates"][0]
+            yield from item["coordinates"][:1]
         case "MultiPoint" | "MultiLineString" | "MultiPolygon":
             for part in item["coordinates"]:
                 yield from _outlines({"type": item["type"][5:], "coordinates": part})
@@ -134,16 +145,8 @@ def _outlines(item: dict[str, Any]) -> Iterator[list[list[float]]]:
             raise ValueError(unknown)
 
 
-def _pixels(points: np.ndarray, crs: CRS, place: Georeference) -> np.ndarray:
-    try:
-        x, y = warp.transform(crs, place.crs, *points.T)
-    except GDAL_ERRORS as error:
-        raise InputError(f"cannot be placed on the image: {error}") from error
-    return np.column_stack(transform.rowcol(place.placement, x, y, op=lambda value: value))
-
-
 def _from_raster(path: Path, shape: Shape) -> Truth:
-    with open_source(str(path.absolute()), Reading()) as source:
+    with open_source(str(path.absolute()), Reading(raw=True)) as source:
         if source.scene.shape != shape:
             raise InputError(f"the mask has shape {source.scene.shape}, but the image has {shape}")
 

@@ -29,9 +29,13 @@ class RasterSource:
     """
 
     def __init__(
-        self, name: str, bands: Sequence[int] | None = None, nodata: float | None = None
+        self,
+        name: str,
+        bands: Sequence[int] | None = None,
+        nodata: float | None = None,
+        raw: bool = False,
     ) -> None:
-        self.name, self._nodata = name, nodata
+        self.name, self._nodata, self._raw = name, nodata, raw
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._shared = False
         try:
@@ -104,13 +108,15 @@ class RasterSource:
             del self._masked_bands[1:]
 
         self._palette = None
-        if [roles[band] for band in self.bands] == [ColorInterp.palette]:
+        if [roles[band] for band in self.bands] == [ColorInterp.palette] and not self._raw:
             colours = dataset.colormap(self.bands[0])
             self._palette = np.array([colours[i] for i in range(len(colours))], np.uint8).T
         scaling = np.array([dataset.scales, dataset.offsets])[
             :, np.array(self.bands) - 1, None, None
         ]
-        self._scaling = None if (scaling[0] == 1).all() and not scaling[1].any() else scaling
+        self._scaling = (
+            None if self._raw or ((scaling[0] == 1).all() and not scaling[1].any()) else scaling
+        )
 
         count = 3 if self._palette is not None else len(self.bands)
         self.scene = Scene(dataset.shape, count, is_colour=count == 3)

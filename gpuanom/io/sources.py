@@ -14,7 +14,8 @@ class Reading:
 
     bidx: Sequence[int] | None = None
     nodata: float | None = None
+    raw: bool = False  # stored values, with no palette, scale or offset
 
 
 def open_source(name: str, reading: Reading) -> RasterSource:
-    return RasterSource(name, reading.bidx, reading.nodata)
+    return RasterSource(name, reading.bidx, reading.nodata, reading.raw)

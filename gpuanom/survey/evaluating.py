@@ -54,7 +54,7 @@ def evaluate(
     if items and all(isinstance(item, str | os.PathLike) for item in items):
         from .labelled_results import folder_cases
 
-        return measure(list(folder_cases(items, truth)), margin)
+        return measure(list(folder_cases(items, truth, pixel_area)), margin)
     if truth is None:
         raise OptionError("scores in an array need their truth")
     truths = list(truth) if several else [truth]

@@ -22,7 +22,9 @@ from .inputs import PathLike
 log = logging.getLogger(__name__)
 
 
-def folder_cases(paths: Sequence[PathLike], labels: PathLike | None) -> Iterator[Case]:
+def folder_cases(
+    paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None
+) -> Iterator[Case]:
     folders = list(dict.fromkeys(folder for path in paths for folder in _results_in(Path(path))))
     records = [json.loads((folder / RECORD).read_text()) for folder in folders]
     files = label_files([Path(record["input"]) for record in records], labels)
@@ -36,7 +38,12 @@ def folder_cases(paths: Sequence[PathLike], labels: PathLike | None) -> Iterator
             shape, place = dataset.shape, Georeference.of(dataset)
         truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
         metres = place.pixel_metres(shape)
-        yield Case(partial(reading_scores, scores), truth, separation, metres and math.prod(metres))
+        yield Case(
+            partial(reading_scores, scores),
+            truth,
+            separation,
+            math.prod(metres) if metres else pixel_area,
+        )
 
 
 def _results_in(path: Path) -> list[Path]:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -102,11 +103,19 @@ def train(
     """
     if method not in LEARNERS:
         raise OptionError(f"only {' and '.join(LEARNERS)} can be trained, not {method!r}")
-    if directions is not None and directions < 1:
-        raise OptionError(f"directions must be at least 1, not {directions}")
+    if directions is not None and not (isinstance(directions, Integral) and directions >= 1):
+        raise OptionError(f"directions must be a whole number from 1, not {directions}")
     learner, chosen, options = LEARNERS[method], select(backend), parsed(method_options)
-    if isinstance(images, str | os.PathLike) or _holds_paths(images):
+    images = list(images) if isinstance(images, Iterator) else images
+    are_files = isinstance(images, str | os.PathLike) or _holds_paths(images)
+    if chips or (labels is None and not are_files):
+        options = {
+            name: x for name, x in options.items() if name != "waterfall"
+        }  # a chip has no nadir
+    if are_files:
         examples = _from_files(images, labels, chips, Reading(bidx, nodata), options)
+    elif bidx is not None or nodata is not None:
+        raise OptionError("bidx and nodata are for files; slice an array, and use NaN for nodata")
     else:
         examples = _from_arrays(images, labels, band_axis, options)
 
