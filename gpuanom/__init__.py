@@ -20,13 +20,20 @@ _HOMES = {
     "chip_glrt": "api.glrt",
     "detect": "survey.batch",
     "find_contacts": "api.contacts",
+    "fit_ar": "api.estimation",
+    "fit_arch": "api.estimation",
+    "implant": "api.simulation",
     "score": "api.scoring",
+    "simulate_ar": "api.simulation",
+    "simulate_arch": "api.simulation",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
+    from .api.estimation import fit_ar, fit_arch
     from .api.glrt import chip_glrt
     from .api.scoring import score
+    from .api.simulation import implant, simulate_ar, simulate_arch
     from .survey.batch import detect
 
 __all__ = [
@@ -40,7 +47,12 @@ __all__ = [
     "chip_glrt",
     "detect",
     "find_contacts",
+    "fit_ar",
+    "fit_arch",
+    "implant",
     "score",
+    "simulate_ar",
+    "simulate_arch",
 ]
 
 

@@ -26,6 +26,7 @@ LAYERS = [
     "ops",
     "backend",
     "kernels",
+    "stencil",
     "tables threads",
     "arrays",
     "window errors __version__",

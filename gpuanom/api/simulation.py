@@ -1,0 +1,230 @@
+"""`simulate_arch`, `simulate_ar` and `implant`: random fields, and targets to put in them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut, empty
+from ..backend import Backend, deliver, select
+from ..errors import InputError, OptionError
+from ..ops.correlation import correlate
+from ..ops.noise import new_key
+from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field, settling_halo
+from ..ops.targets import implant_chip
+from ..stencil import Order, Stencil, checked_order
+from ..threads import thread_count
+from ..tiling.executor import threads
+from ..window import Shape, Window
+from .inputs import floating, on_host
+
+_TILE = {False: 1024, True: 4096}  # on a CPU, and on a GPU
+_FUSED_ITERATIONS = 16  # the most that the CPU's kernel does without leaving the cache
+
+
+def simulate_arch(
+    shape: Shape,
+    c0: float,
+    coef: Array,
+    *,
+    noise: str | Array = "uniform",
+    rng: int | np.random.Generator | None = None,
+    num_iter: int | None = None,
+    order: int | tuple[int, int] | None = None,
+    tile_size: int | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+) -> Array:
+    """A noncausal ARCH field: ``x = sqrt(c0 + sum_k coef[k] S_k x^2) * noise``.
+
+    S_k sums the two neighbours at lag k. This is eq. 8 of Mousazadeh and Cohen (2014), iterated
+    from zero until the variance is certain to a millionth. Weights that diverge raise OptionError.
+
+    Parameters
+    ----------
+    shape : ``(rows, cols)``
+    c0 : float
+        The least variance.
+    coef : sequence of float
+        A weight for each lag. Order (1, 1) has the (row, column) lags (0, 1), (1, -1), (1, 0) and
+        (1, 1); larger orders also run along the pixel's own row, and then along each row below.
+    noise : ``"uniform"``, ``"gaussian"`` or an array of `shape`
+        A named law gives a window of an endless field. Gaussian noise would diverge here and there,
+        so its rare clusters of large values are shrunk. With an array, x is zero outside it.
+    rng : int or numpy.random.Generator, optional
+        One seed gives one field, on any backend and for any `tile_size`.
+    num_iter : int, optional
+        Apply eq. 8 exactly this many times. The paper has 15.
+    order : ``(p, q)``, optional
+        The reach across and down. It is needed only where the two differ.
+    tile_size : int, optional
+        The side of the pieces that the field is made in.
+    backend : str
+        ``"auto"``, ``"cuda"``, ``"cupy"``, ``"numba"`` or ``"numpy"``.
+    jobs : int, optional
+        Threads to use on the CPU; by default, one for each core.
+
+    Returns
+    -------
+    array, ``(rows, cols)``
+        NumPy float32; or, for a noise array, of its library and device, with float64 kept.
+
+    Examples
+    --------
+    >>> import gpuanom
+    >>> x = gpuanom.simulate_arch((1000, 1000), 1, [0.05, 0.01, 0.07, 0.04], rng=0)
+    >>> round(float(x.var()), 1)
+    1.6
+    """
+    whole = Window.whole(_checked_shape(shape))
+    stencil = _arch_stencil(c0, coef, order)
+    if num_iter is not None and not (isinstance(num_iter, Integral) and num_iter >= 0):
+        raise OptionError(f"num_iter must be a whole number, not {num_iter!r}")
+    count = None if num_iter is None else int(num_iter)
+    chosen = select(backend, near=noise)
+    workers = 1 if chosen.on_gpu else thread_count(jobs)
+    tile = (checked_tile_size(tile_size) or _TILE[chosen.on_gpu],) * 2
+    with chosen.active():
+        if isinstance(noise, str):
+            if noise not in LAWS:
+                raise OptionError(f"noise must be {', '.join(LAWS)} or an array, not {noise!r}")
+            like = chosen.upload(np.empty(0, np.float32))
+            field = EndlessArch(stencil, noise, new_key(np.random.default_rng(rng)), count)
+            field.check(chosen, like)
+
+            def piece(window: Window) -> Array:
+                return deliver(field.window(chosen, like, window), None)
+
+            return _assembled(piece, np.empty(whole.shape, np.float32), tile, chosen, workers)
+
+        given = floating(noise, "noise", chosen, ndim=2)
+        if tuple(given.shape) != whole.shape:
+            raise InputError(f"noise has shape {tuple(given.shape)}, not {whole.shape}")
+
+        def bounded_piece(window: Window) -> Array:
+            around = window.grown(settling_halo(stencil.order, count)).clipped(whole)
+            return cut(
+                arch_field(chosen, cut(given, around), stencil, count), window.within(around)
+            )
+
+        fused = chosen.target and count is not None and count <= _FUSED_ITERATIONS
+        if fused and workers == 1 and tile_size is None:
+            return deliver(bounded_piece(whole), noise)
+        field = _assembled(bounded_piece, empty(whole.shape, given), tile, chosen, workers)
+        return deliver(field, noise)
+
+
+def simulate_ar(
+    innovations: Array,
+    coef: Array,
+    *,
+    order: int | tuple[int, int] | None = None,
+    backend: str | Backend = "auto",
+) -> Array:
+    """The noncausal AR field ``f = sum_k coef[k] S_k f + innovations`` (eq. 40).
+
+    The innovations are zero outside the array, and nothing wraps around. `coef` and `order` are as
+    in `simulate_arch`, whose field as `innovations` gives the paper's AR-ARCH model.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> gpuanom.simulate_ar(np.array([[0.0, 0.6, 0.0]]), [0.4], order=(1, 0)).round(2)
+    array([[0.5, 1. , 0.5]])
+    """
+    response = ar_response(*_lag_weights(coef, order))
+    chosen = select(backend, near=innovations)
+    with chosen.active():
+        given = floating(innovations, "innovations", chosen, ndim=2)
+        if 0 in given.shape or not chosen.xp.all(chosen.xp.isfinite(given)):
+            raise InputError("innovations must be finite, and not empty")
+        field = chosen.run(correlate, given, response, Window.whole(given.shape))
+        return deliver(field[0, ...], innovations)
+
+
+def implant(
+    image: Array,
+    chips: Array,
+    places: Array,
+    *,
+    multiply: bool = False,
+    backend: str | Backend = "auto",
+) -> Array:
+    """A copy of `image` with chips added to it (eq. 46), or multiplying it, as a shadow does.
+
+    `places` is ``(n, 2)`` rows and columns, and `chips` is one chip or n of them. A chip is centred
+    as `chip_glrt` centres it, and may hang over the edge.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> gpuanom.implant(np.zeros((1, 5)), [[1, 2, 3]], [(0, 0), (0, 3)])
+    array([[2., 3., 1., 2., 3.]])
+    """
+    centres, patterns = on_host(places, "places"), on_host(chips, "chips").astype(np.float64)
+    if centres.size and (centres.shape[1:] != (2,) or centres.dtype.kind not in "iu"):
+        raise InputError("places must be pairs of whole numbers: a row and a column for each chip")
+    if patterns.ndim < 2 or patterns.shape[:-2] not in ((), (len(centres),)):
+        raise InputError(
+            f"chips must be one chip, or one for each of {len(centres)} places, "
+            f"not shape {patterns.shape}"
+        )
+    chosen = select(backend, near=image)
+    with chosen.active():
+        result = chosen.xp.asarray(floating(image, "image", chosen, ndim=2), copy=True)
+        for index, (row, col) in enumerate(centres.tolist()):
+            chip = patterns if patterns.ndim == 2 else patterns[index]
+            implant_chip(result, chip, row, col, multiply)
+        return deliver(result, image)
+
+
+def _assembled(
+    piece: Callable[[Window], Array], out: Array, tile: Shape, backend: Backend, workers: int
+) -> Array:
+    def fill(window: Window) -> None:
+        with backend.active():
+            out[window.slices] = piece(window)
+
+    windows = list(Window.whole(out.shape).split(tile))
+    with threads(min(workers, len(windows))) as pool:
+        list(pool.map(fill, windows))
+    return out
+
+
+def _checked_shape(shape: Any) -> Shape:
+    sides = np.asarray(shape, dtype=object)
+    if sides.shape != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in sides):
+        raise OptionError(f"shape must be two positive whole numbers, not {shape!r}")
+    return int(sides[0]), int(sides[1])
+
+
+def checked_tile_size(tile_size: int | None) -> int | None:
+    if tile_size is not None and not (isinstance(tile_size, Integral) and tile_size >= 1):
+        raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
+    return tile_size and int(tile_size)
+
+
+def _arch_stencil(c0: Any, coef: Array, order: Any) -> Stencil:
+    if not (isinstance(c0, Real) and 0 < float(c0) < math.inf):
+        raise OptionError(f"c0 must be a positive number, not {c0!r}")
+    order, weights = _lag_weights(coef, order)
+    if (weights < 0).any():
+        raise OptionError("coef must not be negative, or a variance could be")
+    return Stencil(order, weights, 0, float(c0))
+
+
+def _lag_weights(coef: Array, order: Any) -> tuple[Order, np.ndarray]:
+    weights = on_host(coef, "coef", ndim=1).astype(np.float64)
+    if not np.isfinite(weights).all():
+        raise OptionError("coef must be finite")
+    found = checked_order(math.isqrt(len(weights) // 2) if order is None else order, "order")
+    if len(found.lags) != len(weights):
+        raise OptionError(
+            f"coef has {len(weights)} weights, but order {tuple(found)} takes {len(found.lags)}"
+            + ("; give order=(p, q) if the two differ" if order is None else "")
+        )
+    return found, weights

@@ -1,0 +1,159 @@
+"""The `ar-arch` method: Mousazadeh and Cohen's matched subspace, on whitened wavelet layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut, full, namespace
+from ..errors import InputError, OptionError
+from ..ops.correlation import correlation_energy
+from ..ops.stencils import inner
+from ..ops.subspace import principal_chips
+from ..ops.wavelet_layers import WaveletLayers
+from ..ops.windows import box_sums
+from ..stencil import checked_order
+from ..tables import FilterBank
+from ..window import Shape, Window
+from .ar_arch_background import Background
+from .ar_arch_shapes import CHIP, DIRECTIONS, drawn_subspaces
+from .layer import Layer
+from .protocol import Detector, FitPass, Scene, Tile, View
+from .scale import TargetSize, brightness_view
+
+NATIVE_SIZE = 20  # pixels across track of an object and its shadow
+
+_MOST_LEVELS = 8
+_THRESHOLD_PER_CHIP = 6.0
+
+
+def build(
+    scene: Scene,
+    *,
+    target_size: TargetSize | None = None,
+    paper: bool = False,
+    wavelet: str = "haar",
+    levels: int = 3,
+    ar_order: int | tuple[int, int] = (2, 2),
+    arch_order: int | tuple[int, int] = (1, 1),
+    basis: np.ndarray | None = None,
+) -> Detector:
+    if not (isinstance(levels, Integral) and 1 <= levels <= _MOST_LEVELS):
+        raise OptionError(f"levels must be a whole number from 1 to {_MOST_LEVELS}, not {levels!r}")
+    layers = WaveletLayers(str(wavelet), int(levels), merged=bool(paper))
+    view = brightness_view(scene, target_size, NATIVE_SIZE)
+    methods = ("half-plane", "tsls") if paper else ("whittle", "moments")
+    orders = checked_order(ar_order, "ar_order"), checked_order(arch_order, "arch_order")
+    background = Background(view.shape, layers, *orders, *methods)
+    return ArArch(view, background, None if basis is None else _subspaces(basis, len(layers)))
+
+
+def _subspaces(basis: np.ndarray, layers: int) -> tuple[FilterBank, ...]:
+    basis = np.asarray(basis)
+    if basis.ndim != 4 or len(basis) != layers or basis.dtype.kind not in "iuf":
+        raise InputError(
+            f"basis must be numbers of shape ({layers}, K, rows, cols), with a subspace for each "
+            f"layer, not {basis.dtype} of shape {basis.shape}"
+        )
+    if not (np.isfinite(basis).all() and basis.any(axis=(1, 2, 3)).all()):
+        raise InputError("basis must be finite, and not all zero in any layer")
+    return tuple(FilterBank(principal_chips(chips)) for chips in basis)
+
+
+@dataclass(frozen=True)
+class ArArch(Detector):
+    grid: View
+    background: Background
+    subspaces: tuple[FilterBank, ...] | None  # drawn once the AR filters are known, if not given
+
+    @property
+    def view(self) -> View:
+        return self.grid
+
+    @property
+    def halo(self) -> Shape:
+        rows, cols = self.background.halo
+        return rows + self._chip[0] // 2, cols + self._chip[1] // 2
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 96
+
+    @property
+    def threshold(self) -> float:
+        return _THRESHOLD_PER_CHIP * self._chips
+
+    @property
+    def separation(self) -> int:
+        return NATIVE_SIZE
+
+    def next_pass(self) -> FitPass[Any] | None:
+        return self.background.next_pass(self._with)
+
+    def whitened(self, tile: Tile) -> list[Layer]:
+        """The layers that chips are correlated with: AR residuals over their ARCH deviations.
+
+        They cover the core and half a chip around it, even beyond the image's edge.
+        """
+        xp = namespace(tile.pixels)
+        window = self._under_chips(tile)
+        core, layers = tile.core.within(window), []
+        for values in self.background.whitened(self.background.plane(tile, window), tile.backend):
+            values = full(window.shape, math.nan, tile.pixels) if values is None else values
+            usable = xp.isfinite(values)
+            weight = xp.astype(usable, values.dtype)
+            layers.append(Layer(xp.where(usable, values, 0.0), weight, core, tile.backend))
+        return layers
+
+    def score(self, tile: Tile) -> Array:
+        """Eq. 51: the energy of each layer's chip in that layer's subspace, summed."""
+        xp, backend = namespace(tile.pixels), tile.backend
+        if self.subspaces is None or not self.background.is_usable:
+            return full(tile.core.shape, math.nan, tile.pixels)
+        window = self._under_chips(tile)
+        plane, core = self.background.plane(tile, window), tile.core.within(window)
+        scores = full(core.shape, 0, tile.pixels)
+        covered = None
+        for values, subspace in self._searches(plane, tile):
+            usable = xp.isfinite(values)
+            covered = usable if covered is None else covered | usable
+            if not backend.can_skip(~usable):
+                values = xp.where(usable, values, 0.0)
+            scores += cut(backend.run(correlation_energy, values, None, subspace, 1), core)
+
+        assert covered is not None
+        if backend.can_skip(~covered):
+            return scores
+        searched = cut(box_sums(backend, xp.astype(covered, scores.dtype), self._chip), core) > 0
+        searched &= xp.isfinite(cut(inner(plane, self.background.margin), core))
+        return xp.where(searched, scores, math.nan)
+
+    def _searches(self, plane: Array, tile: Tile) -> Iterator[tuple[Array, FilterBank]]:
+        layers = zip(
+            self.background.whitened(plane, tile.backend), self.subspaces or (), strict=True
+        )
+        return ((values, subspace) for values, subspace in layers if values is not None)
+
+    @property
+    def _chip(self) -> Shape:
+        return self.subspaces[0].shape if self.subspaces else (CHIP, CHIP)
+
+    @property
+    def _chips(self) -> int:
+        if self.subspaces is None:
+            return DIRECTIONS * len(self.background.layers)
+        return sum(map(len, self.subspaces))
+
+    def _under_chips(self, tile: Tile) -> Window:
+        return tile.core.grown((self._chip[0] // 2, self._chip[1] // 2))
+
+    def _with(self, background: Background) -> ArArch:
+        subspaces = self.subspaces
+        if subspaces is None and background.filters is not None:
+            subspaces = drawn_subspaces(background.layers, background.filters)
+        return ArArch(self.grid, background, subspaces)

@@ -1,0 +1,215 @@
+"""The AR-ARCH model of a scene's wavelet layers, and the passes that fit it.
+
+The passes find the range of the pixels, then each layer's AR filter, then its ARCH weights.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..backend import Backend
+from ..ops.ar_fit import ar_sums, solve_ar
+from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, variance_of
+from ..ops.sampling import lattice_sample, sample_stride
+from ..ops.stencils import inner, stencil_sums, with_gaps, without_flats
+from ..ops.wavelet_layers import WaveletLayers
+from ..stencil import Order, Stencil
+from ..window import Shape, Window
+from .protocol import Detector, FitPass, Tile
+
+_FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
+_WILD = 8  # pixels are clipped to this many spreads from the median
+
+_BLOCK = 512
+_FITTED_PIXELS = 1 << 25  # a few dozen parameters gain nothing from more
+_LEAST_FITTED_PIXELS = 1 << 20
+
+_Parts: TypeAlias = list[np.ndarray]
+
+
+class _Range(NamedTuple):
+    median: float
+    spread: float  # from the 1st percentile to the 99th
+
+
+@dataclass(frozen=True)
+class Background:
+    shape: Shape
+    layers: WaveletLayers
+    ar_order: Order
+    arch_order: Order
+    ar_method: str
+    arch_method: str
+    exhaustive: bool = False  # whether a sparse scene has forced the fit to read every block
+    range: _Range | None = None
+    filters: tuple[Stencil | None, ...] | None = None  # None in a layer that cannot be fitted
+    variances: tuple[ArchEstimator | ArchModel | None, ...] = ()
+
+    @property
+    def margin(self) -> Shape:
+        """What a plane loses on every side on its way to being whitened."""
+        return _total(self._layer_margin, self.ar_order.reach, self.arch_order.reach)
+
+    @property
+    def halo(self) -> Shape:
+        return _total(self.margin, (_FLAT - 1, _FLAT - 1))
+
+    @property
+    def is_usable(self) -> bool:
+        return any(isinstance(variance, ArchModel) for variance in self.variances)
+
+    def plane(self, tile: Tile, window: Window) -> Array:
+        """What `whitened` needs, to give the layers over a window of the image."""
+        return self._normalised(tile, window.grown(self.margin))
+
+    def whitened(self, plane: Array, backend: Backend) -> Iterator[Array | None]:
+        """Each layer's residual over its deviation, with NaN where either lacks a pixel."""
+        if not self.is_usable:
+            yield from [None] * len(self.layers)
+            return
+        for residual, model in self._residuals(plane, backend, ArchModel):
+            if residual is None:
+                yield None
+            else:
+                deviation = namespace(plane).sqrt(variance_of(model, residual * residual, backend))
+                yield inner(residual, self.arch_order.reach) / deviation
+
+    def next_pass(self, then: Callable[[Background], Detector]) -> FitPass[Any] | None:
+        if self.range is None:
+            return _Pass(self, (0, 0), Background._sample, _joined, Background._ranged, then)
+        if self.filters is None:
+            margin = _total(self._layer_margin, self.ar_order.reach)
+            return _Pass(self, margin, Background._ar_sums, _added, Background._filtered, then)
+        for estimator in self.variances:
+            if isinstance(estimator, ArchEstimator):
+                margin = _total(self._layer_margin, self.ar_order.reach, estimator.margin)
+                return _Pass(self, margin, Background._arch_sums, _added, Background._stepped, then)
+        return None
+
+    @property
+    def block_stride(self) -> int:
+        """A large scene is fitted to one block in this many."""
+        return 1 if self.exhaustive else math.ceil(math.prod(self.shape) / _FITTED_PIXELS)
+
+    @property
+    def _layer_margin(self) -> Shape:
+        return self.layers.margin, self.layers.margin
+
+    @property
+    def _pixel_stride(self) -> int:
+        return sample_stride(math.prod(self.shape) // self.block_stride)
+
+    def _normalised(self, tile: Tile, window: Window) -> Array:
+        plane = _without_gaps_or_flats(tile, window)
+        if self.range is None or not self.range.spread:
+            return plane
+        plane = plane - self.range.median
+        plane /= self.range.spread
+        return namespace(plane).clip(plane, -_WILD, _WILD)
+
+    def _residuals(self, plane: Array, backend: Backend, kind: type) -> Iterator[tuple[Array, Any]]:
+        """Each layer's variance, with its AR residual if the variance is of this kind."""
+        layers = self.layers.of(plane, backend)
+        for layer, stencil, variance in zip(
+            layers, self.filters or (), self.variances, strict=True
+        ):
+            wanted = stencil is not None and isinstance(variance, kind)
+            yield (
+                backend.run(stencil_sums, layer, stencil) if stencil and wanted else None,
+                variance,
+            )
+
+    def _sample(self, tile: Tile, window: Window) -> _Parts:
+        return [lattice_sample(self._normalised(tile, window), window, self._pixel_stride)]
+
+    def _ranged(self, parts: _Parts | None) -> Background:
+        sample = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
+        if self.block_stride > 1 and len(sample) * self._pixel_stride**2 < _LEAST_FITTED_PIXELS:
+            return replace(self, exhaustive=True)
+        low, median, high = np.percentile(sample, (1, 50, 99)) if len(sample) else (0, 0, 0)
+        found = _Range(float(median), float(high - low or np.ptp(sample) if len(sample) else 0))
+        ranged = replace(self, range=found)
+        return ranged if found.spread else ranged._filtered(None)
+
+    def _ar_sums(self, tile: Tile, window: Window) -> _Parts:
+        layers = self.layers.of(self._normalised(tile, window), tile.backend)
+        return [ar_sums(tile.backend, layer, self.ar_order, self.ar_method) for layer in layers]
+
+    def _filtered(self, parts: _Parts | None) -> Background:
+        fits = [solve_ar(sums, self.ar_order, self.ar_method) for sums in parts or []]
+        fits += [None] * (len(self.layers) - len(fits))
+        filters = tuple(fit and fit[0].residual(gain=fit[1] ** -0.5) for fit in fits)
+        estimator = arch_estimator(self.arch_method, self.arch_order)
+        return replace(self, filters=filters, variances=tuple(fit and estimator for fit in fits))
+
+    def _arch_sums(self, tile: Tile, window: Window) -> _Parts:
+        residuals = self._residuals(self._normalised(tile, window), tile.backend, ArchEstimator)
+        return [
+            estimator.sums(residual * residual, tile.backend)
+            for residual, estimator in residuals
+            if residual is not None
+        ]
+
+    def _stepped(self, parts: _Parts | None) -> Background:
+        sums = iter(parts or [])
+        variances = (
+            each.solve(next(sums)) if isinstance(each, ArchEstimator) else each
+            for each in self.variances
+        )
+        return replace(self, variances=tuple(variances))
+
+
+@dataclass(frozen=True)
+class _Pass(FitPass[_Parts]):
+    background: Background
+    margin: Shape
+    measure: Callable[[Background, Tile, Window], _Parts]
+    combine: Callable[[_Parts, _Parts], _Parts]
+    conclude: Callable[[Background, _Parts | None], Background]
+    then: Callable[[Background], Detector]
+
+    @property
+    def halo(self) -> Shape:
+        return _total(self.margin, (_FLAT - 1, _FLAT - 1))
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        if (stride := self.background.block_stride) == 1:
+            return tiles
+        # Drawn at random, because a regular choice could keep step with the survey's lines.
+        blocks = list(Window.whole(self.background.shape).split((_BLOCK, _BLOCK)))
+        chosen = np.random.default_rng(0).permutation(len(blocks))[::stride]
+        return [blocks[index] for index in sorted(chosen)]
+
+    def summarise(self, tile: Tile) -> _Parts:
+        return self.measure(self.background, tile, tile.core.grown(self.margin))
+
+    def merge(self, earlier: _Parts, later: _Parts) -> _Parts:
+        return self.combine(earlier, later)
+
+    def solve(self, summary: _Parts | None) -> Detector:
+        return self.then(self.conclude(self.background, summary))
+
+
+def _without_gaps_or_flats(tile: Tile, window: Window) -> Array:
+    around = window.grown((_FLAT - 1, _FLAT - 1)).within(tile.window)
+    plane = with_gaps(tile.pixels, tile.valid, around, tile.backend)
+    return without_flats(plane, _FLAT, tile.backend)
+
+
+def _joined(earlier: _Parts, later: _Parts) -> _Parts:
+    earlier += later
+    return earlier
+
+
+def _added(earlier: _Parts, later: _Parts) -> _Parts:
+    return [first + second for first, second in zip(earlier, later, strict=True)]
+
+
+def _total(*margins: Shape) -> Shape:
+    return sum(margin[0] for margin in margins), sum(margin[1] for margin in margins)

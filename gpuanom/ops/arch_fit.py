@@ -1,0 +1,186 @@
+"""The noncausal ARCH model (eq. 2), and estimators that take a few passes of sums."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..backend import Backend
+from ..stencil import Order, Stencil
+from ..window import Shape
+from .ar_fit import is_enough, undifferenced
+from .products import moment_sums, regression_sums
+from .stencils import inner, stencil_sums
+
+ARCH_METHODS = ("moments", "tsls")
+
+_TOLERANCE = 1e-3
+_MOST_PASSES = 25
+_FLOOR = 0.1  # of c0
+_FLOOR_WITHOUT_C0 = 0.01  # of the mean square, which estimators take to be about one
+
+
+@dataclass(frozen=True)
+class ArchModel:
+    """``variance = c0 + sum_k coef[k] S_k x^2``, where S_k sums a pair of opposite neighbours."""
+
+    order: Order
+    c0: float
+    coef: np.ndarray
+    samples: int = 0
+
+    def contraction(self, kappa: float = 3.0) -> float:
+        """Eq. 11's factor, for noise whose square is at most `kappa`; 3 is uniform noise."""
+        return float(2 * kappa * self.coef.sum())
+
+    def is_surely_stationary(self, kappa: float = 3.0) -> bool:
+        """Eqs. 3 and 5. They are enough, but many models that break eq. 5 are stationary too."""
+        return self.c0 > 0 and bool((self.coef >= 0).all()) and self.contraction(kappa) < 1
+
+
+def variance_of(model: ArchModel, squares: Array, backend: Backend) -> Array:
+    """Eq. 44, for the pixels that have all their neighbours."""
+    variance = backend.run(stencil_sums, squares, Stencil(model.order, model.coef, 0, model.c0))
+    if model.c0 > 0 and (model.coef >= 0).all():
+        return variance
+    # Least squares can give negative weights.
+    floor = _FLOOR * model.c0 if model.c0 > 0 else _FLOOR_WITHOUT_C0
+    return namespace(variance).clip(variance, floor, None)
+
+
+class ArchEstimator(ABC):
+    """A fit in progress, to a field whose mean square is about one."""
+
+    @property
+    @abstractmethod
+    def margin(self) -> Shape:
+        """How much of the plane, on every side, serves only as neighbours."""
+
+    @abstractmethod
+    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
+        """What one tile adds to this pass."""
+
+    @abstractmethod
+    def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
+        """The next pass, or the result. None means that there is too little data."""
+
+
+def arch_estimator(method: str, order: Order) -> ArchEstimator:
+    return TwoStage(order) if method == "tsls" else Moments.starting(order, order)
+
+
+@dataclass(frozen=True)
+class TwoStage(ArchEstimator):
+    """The paper's two-stage least squares (eqs. 16-36)."""
+
+    order: Order
+    preliminary: ArchModel | None = None
+
+    @property
+    def margin(self) -> Shape:
+        return self.order.reach
+
+    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
+        variance = self.preliminary and variance_of(self.preliminary, squares, backend)
+        sums: np.ndarray = backend.run(regression_sums, squares, variance, self.order, True)
+        return sums
+
+    def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
+        samples = self.preliminary.samples if self.preliminary else round(sums[0, 0, 0])
+        if not (np.isfinite(sums).all() and is_enough(samples, self.order)):
+            return None
+        others = np.delete(np.arange(sums.shape[-1]), 1)
+        lower, upper = (
+            _solution(half[np.ix_(others, others)], half[others, 1])
+            for half in undifferenced(sums, 1)
+        )
+        # The paper regresses y / 2 on 1 / 2 and the neighbours, which halves only their weights.
+        mean = (lower + upper) / 2
+        model = ArchModel(self.order, float(mean[0]), mean[1:] / 2, samples)
+        return model if self.preliminary else replace(self, preliminary=model)
+
+
+@dataclass(frozen=True)
+class Moments(ArchEstimator):
+    """Newton's method for the weights that leave ``e = x^2 / variance`` uncorrelated, with mean 1.
+
+    It correlates ``u = e / (1 + e/2)``, which is bounded, so an outlier has little pull.
+    """
+
+    model: ArchModel
+    free: tuple[int, ...]  # the lags that may have a weight
+    passes: int = 0
+
+    @classmethod
+    def starting(cls, order: Order, within: Order) -> Moments:
+        flat = ArchModel(within, 1.0, np.zeros(len(within.lags)))
+        return cls(flat, tuple(within.places(order)))
+
+    @property
+    def margin(self) -> Shape:
+        return 2 * self.model.order.down, 2 * self.model.order.across
+
+    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
+        order = self.model.order
+        variance, squares = variance_of(self.model, squares, backend), inner(squares, order.reach)
+        spread = 0.5 * squares
+        spread += variance
+        bounded, variance = squares / spread, inner(variance, order.reach)
+        sums: np.ndarray = backend.run(moment_sums, squares, variance, bounded, order)
+        return sums
+
+    def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
+        model, samples = self.model, round(sums[0, 0, 0])
+        if not (np.isfinite(sums).all() and is_enough(samples, model.order)):
+            return None
+        step = self._step(*_conditions(sums[0]))
+        if step[0] < -0.5:
+            step *= -0.5 / step[0]
+        coef = np.maximum(model.coef + step[1:], 0)
+        model = ArchModel(model.order, model.c0 * (1 + float(step[0])), coef, samples)
+        if np.abs(step).max() < _TOLERANCE or self.passes + 1 == _MOST_PASSES:
+            return model
+        return Moments(model, self.free, self.passes + 1)
+
+    def _step(self, conditions: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+        """Newton's step, with c0's as a share of it. A weight that would go negative is pinned."""
+        jacobian[:, 0] *= self.model.c0
+        current, free = np.array([math.inf, *self.model.coef]), [0, *(k + 1 for k in self.free)]
+        while True:
+            step = -current
+            step[free] = 0
+            wanted = -(conditions + jacobian @ step)[free]
+            step[free] = _solution(jacobian[np.ix_(free, free)], wanted)
+            worst = int(np.argmin(current + step))
+            if current[worst] + step[worst] >= 0:
+                return step
+            free.remove(worst)
+
+
+def _conditions(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The moments that are zero at the true weights, and their derivatives."""
+    lags, means = len(sums) - 2, sums / sums[0, 0]
+    covariances = means[2:] - np.outer(means[2:, 0], means[0])
+    conditions = np.array([means[0, lags + 2] - 1, *covariances[:, 1]])
+    jacobian = np.vstack([means[0, lags + 3 : 2 * lags + 4], 2 * covariances[:, 2 * lags + 4 :]])
+    return conditions, -jacobian
+
+
+def moment_bic(sums: np.ndarray, weights: int) -> float:
+    """BIC for a fit by moments, from `Moments.sums` at its solution (Andrews, 1999).
+
+    The likelihood has a determinant that does not stream. In its place is the chi-square of the
+    correlations that the fit leaves at all the lags of the sums. Only a positive one is a misfit.
+    """
+    samples, means = sums[0, 0, 0], sums[0, :2, :2] / sums[0, 0, 0]
+    correlations = _conditions(sums[0])[0][1:] / (2 * (means[1, 1] - means[0, 1] ** 2) + 1e-30)
+    return float(samples * (correlations.clip(0) ** 2).sum() + weights * math.log(samples))
+
+
+def _solution(matrix: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Least squares, because regular patterns give singular systems."""
+    return np.linalg.lstsq(matrix, wanted, rcond=1e-12)[0]

@@ -1,0 +1,27 @@
+"""A sample of an image that does not depend on how it is tiled."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, to_host
+from ..window import Window
+
+_WANTED = 1 << 15
+_WIDEST_STRIDE = 31
+
+
+def sample_stride(pixels: int) -> int:
+    """Odd, so that it keeps no step with the blocks of JPEG or of a resampled image."""
+    return min(math.isqrt(pixels // _WANTED) | 1, _WIDEST_STRIDE)
+
+
+def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
+    """The finite values of a plane that lies at `window`, on a lattice fixed to the image."""
+    top, left = -window.top % stride, -window.left % stride
+    if top >= window.rows or left >= window.cols:
+        return np.empty(0, np.float32)
+    values = to_host(plane[top::stride, left::stride])
+    return np.asarray(values[np.isfinite(values)])

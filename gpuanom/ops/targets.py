@@ -1,0 +1,40 @@
+"""Idealised objects on a seabed, and putting chips into an image."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, beside
+from ..window import Window
+
+TARGET_REACH = 20  # from the middle of a drawn object's chip to its edge
+
+_SHADOW_START = 3
+_HIGHLIGHT_DEPTH = 1.3
+
+
+def drawn_echo(breadth: float, length: float, heading: float) -> tuple[np.ndarray, np.ndarray]:
+    """A highlight and its shadow, each from 0 to 1, in chips centred on the two together.
+
+    The shadow is `length` pixels long, and falls `heading` degrees clockwise from the right.
+    """
+    rows, cols = np.ogrid[-TARGET_REACH : TARGET_REACH + 1, -TARGET_REACH : TARGET_REACH + 1]
+    place = (cols + 1j * rows) * np.exp(-1j * np.radians(heading))
+    outward, aside = place.real + length / 2, place.imag
+    highlight = np.exp(-((aside / breadth) ** 2 + (outward / _HIGHLIGHT_DEPTH) ** 2) / 2)
+    depth = length / 2 - np.abs(outward - _SHADOW_START - length / 2)
+    return highlight, np.exp(-((aside / (1.4 * breadth)) ** 4)) * (depth + 0.5).clip(0, 1)
+
+
+def chip_window(shape: tuple[int, ...], row: int, col: int) -> Window:
+    """Where a chip lies when the detectors' score for it is at (row, col)."""
+    return Window(row - shape[0] // 2, col - shape[1] // 2, shape[0], shape[1])
+
+
+def implant_chip(image: Array, chip: np.ndarray, row: int, col: int, multiply: bool) -> None:
+    """Add a chip to `image` in place, or multiply by it. What falls outside is left out."""
+    placed = chip_window(chip.shape, row, col)
+    inside = placed.clipped(Window.whole(image.shape))
+    if inside.size:
+        under, part = image[inside.slices], beside(image, chip[inside.within(placed).slices])
+        image[inside.slices] = under * part if multiply else under + part

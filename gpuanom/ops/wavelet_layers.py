@@ -1,0 +1,126 @@
+"""The layers of an undecimated wavelet transform, with no wrap-around and no padding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut, namespace
+from ..backend import Backend, hot_loop
+from ..errors import OptionError
+from ..tables import Tables
+from ..window import Window
+
+_LOW, _HIGH = 0, 1
+_WIDEST_MARGIN = 512
+
+
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    yield upload(rng.random((17, 75))), Tables(rng.standard_normal((2, 4))), 2
+
+
+@hot_loop("stencils", _examples)
+def subbands(plane: Array, filters: Tables, spacing: int) -> Array:
+    """One level: the smooth, horizontal, vertical and diagonal bands, in PyWavelets' order.
+
+    `filters` has the low-pass taps above the high-pass ones, which lie `spacing` apart.
+    """
+    taps = filters.table(plane, np.asarray)
+
+    def along(values: Array, band: int, axis: int) -> Array:
+        count = values.shape[axis] - (taps.shape[1] - 1) * spacing
+        spans = (slice(n * spacing, n * spacing + count) for n in range(taps.shape[1]))
+        parts = (values[span, :] if axis == 0 else values[:, span] for span in spans)
+        total = next(parts) * taps[band, 0]
+        for index, part in enumerate(parts, 1):
+            total += part * taps[band, index]
+        return total
+
+    halves = along(plane, _LOW, 0), along(plane, _HIGH, 0)
+    bands = [along(half, band, 1) for band in (_LOW, _HIGH) for half in halves]
+    return namespace(plane).stack(bands)
+
+
+@dataclass(frozen=True)
+class WaveletLayers:
+    """Level by level the horizontal, vertical and diagonal details, and then the smooth band.
+
+    Each is shifted so that its filter's energy is centred on its pixel, or half a pixel after.
+    """
+
+    wavelet: str
+    levels: int
+    merged: bool  # horizontal and vertical details are summed, as in eq. 37
+
+    def __post_init__(self) -> None:
+        lost = (len(_taps(self.wavelet)[0]) - 1) * (2**self.levels - 1)
+        if lost > 2 * _WIDEST_MARGIN:
+            raise OptionError(
+                f"{self.levels} levels of {self.wavelet} span {lost + 1} pixels; use fewer levels"
+            )
+
+    def __len__(self) -> int:
+        return (2 if self.merged else 3) * self.levels + 1
+
+    @property
+    def margin(self) -> int:
+        """How far from a pixel its layers look."""
+        return max(
+            max(lead, lost - lead)
+            for lost, *leads in _placements(self.wavelet, self.levels)
+            for lead in leads
+        )
+
+    def of(self, plane: Array, backend: Backend) -> Iterator[Array]:
+        """The layers of `plane`, each smaller by the margin on every side."""
+        margin = self.margin
+        shape = plane.shape[0] - 2 * margin, plane.shape[1] - 2 * margin
+
+        def placed(band: Array, down: int, across: int) -> Array:
+            return cut(band, Window(margin - down, margin - across, *shape))
+
+        for level, (_, low, high) in enumerate(_placements(self.wavelet, self.levels)):
+            bands = backend.run(subbands, plane, _filters(self.wavelet), 2**level)
+            plane = bands[0, ...]
+            details = placed(bands[1, ...], high, low), placed(bands[2, ...], low, high)
+            yield from [details[0] + details[1]] if self.merged else details
+            yield placed(bands[3, ...], high, high)
+        yield placed(plane, low, low)
+
+
+@cache
+def _taps(wavelet: str) -> np.ndarray:
+    """The analysis filters, reversed so that correlating with them is PyWavelets' convolution."""
+    import pywt
+
+    if wavelet not in pywt.wavelist(kind="discrete"):
+        raise OptionError(
+            f"wavelet must be a discrete one of PyWavelets, such as haar or db2, not {wavelet!r}"
+        )
+    return np.array(pywt.Wavelet(wavelet).filter_bank[:2])[:, ::-1]
+
+
+@cache
+def _filters(wavelet: str) -> Tables:
+    return Tables(_taps(wavelet))
+
+
+@cache
+def _placements(wavelet: str, levels: int) -> list[tuple[int, int, int]]:
+    """For each level: the pixels lost so far, and the centres of its low and high filters."""
+    taps, smooth, placements = _taps(wavelet), np.ones(1), []
+    for level in range(levels):
+        spaced = np.zeros((2, (taps.shape[1] - 1) * 2**level + 1))
+        spaced[:, :: 2**level] = taps
+        smooth, detail = (np.convolve(smooth, row) for row in spaced)
+        low, high = (
+            math.floor(np.average(np.arange(len(f)), weights=f**2) + 1e-6) for f in (smooth, detail)
+        )
+        placements.append((len(smooth) - 1, low, high))
+    return placements

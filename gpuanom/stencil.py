@@ -1,0 +1,90 @@
+"""Symmetric stencils, which both parts of the noncausal AR-ARCH model are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+from .errors import OptionError
+from .tables import Tables
+from .window import Shape
+
+OFFSET, CENTRE, FIRST_LAG = range(3)  # places in a stencil's table
+LARGEST_RATIO = 16.0  # the most that a square over its variance counts for, in the moments of a fit
+
+_LARGEST_ORDER = 16
+
+
+class Order(NamedTuple):
+    """How far a stencil reaches. The paper's ``(p, q)`` has the columns first."""
+
+    across: int
+    down: int
+
+    @property
+    def reach(self) -> Shape:
+        return self.down, self.across
+
+    @property
+    def lags(self) -> list[Shape]:
+        """One ``(row, column)`` from each opposite pair of neighbours, as eq. 18 lists them."""
+        return [
+            (down, across)
+            for down in range(self.down + 1)
+            for across in range(-self.across if down else 1, self.across + 1)
+        ]
+
+    def places(self, smaller: Order) -> list[int]:
+        """Where the lags of a smaller order lie among this one's."""
+        return [self.lags.index(lag) for lag in smaller.lags]
+
+    def up_to(self) -> Iterator[Order]:
+        """Every order that fits inside this one."""
+        return (Order(p, q) for p in range(self.across + 1) for q in range(self.down + 1))
+
+
+def checked_order(order: Any, name: str) -> Order:
+    """``(p, q)``, or one number for both."""
+    numbers = np.asarray(order, dtype=object)
+    if numbers.shape not in ((), (2,)) or not all(
+        isinstance(number, Integral) and 0 <= int(number) <= _LARGEST_ORDER
+        for number in numbers.flat
+    ):
+        raise OptionError(
+            f"{name} must be one or two whole numbers from 0 to {_LARGEST_ORDER}, not {order!r}"
+        )
+    return Order(*map(int, np.broadcast_to(numbers, 2)))
+
+
+class Stencil(Tables):
+    """``offset + centre f(t) + sum_k weights[k] (f(t + k) + f(t - k))``, over an order's lags."""
+
+    def __init__(self, order: Order, weights: ArrayLike, centre: float, offset: float) -> None:
+        self.order, self.weights = order, np.array(weights, dtype=np.float64)
+        self.centre, self.offset = float(centre), float(offset)
+        super().__init__(np.array([[offset, centre, *self.weights]]))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (self.order, self.weights, self.centre, self.offset)
+
+    def beside(self, like: Array) -> Array:
+        """The table that kernels read."""
+        return self.table(like, np.asarray)
+
+    def taps(self) -> np.ndarray:
+        """The stencil as a filter, without its offset."""
+        down, across = self.order.reach
+        taps = np.zeros((2 * down + 1, 2 * across + 1))
+        taps[down, across] = self.centre
+        for (row, col), weight in zip(self.order.lags, self.weights, strict=True):
+            taps[down + row, across + col] = taps[down - row, across - col] = weight
+        return taps
+
+    def output_shape(self, plane: Array) -> Shape:
+        """The pixels of `plane` that have all their neighbours."""
+        return plane.shape[0] - 2 * self.order.down, plane.shape[1] - 2 * self.order.across

@@ -1,0 +1,227 @@
+"""Sums of products of features, for the estimators: the bodies, and the planning.
+
+A run of pixels puts its features in a line buffer, one feature to a row. A pixel with any feature
+that is not finite gets zeros. Then *blocks* of 4x4 products are summed along the lines, in
+registers. Only the blocks that the estimator needs are summed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..stencil import LARGEST_RATIO, Order
+from ..tables import Tables
+from .lanes import Lanes, Plane, body, constant, load, minimum, store, where_less
+from .stencils import first_across
+
+SIDE = 4
+SYMMETRIC, HALF_PLANES, MOMENTS = range(3)
+
+
+Quad: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
+Block: TypeAlias = tuple[Quad, Quad, Quad, Quad]
+
+
+class Job(NamedTuple):
+    kind: int
+    weighted: int  # whether features are divided by the variance
+    lags: int
+    half: int  # the line at which the second half-plane starts
+    lines: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    corners: np.ndarray  # the first two lines of each block
+    tables: Tables
+    wanted: tuple[tuple[slice, slice], ...]
+
+    def assembled(self, sums: np.ndarray) -> np.ndarray:
+        """The estimator's matrices, from each block's 16 sums."""
+        upper = np.zeros((self.job.lines, self.job.lines))
+        for (row, col), block in zip(self.corners, sums.reshape(-1, SIDE, SIDE), strict=True):
+            upper[row : row + SIDE, col : col + SIDE] = block
+        products = np.triu(upper) + np.triu(upper, 1).T
+        return np.array([products[part] for part in self.wanted])
+
+
+@cache
+def plan(kind: int, order: Order, weighted: bool) -> Plan:
+    lags = len(order.lags)
+    leading = lags + 2
+    half = leading + -leading % SIDE
+    first, second = slice(0, leading), slice(half, half + leading)
+    wanted = {
+        SYMMETRIC: ((first, first),),
+        HALF_PLANES: ((first, first), (second, second)),
+        MOMENTS: ((first, slice(0, 3 * lags + 5)),),
+    }[kind]
+    corners = np.array(
+        [
+            (row, col)
+            for rows, cols in wanted
+            for row in range(rows.start, rows.stop, SIDE)
+            for col in range(row, cols.stop, SIDE)
+        ],
+        dtype=np.int32,
+    )
+    job = Job(kind, int(weighted), lags, half, int(corners.max()) + SIDE)
+    return Plan(job, corners, Tables(corners), wanted)
+
+
+@body
+def _regression_features(
+    values: Plane,
+    variance: Plane,
+    order: Order,
+    job: Job,
+    row: int,
+    col: int,
+    lines: Plane,
+    at: int,
+) -> Lanes:
+    weight = constant(values, 1)
+    if job.weighted:
+        weight = weight / load(variance, row, col)
+    row, col = row + order.down, col + order.across
+    centre = load(values, row, col) * weight
+    for first in range(0, job.lines, job.half):
+        store(lines, first, at, weight)
+        store(lines, first + 1, at, centre)
+    total, line = centre, 2
+    for down in range(order.down + 1):
+        for across in range(first_across(order, down), order.across + 1):
+            before = load(values, row - down, col - across) * weight - centre
+            after = load(values, row + down, col + across) * weight - centre
+            both = before + after
+            if job.kind == SYMMETRIC:
+                store(lines, line, at, both)
+            else:
+                store(lines, line, at, before)
+                store(lines, job.half + line, at, after)
+            total, line = total + both, line + 1
+    return total
+
+
+@body
+def _moment_features(
+    squares: Plane,
+    variance: Plane,
+    bounded: Plane,
+    order: Order,
+    job: Job,
+    row: int,
+    col: int,
+    lines: Plane,
+    at: int,
+) -> Lanes:
+    one, largest = constant(squares, 1), constant(squares, LARGEST_RATIO)
+    precision = one / load(variance, row, col)
+    row, col = row + order.down, col + order.across
+    ratio, own = load(squares, row, col) * precision, load(bounded, row, col)
+    ratio_slope = where_less(ratio, largest, ratio * precision, constant(squares, 0))
+    own_slope = own * (one - constant(squares, 0.5) * own) * precision
+    ratio_line, own_line = job.lags + 3, 2 * job.lags + 4
+    store(lines, 0, at, one)
+    store(lines, 1, at, own)
+    store(lines, job.lags + 2, at, minimum(ratio, largest))
+    store(lines, ratio_line, at, ratio_slope)
+    store(lines, own_line, at, own_slope)
+    total, lag = own_slope, 1
+    for down in range(order.down + 1):
+        for across in range(first_across(order, down), order.across + 1):
+            above, below, left, right = row - down, row + down, col - across, col + across
+            near = load(bounded, above, left) + load(bounded, below, right)
+            pair = load(squares, above, left) + load(squares, below, right)
+            store(lines, 1 + lag, at, near)
+            store(lines, ratio_line + lag, at, ratio_slope * pair)
+            store(lines, own_line + lag, at, own_slope * pair)
+            total, lag = total + near, lag + 1
+    return total
+
+
+@body
+def write_features(
+    values: Plane,
+    variance: Plane,
+    bounded: Plane,
+    order: Order,
+    job: Job,
+    row: int,
+    col: int,
+    lines: Plane,
+    at: int,
+) -> Lanes:
+    """Put a pixel's features at `at` of the lines. The result is zero, or NaN if it has a gap."""
+    if job.kind == MOMENTS:
+        total = _moment_features(values, variance, bounded, order, job, row, col, lines, at)
+    else:
+        total = _regression_features(values, variance, order, job, row, col, lines, at)
+    return total - total
+
+
+@body
+def clear_gaps(lines: Plane, job: Job, at: int, gap: Lanes) -> None:
+    zero, one = constant(lines, 0), constant(lines, 1)
+    for line in range(job.lines):
+        store(lines, line, at, where_less(gap, one, load(lines, line, at), zero))
+
+
+@body
+def clear(lines: Plane, count: int, at: int) -> None:
+    for line in range(count):
+        store(lines, line, at, constant(lines, 0))
+
+
+@body
+def _quad(plane: Plane, row: int, col: int) -> Quad:
+    return (
+        load(plane, row, col), load(plane, row + 1, col),
+        load(plane, row + 2, col), load(plane, row + 3, col),
+    )  # fmt: skip
+
+
+@body
+def load_block(sums: Plane, row: int, col: int) -> Block:
+    return (
+        _quad(sums, row, col), _quad(sums, row + SIDE, col),
+        _quad(sums, row + 2 * SIDE, col), _quad(sums, row + 3 * SIDE, col),
+    )  # fmt: skip
+
+
+@body
+def _store_quad(sums: Plane, row: int, col: int, quad: Quad) -> None:
+    store(sums, row, col, quad[0])
+    store(sums, row + 1, col, quad[1])
+    store(sums, row + 2, col, quad[2])
+    store(sums, row + 3, col, quad[3])
+
+
+@body
+def store_block(sums: Plane, row: int, col: int, block: Block) -> None:
+    _store_quad(sums, row, col, block[0])
+    _store_quad(sums, row + SIDE, col, block[1])
+    _store_quad(sums, row + 2 * SIDE, col, block[2])
+    _store_quad(sums, row + 3 * SIDE, col, block[3])
+
+
+@body
+def _plus_scaled(sums: Quad, factor: Lanes, x: Quad) -> Quad:
+    return (
+        sums[0] + factor * x[0], sums[1] + factor * x[1],
+        sums[2] + factor * x[2], sums[3] + factor * x[3],
+    )  # fmt: skip
+
+
+@body
+def add_products(block: Block, lines: Plane, first: int, second: int, at: int) -> Block:
+    left, right = _quad(lines, first, at), _quad(lines, second, at)
+    return (
+        _plus_scaled(block[0], left[0], right), _plus_scaled(block[1], left[1], right),
+        _plus_scaled(block[2], left[2], right), _plus_scaled(block[3], left[3], right),
+    )  # fmt: skip
