@@ -38,3 +38,11 @@ def implant_chip(image: Array, chip: np.ndarray, row: int, col: int, multiply: b
     if inside.size:
         under, part = image[inside.slices], beside(image, chip[inside.within(placed).slices])
         image[inside.slices] = under * part if multiply else under + part
+
+
+def drawn_outline(breadth: float, length: float, heading: float) -> np.ndarray:
+    """The corners of `drawn_echo`'s highlight and shadow, as rows and columns from its centre."""
+    near, far = -length / 2 - 2 * _HIGHLIGHT_DEPTH, length / 2 + _SHADOW_START
+    corners = np.array([near, near, far, far]) + 1.5j * breadth * np.array([-1, 1, 1, -1])
+    corners *= np.exp(1j * np.radians(heading))
+    return np.column_stack([corners.imag, corners.real])

@@ -1,0 +1,137 @@
+"""A simulated side-scan mosaic, any window of which can be made alone.
+
+Survey lines run down the columns, over patches of sediment and fields of ripples. The speckle is a
+noncausal AR-ARCH field, and each target is a highlight with a shadow that falls away from its line.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, beside
+from ..backend import Backend
+from ..errors import OptionError
+from ..stencil import Order, Stencil
+from ..tables import FilterBank
+from ..window import Shape, Window
+from .correlation import correlate
+from .noise import Key, new_key, unit_gaussian
+from .synthesis import EndlessArch, ar_response
+from .targets import TARGET_REACH, drawn_echo, implant_chip
+
+TARGET = np.dtype(
+    [("row", "i8"), ("col", "i8"), ("heading", "f8"), ("breadth", "f8"), ("length", "f8")]
+)
+
+_SWATH = 384  # columns that one survey line covers
+_LEVEL = 80
+_HIGHLIGHT, _SHADOW = 2.4, 0.88
+_SPECKLE_SPREAD = 0.115  # of the root of the amplitude
+_SPECKLE_ARCH = Stencil(Order(1, 1), [0.05, 0.01, 0.07, 0.04], 0, 1 / 1.558)  # unit variance
+_SPECKLE_AR = Order(1, 1), np.array([0.04, 0.0, 0.09, 0.0])
+
+_RAGGED_EDGE = 0.03  # of the shorter side
+_CLEARANCE = 40  # from a target to the edge of the data
+_LEAST_CELL = 64  # each target has a cell to itself
+
+
+@dataclass(frozen=True)
+class Seabed:
+    shape: Shape
+    targets: np.ndarray
+    speckle: EndlessArch
+    blur: FilterBank
+    keys: tuple[Key, ...]
+
+    @classmethod
+    def drawn(cls, shape: Shape, targets: int, rng: np.random.Generator) -> Seabed:
+        speckle = EndlessArch(_SPECKLE_ARCH, "uniform", new_key(rng))
+        keys = tuple(new_key(rng) for _ in range(5))
+        return cls(shape, _placed(shape, targets, rng), speckle, ar_response(*_SPECKLE_AR), keys)
+
+    def window(self, backend: Backend, window: Window) -> Array:
+        """8-bit amplitude, with 0 for nodata."""
+        xp, like = backend.xp, backend.upload(np.empty(0, np.float32))
+        rows, cols = np.ogrid[window.slices]
+
+        def smooth(key: int, spacing: int) -> Array:
+            return _smooth_field(backend, like, window, self.keys[key], spacing)
+
+        gain = beside(like, _LEVEL * (1.25 - np.abs(_from_line(cols)) / _SWATH))
+        # Reduced in float64, because a large mosaic's phases are beyond float32.
+        phase = beside(like, 0.45 * rows % math.tau) + beside(like, 0.2 * cols % math.tau)
+        ripples = xp.sin(phase + 2.2 * smooth(0, 45)) * xp.clip(smooth(1, 130), 0.0, 1.0)
+        image = gain * xp.exp(0.13 * smooth(2, 90) + 0.05 * smooth(3, 22) + 0.2 * ripples)
+
+        around = window.grown(self.blur.anchor)
+        innovations = self.speckle.window(backend, like, around)
+        speckle = backend.run(correlate, innovations, self.blur, window.within(around))[0, ...]
+        image *= (1 + _SPECKLE_SPREAD * speckle) ** 2
+
+        for row, col, heading, breadth, length in self._targets_near(window).tolist():
+            highlight, shadow = drawn_echo(breadth, length, heading)
+            chip = 1 + _HIGHLIGHT * highlight - _SHADOW * shadow
+            implant_chip(image, chip, row - window.top, col - window.left, multiply=True)
+
+        down, across = (
+            beside(like, np.minimum(place, side - 1.0 - place))
+            for place, side in zip((rows, cols), self.shape, strict=True)
+        )
+        edge = _edge(self.shape) * (1 + xp.clip(smooth(4, 40), -2.5, 2.5) / 3)
+        covered = xp.minimum(down, across) >= edge
+        return xp.astype(xp.where(covered, xp.clip(image, 1.0, 255.0), 0.0), xp.uint8)
+
+    def _targets_near(self, window: Window) -> np.ndarray:
+        near = window.grown((TARGET_REACH, TARGET_REACH))
+        first, last = np.searchsorted(self.targets["row"], (near.top, near.bottom))
+        band = self.targets[first:last]
+        return np.asarray(band[(band["col"] >= near.left) & (band["col"] < near.right)])
+
+
+def _from_line(cols: np.ndarray) -> np.ndarray:
+    return cols % _SWATH - (_SWATH - 1) / 2
+
+
+def _edge(shape: Shape) -> float:
+    """How far the nodata reaches in from the border, on average. It is never twice that."""
+    return min(_RAGGED_EDGE * min(shape), 22)
+
+
+def _placed(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Targets in order of row, each somewhere in the middle of a cell of an even grid."""
+    targets = np.zeros(count, TARGET)
+    if not count:
+        return targets
+    border = 2 * _edge(shape) + _CLEARANCE - _LEAST_CELL / 4
+    room = np.maximum(np.subtract(shape, 2 * border), 0)
+    most = (room // _LEAST_CELL).astype(int)
+    if count > most.prod():
+        raise OptionError(
+            f"a mosaic of {shape[0]} x {shape[1]} has room for {most.prod()} targets, not {count}"
+        )
+    down = np.clip(round(math.sqrt(count * room[0] / room[1])), -(-count // most[1]), most[0])
+    grid = np.array([down, -(-count // down)])
+    cells = np.column_stack(np.divmod(rng.choice(grid.prod(), count, replace=False), grid[1]))
+    places = border + room / grid * (cells + rng.uniform(0.25, 0.75, cells.shape))
+    targets["row"], targets["col"] = places.T
+    targets["heading"] = np.where(_from_line(targets["col"]) > 0, 0, 180)
+    targets["breadth"], targets["length"] = rng.uniform((1.8, 9), (3.2, 16), (count, 2)).T
+    return np.sort(targets, order=["row", "col"])
+
+
+def _smooth_field(backend: Backend, like: Array, window: Window, key: Key, spacing: int) -> Array:
+    """A field of unit variance: noise on a coarse lattice, spread by Gaussian weights."""
+
+    def spread(first: int, count: int) -> tuple[int, np.ndarray]:
+        places = np.arange(first, first + count) / spacing
+        nodes = np.arange(math.floor(places[0]) - 3, math.ceil(places[-1]) + 4)
+        distance = np.abs(places[:, None] - nodes)
+        weights = np.where(distance < 3, np.exp(-1.2 * distance**2), 0)
+        return int(nodes[0]), weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+    (top, down), (left, across) = spread(window.top, window.rows), spread(window.left, window.cols)
+    coarse = unit_gaussian(backend, like, Window(top, left, down.shape[1], across.shape[1]), key)
+    return beside(like, down) @ coarse @ beside(like, across.T)

@@ -1,0 +1,130 @@
+"""A simulated mosaic and its truth, streamed to disk."""
+
+from __future__ import annotations
+
+import json
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.crs import CRS
+from rasterio.transform import from_origin
+
+from ..arrays import to_host
+from ..backend import Backend, select
+from ..errors import OptionError, OutputError
+from ..io.gdal import explained, open_dataset
+from ..io.georeference import Georeference
+from ..ops.seabed import Seabed
+from ..ops.targets import drawn_outline
+from ..threads import thread_count
+from ..tiling.executor import threads
+from ..tiling.runner import Progress, silent
+from ..window import Shape, Window
+from .folder import publishing
+
+SEABED, TRUTH = "seabed.tif", "truth.geojson"
+FORMAT_VERSION = 1  # of the truth
+
+_CRS, _CORNER = "EPSG:32629", (4e5, 4.25e6)  # at sea, off Portugal
+_LONGEST_METRES = 5e5  # beyond this, the mosaic would leave its UTM zone far behind
+_PIXELS_FOR_A_TARGET = 1 << 18
+_TILE, _BLOCK = 1024, 256
+_CACHE = 32 << 20  # GDAL's own default grows to 5% of the machine's memory
+
+
+@dataclass(frozen=True)
+class Simulation:
+    seabed: Path
+    truth: Path
+    targets: np.ndarray  # with the fields row and col, among others
+
+
+def simulate(
+    output: Path,
+    shape: Shape,
+    *,
+    targets: int | None = None,
+    seed: int = 0,
+    pixel_size: float = 0.1,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Simulation:
+    """Write ``seabed.tif`` and ``truth.geojson`` in `output`. Memory does not grow with `shape`."""
+    if not 0 < pixel_size * max(shape) <= _LONGEST_METRES:
+        raise OptionError(
+            f"the pixel size must be positive, and keep the mosaic under "
+            f"{_LONGEST_METRES / 1000:.0f} km, not {pixel_size:g} m"
+        )
+    count = math.prod(shape) // _PIXELS_FOR_A_TARGET if targets is None else targets
+    seabed, chosen = Seabed.drawn(shape, count, np.random.default_rng(seed)), select(backend)
+    place = Georeference(CRS.from_string(_CRS), from_origin(*_CORNER, pixel_size, pixel_size))
+    windows = list(Window.whole(shape).split((_TILE, _TILE)))
+
+    def made(window: Window) -> np.ndarray:
+        with chosen.active():
+            return to_host(seabed.window(chosen, window))
+
+    # Statistics and overviews that a GIS keeps beside an earlier mosaic would be stale.
+    names = [f"{SEABED}.aux.xml", f"{SEABED}.ovr", SEABED, TRUTH]
+    with (
+        publishing(output, names, overwrite) as private,
+        rasterio.Env(GDAL_CACHEMAX=_CACHE),
+        threads(min(thread_count(jobs), len(windows))) as workers,
+    ):
+        _write_mosaic(private / SEABED, shape, place, windows, workers.map(made, windows), progress)
+        _write_truth(private / TRUTH, seabed.targets, place)
+    return Simulation(output / SEABED, output / TRUTH, seabed.targets)
+
+
+def _write_mosaic(
+    path: Path,
+    shape: Shape,
+    place: Georeference,
+    windows: list[Window],
+    tiles: Iterable[np.ndarray],
+    progress: Progress,
+) -> None:
+    band = {"count": 1, "dtype": "uint8", "nodata": 0, "height": shape[0], "width": shape[1]}
+    layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "bigtiff": "if_safer"}
+    checksums = []
+    progress("simulating", 0, len(windows))
+    with explained(OutputError, f"cannot write {path.name}"):
+        with open_dataset(path, "w", driver="GTiff", **band, **layout, **place.profile) as dataset:
+            for window, tile in zip(windows, tiles, strict=True):
+                dataset.write(tile, 1, window=window.ranges)
+                checksums.append(zlib.crc32(tile.tobytes()))
+                progress("simulating", len(checksums), len(windows))
+        # GDAL can fail to write and say nothing, and a lost block would pass for nodata.
+        with open_dataset(path) as dataset:
+            if checksums != [zlib.crc32(dataset.read(1, window=w.ranges)) for w in windows]:
+                raise OutputError(
+                    f"cannot write {path.name}: it came out incomplete; is the disk full?"
+                )
+
+
+def _write_truth(path: Path, targets: np.ndarray, place: Georeference) -> None:
+    """RFC 7946: a polygon in longitude and latitude around each highlight and its shadow."""
+    records = [dict(zip(targets.dtype.names or (), row, strict=True)) for row in targets.tolist()]
+    outlines = [
+        drawn_outline(each["breadth"], each["length"], each["heading"]) + (each["row"], each["col"])
+        for each in records
+    ]
+    rows, cols = np.reshape(outlines, (-1, 2)).T
+    rings = place.lonlat(place.xy(rows, cols)).T.round(9).reshape(-1, 4, 2).tolist()
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
+            "properties": {name: round(value, 2) for name, value in record.items()},
+        }
+        for record, ring in zip(records, rings, strict=True)
+    ]
+    truth = {"type": "FeatureCollection", "format_version": FORMAT_VERSION, "features": features}
+    path.write_text(json.dumps(truth, allow_nan=False) + "\n", encoding="utf-8")
