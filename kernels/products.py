@@ -16,7 +16,7 @@ import numpy as np
 from ..stencil import LARGEST_RATIO, Order
 from ..tables import Tables
 from .lanes import Lanes, Plane, body, constant, load, minimum, store, where_less
-from .stencils import first_across
+from .stencils import next_lag
 
 SIDE = 4
 SYMMETRIC, HALF_PLANES, MOMENTS = range(3)
@@ -37,17 +37,9 @@ class Job(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     job: Job
-    corners: np.ndarray  # the first two lines of each block
+    blocks: np.ndarray  # each block's first line down and across, and how many it has across
     tables: Tables
-    wanted: tuple[tuple[slice, slice], ...]
-
-    def assembled(self, sums: np.ndarray) -> np.ndarray:
-        """The estimator's matrices, from each block's 16 sums."""
-        upper = np.zeros((self.job.lines, self.job.lines))
-        for (row, col), block in zip(self.corners, sums.reshape(-1, SIDE, SIDE), strict=True):
-            upper[row : row + SIDE, col : col + SIDE] = block
-        products = np.triu(upper) + np.triu(upper, 1).T
-        return np.array([products[part] for part in self.wanted])
+    places: np.ndarray  # where each entry of the estimator's matrices lies among the sums
 
 
 @cache
@@ -61,17 +53,22 @@ def plan(kind: int, order: Order, weighted: bool) -> Plan:
         HALF_PLANES: ((first, first), (second, second)),
         MOMENTS: ((first, slice(0, 3 * lags + 5)),),
     }[kind]
-    corners = np.array(
+    blocks = np.array(
         [
-            (row, col)
+            (row, col, min(cols.stop - col, SIDE))
             for rows, cols in wanted
             for row in range(rows.start, rows.stop, SIDE)
             for col in range(row, cols.stop, SIDE)
         ],
         dtype=np.int32,
     )
-    job = Job(kind, int(weighted), lags, half, int(corners.max()) + SIDE)
-    return Plan(job, corners, Tables(corners), wanted)
+    lines = int(blocks[:, 1].max()) + SIDE
+    upper = np.zeros((lines, lines), int)
+    for index, (row, col, _) in enumerate(blocks):
+        upper[row : row + SIDE, col : col + SIDE].flat = np.arange(SIDE**2) + index * SIDE**2
+    places = np.triu(upper) + np.triu(upper, 1).T
+    job = Job(kind, int(weighted), lags, half, lines)
+    return Plan(job, blocks, Tables(blocks), np.array([places[part] for part in wanted]))
 
 
 @body
@@ -90,21 +87,23 @@ def _regression_features(
         weight = weight / load(variance, row, col)
     row, col = row + order.down, col + order.across
     centre = load(values, row, col) * weight
-    for first in range(0, job.lines, job.half):
-        store(lines, first, at, weight)
-        store(lines, first + 1, at, centre)
-    total, line = centre, 2
-    for down in range(order.down + 1):
-        for across in range(first_across(order, down), order.across + 1):
-            before = load(values, row - down, col - across) * weight - centre
-            after = load(values, row + down, col + across) * weight - centre
-            both = before + after
-            if job.kind == SYMMETRIC:
-                store(lines, line, at, both)
-            else:
-                store(lines, line, at, before)
-                store(lines, job.half + line, at, after)
-            total, line = total + both, line + 1
+    store(lines, 0, at, weight)
+    store(lines, 1, at, centre)
+    if job.kind == HALF_PLANES:
+        store(lines, job.half, at, weight)
+        store(lines, job.half + 1, at, centre)
+    total, down, across = centre, 0, 0
+    for line in range(2, job.lags + 2):
+        down, across = next_lag(order, down, across)
+        before = load(values, row - down, col - across) * weight - centre
+        after = load(values, row + down, col + across) * weight - centre
+        both = before + after
+        if job.kind == SYMMETRIC:
+            store(lines, line, at, both)
+        else:
+            store(lines, line, at, before)
+            store(lines, job.half + line, at, after)
+        total = total + both
     return total
 
 
@@ -132,16 +131,16 @@ def _moment_features(
     store(lines, job.lags + 2, at, minimum(ratio, largest))
     store(lines, ratio_line, at, ratio_slope)
     store(lines, own_line, at, own_slope)
-    total, lag = own_slope, 1
-    for down in range(order.down + 1):
-        for across in range(first_across(order, down), order.across + 1):
-            above, below, left, right = row - down, row + down, col - across, col + across
-            near = load(bounded, above, left) + load(bounded, below, right)
-            pair = load(squares, above, left) + load(squares, below, right)
-            store(lines, 1 + lag, at, near)
-            store(lines, ratio_line + lag, at, ratio_slope * pair)
-            store(lines, own_line + lag, at, own_slope * pair)
-            total, lag = total + near, lag + 1
+    total, down, across = own_slope, 0, 0
+    for lag in range(1, job.lags + 1):
+        down, across = next_lag(order, down, across)
+        above, below, left, right = row - down, row + down, col - across, col + across
+        near = load(bounded, above, left) + load(bounded, below, right)
+        pair = load(squares, above, left) + load(squares, below, right)
+        store(lines, 1 + lag, at, near)
+        store(lines, ratio_line + lag, at, ratio_slope * pair)
+        store(lines, own_line + lag, at, own_slope * pair)
+        total = total + near
     return total
 
 
@@ -211,17 +210,22 @@ def store_block(sums: Plane, row: int, col: int, block: Block) -> None:
 
 
 @body
-def _plus_scaled(sums: Quad, factor: Lanes, x: Quad) -> Quad:
-    return (
-        sums[0] + factor * x[0], sums[1] + factor * x[1],
-        sums[2] + factor * x[2], sums[3] + factor * x[3],
-    )  # fmt: skip
+def _plus_scaled(sums: Quad, factor: Lanes, x: Quad, start: int, stop: int) -> Quad:
+    def term(place: int) -> Lanes:
+        return sums[place] + factor * x[place] if start <= place < stop else sums[place]
+
+    return term(0), term(1), term(2), term(3)
 
 
 @body
-def add_products(block: Block, lines: Plane, first: int, second: int, at: int) -> Block:
-    left, right = _quad(lines, first, at), _quad(lines, second, at)
-    return (
-        _plus_scaled(block[0], left[0], right), _plus_scaled(block[1], left[1], right),
-        _plus_scaled(block[2], left[2], right), _plus_scaled(block[3], left[3], right),
-    )  # fmt: skip
+def add_products(
+    block: Block, lines: Plane, first: int, second: int, at: int, diagonal: bool, width: int
+) -> Block:
+    """It leaves out the columns beyond `width`, and the lower triangle of a `diagonal` block."""
+    right = _quad(lines, second, at)
+    left = right if diagonal else _quad(lines, first, at)
+
+    def line(place: int) -> Quad:
+        return _plus_scaled(block[place], left[place], right, place if diagonal else 0, width)
+
+    return line(0), line(1), line(2), line(3)

@@ -7,32 +7,52 @@ from __future__ import annotations
 
 from ..arrays import Array
 from ..stencil import CENTRE, FIRST_LAG, OFFSET, Order
-from .lanes import Lanes, Plane, body, broadcast, constant, load, store
+from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, maximum, sqrt, store
 
 
 @body
-def first_across(order: Order, down: int) -> int:
-    """Where a row of lags starts. Of the pixel's own row, only the right half counts."""
-    return -order.across if down else 1
+def lag_count(order: Order) -> int:
+    return order.across + order.down * (2 * order.across + 1)
+
+
+@body
+def next_lag(order: Order, down: int, across: int) -> tuple[int, int]:
+    """Step through `Order.lags`, from (0, 0). One flat loop unrolls where two nested do not."""
+    return (down, across + 1) if across < order.across else (down + 1, -order.across)
+
+
+@body
+def _around(plane: Plane, table: Plane, order: Order, row: int, col: int, square: bool) -> Lanes:
+    total, down, across = broadcast(table, 0, OFFSET), 0, 0
+    for index in range(lag_count(order)):
+        down, across = next_lag(order, down, across)
+        after, before = load(plane, row + down, col + across), load(plane, row - down, col - across)
+        pair = after * after + before * before if square else after + before
+        total = total + broadcast(table, 0, FIRST_LAG + index) * pair
+    return total
 
 
 @body
 def around(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lanes:
     """A stencil's offset and neighbours, without its centre."""
-    total, index = broadcast(table, 0, OFFSET), FIRST_LAG
-    for down in range(order.down + 1):
-        for across in range(first_across(order, down), order.across + 1):
-            pair = load(plane, row + down, col + across) + load(plane, row - down, col - across)
-            total = total + broadcast(table, 0, index) * pair
-            index += 1
-    return total
+    return _around(plane, table, order, row, col, False)
 
 
 @body
-def stencil_to(out: Plane, plane: Plane, table: Plane, order: Order, row: int, col: int) -> None:
-    at_row, at_col = row + order.down, col + order.across
-    centre = broadcast(table, 0, CENTRE) * load(plane, at_row, at_col)
-    store(out, row, col, centre + around(plane, table, order, at_row, at_col))
+def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lanes:
+    row, col = row + order.down, col + order.across
+    return broadcast(table, 0, CENTRE) * load(plane, row, col) + around(
+        plane, table, order, row, col
+    )
+
+
+@body
+def whitened_at(
+    plane: Plane, table: Plane, order: Order, floor: float, gap: float, row: int, col: int
+) -> Lanes:
+    row, col = row + order.down, col + order.across
+    variance = maximum(_around(plane, table, order, row, col, True), constant(plane, floor))
+    return finite_or(load(plane, row, col) / sqrt(variance), constant(plane, gap))
 
 
 @body

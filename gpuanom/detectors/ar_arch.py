@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -100,44 +99,33 @@ class ArArch(Detector):
 
         They cover the core and half a chip around it, even beyond the image's edge.
         """
-        xp = namespace(tile.pixels)
-        window = self._under_chips(tile)
-        core, layers = tile.core.within(window), []
-        for values in self.background.whitened(self.background.plane(tile, window), tile.backend):
-            values = full(window.shape, math.nan, tile.pixels) if values is None else values
+        xp, window = namespace(tile.pixels), self._under_chips(tile)
+        blank = full(window.shape, 0, tile.pixels)
+        empty = Layer(blank, blank, tile.core.within(window), tile.backend)
+        layers = [empty] * len(self.background.layers)
+        plane = self.background.plane(tile, window)
+        for index, values in self.background.whitened(plane, tile.backend, gap=math.nan):
             usable = xp.isfinite(values)
             weight = xp.astype(usable, values.dtype)
-            layers.append(Layer(xp.where(usable, values, 0.0), weight, core, tile.backend))
+            layers[index] = replace(empty, values=xp.where(usable, values, 0.0), weight=weight)
         return layers
 
     def score(self, tile: Tile) -> Array:
         """Eq. 51: the energy of each layer's chip in that layer's subspace, summed."""
-        xp, backend = namespace(tile.pixels), tile.backend
         if self.subspaces is None or not self.background.is_usable:
             return full(tile.core.shape, math.nan, tile.pixels)
-        window = self._under_chips(tile)
+        xp, backend, window = namespace(tile.pixels), tile.backend, self._under_chips(tile)
         plane, core = self.background.plane(tile, window), tile.core.within(window)
-        scores = full(core.shape, 0, tile.pixels)
-        covered = None
-        for values, subspace in self._searches(plane, tile):
-            usable = xp.isfinite(values)
-            covered = usable if covered is None else covered | usable
-            if not backend.can_skip(~usable):
-                values = xp.where(usable, values, 0.0)
-            scores += cut(backend.run(correlation_energy, values, None, subspace, 1), core)
-
-        assert covered is not None
-        if backend.can_skip(~covered):
-            return scores
-        searched = cut(box_sums(backend, xp.astype(covered, scores.dtype), self._chip), core) > 0
-        searched &= xp.isfinite(cut(inner(plane, self.background.margin), core))
-        return xp.where(searched, scores, math.nan)
-
-    def _searches(self, plane: Array, tile: Tile) -> Iterator[tuple[Array, FilterBank]]:
-        layers = zip(
-            self.background.whitened(plane, tile.backend), self.subspaces or (), strict=True
-        )
-        return ((values, subspace) for values, subspace in layers if values is not None)
+        scores, finest = full(window.shape, 0, tile.pixels), None
+        for index, values in self.background.whitened(plane, backend, gap=0.0):
+            scores += backend.run(correlation_energy, values, None, self.subspaces[index], 1)
+            finest = values if finest is None else finest
+        if backend.can_skip(xp.isnan(plane)):
+            return cut(scores, core)
+        # Layers stop short of a gap, but a chip that reaches any of their pixels has a score.
+        searched = box_sums(backend, xp.abs(finest), self._chip) > 0
+        searched &= xp.isfinite(inner(plane, self.background.margin))
+        return xp.where(cut(searched, core), cut(scores, core), math.nan)
 
     @property
     def _chip(self) -> Shape:

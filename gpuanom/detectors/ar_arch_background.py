@@ -15,9 +15,9 @@ import numpy as np
 from ..arrays import Array, namespace
 from ..backend import Backend
 from ..ops.ar_fit import ar_sums, solve_ar
-from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, variance_of
+from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
 from ..ops.sampling import lattice_sample, sample_stride
-from ..ops.stencils import inner, stencil_sums, with_gaps, without_flats
+from ..ops.stencils import stencil_sums, with_gaps, without_flats
 from ..ops.wavelet_layers import WaveletLayers
 from ..stencil import Order, Stencil
 from ..window import Shape, Window
@@ -68,17 +68,11 @@ class Background:
         """What `whitened` needs, to give the layers over a window of the image."""
         return self._normalised(tile, window.grown(self.margin))
 
-    def whitened(self, plane: Array, backend: Backend) -> Iterator[Array | None]:
-        """Each layer's residual over its deviation, with NaN where either lacks a pixel."""
-        if not self.is_usable:
-            yield from [None] * len(self.layers)
-            return
-        for residual, model in self._residuals(plane, backend, ArchModel):
-            if residual is None:
-                yield None
-            else:
-                deviation = namespace(plane).sqrt(variance_of(model, residual * residual, backend))
-                yield inner(residual, self.arch_order.reach) / deviation
+    def whitened(self, plane: Array, backend: Backend, gap: float) -> Iterator[tuple[int, Array]]:
+        """The index of each layer that could be fitted, and its residual over its deviation."""
+        for index, (layer, stencil, model) in enumerate(self._fitted_layers(plane, backend)):
+            if stencil and isinstance(model, ArchModel):
+                yield index, whiten(model, backend.run(stencil_sums, layer, stencil), backend, gap)
 
     def next_pass(self, then: Callable[[Background], Detector]) -> FitPass[Any] | None:
         if self.range is None:
@@ -113,17 +107,10 @@ class Background:
         plane /= self.range.spread
         return namespace(plane).clip(plane, -_WILD, _WILD)
 
-    def _residuals(self, plane: Array, backend: Backend, kind: type) -> Iterator[tuple[Array, Any]]:
-        """Each layer's variance, with its AR residual if the variance is of this kind."""
-        layers = self.layers.of(plane, backend)
-        for layer, stencil, variance in zip(
-            layers, self.filters or (), self.variances, strict=True
-        ):
-            wanted = stencil is not None and isinstance(variance, kind)
-            yield (
-                backend.run(stencil_sums, layer, stencil) if stencil and wanted else None,
-                variance,
-            )
+    def _fitted_layers(
+        self, plane: Array, backend: Backend
+    ) -> Iterator[tuple[Array, Stencil | None, ArchEstimator | ArchModel | None]]:
+        return zip(self.layers.of(plane, backend), self.filters or (), self.variances, strict=True)
 
     def _sample(self, tile: Tile, window: Window) -> _Parts:
         return [lattice_sample(self._normalised(tile, window), window, self._pixel_stride)]
@@ -149,11 +136,11 @@ class Background:
         return replace(self, filters=filters, variances=tuple(fit and estimator for fit in fits))
 
     def _arch_sums(self, tile: Tile, window: Window) -> _Parts:
-        residuals = self._residuals(self._normalised(tile, window), tile.backend, ArchEstimator)
+        backend, plane = tile.backend, self._normalised(tile, window)
         return [
-            estimator.sums(residual * residual, tile.backend)
-            for residual, estimator in residuals
-            if residual is not None
+            estimator.sums(backend.run(stencil_sums, layer, stencil, square=True), backend)
+            for layer, stencil, estimator in self._fitted_layers(plane, backend)
+            if stencil and isinstance(estimator, ArchEstimator)
         ]
 
     def _stepped(self, parts: _Parts | None) -> Background:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ..stencil import Order, Stencil
 from ..window import Shape
 from .ar_fit import is_enough, undifferenced
 from .products import moment_sums, regression_sums
-from .stencils import inner, stencil_sums
+from .stencils import inner, stencil_sums, whitened
 
 ARCH_METHODS = ("moments", "tsls")
 
@@ -33,6 +34,11 @@ class ArchModel:
     coef: np.ndarray
     samples: int = 0
 
+    @cached_property
+    def stencil(self) -> Stencil:
+        """What gives the variance from the squared field (eq. 44)."""
+        return Stencil(self.order, self.coef, 0, self.c0)
+
     def contraction(self, kappa: float = 3.0) -> float:
         """Eq. 11's factor, for noise whose square is at most `kappa`; 3 is uniform noise."""
         return float(2 * kappa * self.coef.sum())
@@ -42,14 +48,21 @@ class ArchModel:
         return self.c0 > 0 and bool((self.coef >= 0).all()) and self.contraction(kappa) < 1
 
 
-def variance_of(model: ArchModel, squares: Array, backend: Backend) -> Array:
-    """Eq. 44, for the pixels that have all their neighbours."""
-    variance = backend.run(stencil_sums, squares, Stencil(model.order, model.coef, 0, model.c0))
+def whiten(model: ArchModel, residual: Array, backend: Backend, gap: float) -> Array:
+    """`residual` over its deviation, for the pixels that have all their neighbours."""
+    return backend.run(whitened, residual, model.stencil, _floor(model), gap)
+
+
+def _variance(model: ArchModel, squares: Array, backend: Backend) -> Array:
+    variance = backend.run(stencil_sums, squares, model.stencil)
     if model.c0 > 0 and (model.coef >= 0).all():
         return variance
-    # Least squares can give negative weights.
-    floor = _FLOOR * model.c0 if model.c0 > 0 else _FLOOR_WITHOUT_C0
-    return namespace(variance).clip(variance, floor, None)
+    return namespace(variance).clip(variance, _floor(model), None)
+
+
+def _floor(model: ArchModel) -> float:
+    """Least squares can give negative weights, and with them a variance of any sign."""
+    return _FLOOR * model.c0 if model.c0 > 0 else _FLOOR_WITHOUT_C0
 
 
 class ArchEstimator(ABC):
@@ -85,7 +98,7 @@ class TwoStage(ArchEstimator):
         return self.order.reach
 
     def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        variance = self.preliminary and variance_of(self.preliminary, squares, backend)
+        variance = self.preliminary and _variance(self.preliminary, squares, backend)
         sums: np.ndarray = backend.run(regression_sums, squares, variance, self.order, True)
         return sums
 
@@ -126,7 +139,7 @@ class Moments(ArchEstimator):
 
     def sums(self, squares: Array, backend: Backend) -> np.ndarray:
         order = self.model.order
-        variance, squares = variance_of(self.model, squares, backend), inner(squares, order.reach)
+        variance, squares = _variance(self.model, squares, backend), inner(squares, order.reach)
         spread = 0.5 * squares
         spread += variance
         bounded, variance = squares / spread, inner(variance, order.reach)

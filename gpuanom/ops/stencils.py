@@ -37,8 +37,15 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     yield upload(rng.random((13, 75))), Stencil(Order(2, 1), rng.random(7), 0.5, 2)
 
 
+def _whitening_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    residual = np.random.default_rng(0).standard_normal((13, 75))
+    residual[5, 40] = np.nan
+    yield upload(residual), Stencil(Order(1, 1), [0.2, -0.1, 0.1, 0.05], 0, 0.3), 0.25, 0.0
+
+
 @hot_loop("stencils", _examples)
-def stencil_sums(plane: Array, stencil: Stencil) -> Array:
+def stencil_sums(plane: Array, stencil: Stencil, square: bool = False) -> Array:
+    """The stencil's value at each pixel, or the square of that."""
     total = stencil.centre * inner(plane, stencil.order.reach)
     total += stencil.offset
     weights = stencil.weights.tolist()
@@ -46,7 +53,18 @@ def stencil_sums(plane: Array, stencil: Stencil) -> Array:
         pair = before + after
         pair *= weight
         total += pair
-    return total
+    return total * total if square else total
+
+
+@hot_loop("stencils", _whitening_examples)
+def whitened(residual: Array, variance: Stencil, floor: float, gap: float) -> Array:
+    """``residual / sqrt(max(variance(residual^2), floor))``, or `gap` where that is not finite."""
+    xp = namespace(residual)
+    deviation = xp.sqrt(
+        xp.clip(stencil_sums.definition(residual * residual, variance), floor, None)
+    )
+    ratio = inner(residual, variance.order.reach) / deviation
+    return xp.where(xp.isfinite(ratio), ratio, gap)
 
 
 def with_gaps(values: Array, valid: Array, window: Window, backend: Backend) -> Array:

@@ -3,26 +3,60 @@
 from __future__ import annotations
 
 from types import NotImplementedType
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Array, empty
 from ...stencil import Order, Stencil
 from ...tables import Tables
-from ..lanes import Plane
-from ..stencils import stencil_to, subbands_to
-from .target import kernel, with_dense_rows
+from ..lanes import Plane, store
+from ..stencils import stencil_at, subbands_to, whitened_at
+from .target import Kernel, inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
-_NARROWEST = 64  # the most lanes that a vector of these kernels can have
+_NARROWEST = 32  # the most lanes that a vector of these kernels can have
+_ROWS = 4
 
 
-@kernel(registers=4)
-def _stencil_sums(plane: Plane, table: Plane, order: Order, out: Plane) -> None:
+@inlined
+def _sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
+    """Four rows are read before any is stored, so that they share most of their loads."""
+    lanes = lane_count(plane)
+    for top in range(0, out.shape[0], _ROWS):
+        row = min(top, out.shape[0] - _ROWS)
+        for left in range(0, out.shape[1], lanes):
+            col = min(left, out.shape[1] - lanes)
+            sums = (
+                stencil_at(plane, table, order, row, col),
+                stencil_at(plane, table, order, row + 1, col),
+                stencil_at(plane, table, order, row + 2, col),
+                stencil_at(plane, table, order, row + 3, col),
+            )
+            for down in range(_ROWS):
+                store(out, row + down, col, sums[down] * sums[down] if square else sums[down])
+
+
+@kernel()
+def _stencil_sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
+    # The usual orders are spelled out, because constant bounds let the lags unroll.
+    if order.across == order.down == 1:
+        _sums(plane, table, Order(1, 1), square, out)
+    elif order.across == order.down == 2:
+        _sums(plane, table, Order(2, 2), square, out)
+    else:
+        _sums(plane, table, order, square, out)
+
+
+@kernel(registers=2)
+def _whitened(
+    plane: Plane, table: Plane, order: Order, floor: float, gap: float, out: Plane
+) -> None:
     lanes = lane_count(plane)
     for row in range(out.shape[0]):
-        for col in range(0, out.shape[1], lanes):
-            stencil_to(out, plane, table, order, row, min(col, out.shape[1] - lanes))
+        for left in range(0, out.shape[1], lanes):
+            col = min(left, out.shape[1] - lanes)
+            store(out, row, col, whitened_at(plane, table, order, floor, gap, row, col))
 
 
 @kernel(registers=2)
@@ -38,13 +72,25 @@ def _aligned_rows(shape: tuple[int, ...], like: Array) -> Array:
     return empty((*shape[:-1], shape[-1] + -shape[-1] % 16), like)[..., : shape[-1]]
 
 
-def stencil_sums(plane: Array, stencil: Stencil) -> Array | NotImplementedType:
+def _run(run: Kernel, plane: Array, stencil: Stencil, *options: Any) -> Array | NotImplementedType:
     shape = stencil.output_shape(plane)
-    if shape[1] < _NARROWEST:
+    if shape[0] < _ROWS or shape[1] < _NARROWEST:
         return NotImplemented
     out = _aligned_rows(shape, plane)
-    _stencil_sums(with_dense_rows(plane), stencil.beside(plane), stencil.order, out)
+    run(with_dense_rows(plane), stencil.beside(plane), stencil.order, *options, out)
     return out
+
+
+def stencil_sums(
+    plane: Array, stencil: Stencil, square: bool = False
+) -> Array | NotImplementedType:
+    return _run(_stencil_sums, plane, stencil, square)
+
+
+def whitened(
+    residual: Array, variance: Stencil, floor: float, gap: float
+) -> Array | NotImplementedType:
+    return _run(_whitened, residual, variance, float(floor), float(gap))
 
 
 def subbands(plane: Array, filters: Tables, spacing: int) -> Array | NotImplementedType:

@@ -7,7 +7,7 @@ from types import NotImplementedType
 from ...arrays import Array, empty
 from ...stencil import Order, Stencil
 from ...window import Window
-from ..lanes import Plane, constant, load, store
+from ..lanes import Lanes, Plane, constant, load, store, store_inside
 from ..stencils import around
 from ..synthesis import (
     NoiseJob,
@@ -25,8 +25,9 @@ from .vectors import lane_count, prefetch, scratch
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _STRIP = 384  # columns, with their halo
 _STEP = _STRIP - 2 * _HALO
-_BAND = 256
-_ROWS_AT_ONCE = 8
+_BAND = 512
+_ROWS = 4
+_ROWS_AT_ONCE = 2 * _ROWS
 
 
 @kernel()
@@ -37,55 +38,102 @@ def _uniform_noise(out: Plane, job: NoiseJob) -> None:
 
 
 @inlined
+def _next_rows(
+    field: Plane, source: int, squares: Plane, row: int, col: int, table: Plane, order: Order
+) -> tuple[Lanes, ...]:
+    """Four rows at once, which share most of their loads."""
+
+    def iterate(down: int) -> Lanes:
+        variance = around(field, table, order, source + down, _HALO + col)
+        return variance * load(squares, row + down, col)
+
+    return iterate(0), iterate(1), iterate(2), iterate(3)
+
+
+@inlined
 def _iterate(
     field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order
 ) -> None:
-    """Put a row's next iterate over the last row that its neighbours no longer need."""
-    for col in range(0, _STRIP, lane_count(field)):
-        variance = around(field, table, order, source, _HALO + col)
-        store(field, source - order.down - 1, _HALO + col, variance * load(squares, row, col))
+    """Put four rows' next iterate over the old one, a vector behind what is still being read."""
+    lanes, target = lane_count(field), source - order.down - 1
+    waiting = _next_rows(field, source, squares, row, 0, table, order)
+    for col in range(lanes, _STRIP, lanes):
+        following = _next_rows(field, source, squares, row, col, table, order)
+        for down in range(_ROWS):
+            store(field, target + down, _HALO + col - lanes, waiting[down])
+        waiting = following
+    for down in range(_ROWS):
+        store(field, target + down, _HALO + _STRIP - lanes, waiting[down])
 
 
-@kernel(registers=4)
+@inlined
+def _advance(
+    field: Plane,
+    squares: Plane,
+    first: int,
+    table: Plane,
+    order: Order,
+    sweep: Sweep,
+    noise: Plane,
+    top: int,
+    left: int,
+    out: Plane,
+) -> None:
+    """Bring each iterate down as far as the rows just read, from `first`, allow."""
+    last, climb = sweep.iterations, order.down + 1
+    for level in range(1, last + 1):
+        behind, source = level * order.down, (last + 1 - level) * climb
+        if first < 2 * behind:
+            break
+        if level < last:
+            for row in range(first - behind, first - behind + _ROWS_AT_ONCE, _ROWS):
+                _iterate(field, source + row, squares, row, table, order)
+        else:
+            for row in range(
+                max(first - behind, behind + _ROWS_AT_ONCE), first - behind + _ROWS_AT_ONCE
+            ):
+                for col in range(_HALO, _HALO + _STEP, lane_count(field)):
+                    result = around(field, table, order, source + row, _HALO + col)
+                    write_result(out, noise, sweep, top + row, left + col, result)
+        # Arithmetic hides the wait for the rows that come next.
+        if level <= _ROWS_AT_ONCE:
+            for col in range(left, left + _STRIP, 16):
+                prefetch(noise, top + first + _ROWS_AT_ONCE + level - 1, col)
+                prefetch(out, top + first - last * order.down + level - 1, col)
+
+
+@kernel(registers=2)
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
-    lanes, last = lane_count(noise), sweep.iterations
-    reach, climb = last * order.down, order.down + 1
-    squares = scratch(noise, _BAND + 2 * reach, _STRIP)
-    # All iterates share this buffer. Each lies `climb` rows above the one before.
-    field = scratch(noise, _BAND + 2 * reach + last * climb, _STRIP + lanes + 2 * _HALO)
-    for row in range(field.shape[0]):
+    lanes, reach = lane_count(noise), sweep.iterations * order.down
+    # All iterates share one buffer, each a little above the one before.
+    start = sweep.iterations * (order.down + 1)
+    above = reach + _ROWS_AT_ONCE
+    squares = scratch(noise, _BAND + 2 * above, _STRIP)
+    field = scratch(noise, start + _BAND + 2 * above, _STRIP + 2 * _HALO)
+    for row in range(len(field)):
         for col in range(0, _STRIP + 2 * _HALO, lanes):
             store(field, row, col, constant(noise, 0))
+            store_inside(squares, row, col, constant(noise, 0))
 
-    for top in range(-reach, out.shape[0] - reach, _BAND):
-        height = min(_BAND, out.shape[0] - reach - top) + 2 * reach
+    for top in range(-above, out.shape[0] - above, _BAND):
+        bottom = min(top + above + _BAND, out.shape[0])
         for left in range(-_HALO, out.shape[1] - _HALO, _STEP):
-            strip = out[:, : left + _HALO + _STEP]
-            for first in range(0, height, _ROWS_AT_ONCE):
-                stop = min(first + _ROWS_AT_ONCE, height)
-                for row in range(first, stop):
+            strip = out[:bottom, : left + _HALO + _STEP]
+            for first in range(_ROWS_AT_ONCE, bottom + reach - top, _ROWS_AT_ONCE):
+                for row in range(first, first + _ROWS_AT_ONCE):
                     for col in range(0, _STRIP, lanes):
                         squared = squared_noise(noise, top + row, left + col)
                         store(squares, row, col, squared)
-                        start = first_square(squared, variance, sweep, top + row, left + col)
-                        store(field, row + last * climb, _HALO + col, start)
-                for level in range(1, last + 1):
-                    behind, source = level * order.down, (last + 1 - level) * climb
-                    for row in range(max(first - behind, behind), stop - behind):
-                        if level == last:
-                            for col in range(_HALO, _HALO + _STEP, lanes):
-                                result = around(field, table, order, source + row, _HALO + col)
-                                write_result(strip, noise, sweep, top + row, left + col, result)
-                        elif order.across == order.down == 1:  # constant bounds unroll the lags
-                            _iterate(field, source + row, squares, row, table, Order(1, 1))
-                        else:
-                            _iterate(field, source + row, squares, row, table, order)
-                        # Arithmetic hides the wait for the rows that come next.
-                        for col in range((level - 1) * 32, min(level * 32, _STRIP), 16):
-                            prefetch(noise, top + row + behind + _ROWS_AT_ONCE, left + col)
-                            prefetch(out, top + row + behind - reach, left + col)
+                        square = first_square(squared, variance, sweep, top + row, left + col)
+                        store(field, start + row, _HALO + col, square)
+                if order.across == order.down == 1:  # constant bounds let the lags unroll
+                    _advance(
+                        field, squares, first, table, Order(1, 1), sweep, noise, top, left, strip
+                    )
+                else:
+                    _advance(field, squares, first, table, order, sweep, noise, top, left, strip)
 
 
 def uniform_noise(like: Array, window: Window, key: tuple[int, int]) -> Array:

@@ -30,7 +30,7 @@ def _products(
     bounded: Plane,
     order: Order,
     job: Job,
-    corners: Array,
+    blocks: Array,
     out: Array,
 ) -> None:
     # The padding sends the teams of a warp, which read different lines, to different banks.
@@ -51,11 +51,12 @@ def _products(
             if gap != zero:
                 clear_gaps(lines, job, at, gap)
         cuda.syncthreads()
-        if index < len(corners):
+        if index < len(blocks):
+            first, second = blocks[index, 0], blocks[index, 1]
             for place in range(cuda.threadIdx.x, _RUN, _TEAM):
-                block = add_products(block, lines, corners[index, 0], corners[index, 1], place)
+                block = add_products(block, lines, first, second, place, False, SIDE)
         cuda.syncthreads()
-    if index < len(corners):
+    if index < len(blocks):
         store_block(out[patch], index * SIDE * SIDE, cuda.threadIdx.x, block)
 
 
@@ -64,10 +65,10 @@ def _run(plan: shared.Plan, order: Order, *planes: Array) -> Array | NotImplemen
         return NotImplemented
     rows, cols = planes[0].shape
     patches = pieces(rows - 2 * order.down, _BAND) * pieces(cols - 2 * order.across, _RUN)
-    out = empty((patches, len(plan.corners) * SIDE**2, _TEAM), planes[0])
-    blocks = patches * pieces(len(plan.corners), _TEAMS)
-    _products(blocks, *planes, order, plan.job, plan.tables.table(out, np.asarray), out)
-    return plan.assembled(to_host(out.sum(axis=(0, 2), dtype=np.float64)))
+    out = empty((patches, len(plan.blocks) * SIDE**2, _TEAM), planes[0])
+    grid = patches * pieces(len(plan.blocks), _TEAMS)
+    _products(grid, *planes, order, plan.job, plan.tables.table(out, np.asarray), out)
+    return to_host(out.sum(axis=(0, 2), dtype=np.float64))[plan.places]
 
 
 def regression_sums(

@@ -7,20 +7,32 @@ import numpy as np
 from ...arrays import Array, empty
 from ...stencil import Order, Stencil
 from ...tables import Tables
-from ..lanes import Plane
-from ..stencils import stencil_to, subbands_to
-from .target import cuda, kernel, pieces
+from ..lanes import Plane, store
+from ..stencils import stencil_at, subbands_to, whitened_at
+from .target import cuda, kernel, pieces, scalar_like
 
 _COLS, _ROWS = 32, 8
 
 
 @kernel(block=(_COLS, _ROWS))
-def _stencil_sums(plane: Plane, table: Plane, order: Order, out: Plane) -> None:
+def _stencil_sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
     across = pieces(out.shape[1], _COLS)
     row = cuda.blockIdx.x // across * _ROWS + cuda.threadIdx.y
     col = cuda.blockIdx.x % across * _COLS + cuda.threadIdx.x
     if row < out.shape[0] and col < out.shape[1]:
-        stencil_to(out, plane, table, order, row, col)
+        total = stencil_at(plane, table, order, row, col)
+        store(out, row, col, total * total if square else total)
+
+
+@kernel(block=(_COLS, _ROWS))
+def _whitened(
+    plane: Plane, table: Plane, order: Order, floor: float, gap: float, out: Plane
+) -> None:
+    across = pieces(out.shape[1], _COLS)
+    row = cuda.blockIdx.x // across * _ROWS + cuda.threadIdx.y
+    col = cuda.blockIdx.x % across * _COLS + cuda.threadIdx.x
+    if row < out.shape[0] and col < out.shape[1]:
+        store(out, row, col, whitened_at(plane, table, order, floor, gap, row, col))
 
 
 @kernel(block=(_COLS, _ROWS))
@@ -36,9 +48,16 @@ def _blocks(out: Array) -> int:
     return pieces(out.shape[-2], _ROWS) * pieces(out.shape[-1], _COLS)
 
 
-def stencil_sums(plane: Array, stencil: Stencil) -> Array:
+def stencil_sums(plane: Array, stencil: Stencil, square: bool = False) -> Array:
     out = empty(stencil.output_shape(plane), plane)
-    _stencil_sums(_blocks(out), plane, stencil.beside(plane), stencil.order, out)
+    _stencil_sums(_blocks(out), plane, stencil.beside(plane), stencil.order, square, out)
+    return out
+
+
+def whitened(residual: Array, variance: Stencil, floor: float, gap: float) -> Array:
+    out = empty(variance.output_shape(residual), residual)
+    limits = scalar_like(residual, floor), scalar_like(residual, gap)
+    _whitened(_blocks(out), residual, variance.beside(residual), variance.order, *limits, out)
     return out
 
 
