@@ -61,6 +61,8 @@ def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with peer_threads(1):
         against_jax, against_opencv = synthesis(2048), detector(2048)
+        huge = partial(gpuanom.simulate_arch, (10_000, 10_000), 1, P1, noise="gaussian", rng=0)
+        print(f"A Gaussian field of 100 megapixels converges, with a peak of {huge().max():.0f}")
     print()
     verdict("synthesis, 15 iterations, against JAX", against_jax, 5)
     verdict("ar-arch against PyWavelets, NumPy and OpenCV", against_opencv, 5)

@@ -22,7 +22,7 @@ from ..ops.arch_fit import (
     arch_estimator,
     moment_bic,
 )
-from ..ops.sampling import lattice_sample, sample_stride
+from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ..ops.stencils import with_gaps, without_flats
 from ..stencil import Order, checked_order
 from ..threads import thread_count
@@ -36,7 +36,6 @@ Result = TypeVar("Result")
 
 _TILE = {False: 512, True: 4096}  # on a CPU, and on a GPU
 _FLAT = 5  # the side of a square of equal values that no random field has
-_LEAST_SAMPLE = 256
 
 
 def fit_arch(
@@ -168,7 +167,7 @@ class _Field:
     def sample(self) -> np.ndarray:
         for stride in sample_stride(math.prod(self.source.scene.shape)), 1:
             parts = list(self.map(partial(lattice_sample, stride=stride), (0, 0)))
-            if len(sample := np.concatenate(parts, dtype=np.float64)) >= _LEAST_SAMPLE:
+            if len(sample := np.concatenate(parts, dtype=np.float64)) >= LEAST_SAMPLE:
                 break
         return _found(sample if len(sample) else None)
 

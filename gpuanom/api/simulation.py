@@ -42,7 +42,7 @@ def simulate_arch(
     """A noncausal ARCH field: ``x = sqrt(c0 + sum_k coef[k] S_k x^2) * noise``.
 
     S_k sums the two neighbours at lag k. This is eq. 8 of Mousazadeh and Cohen (2014), iterated
-    from zero until the variance is certain to a millionth. Weights that diverge raise OptionError.
+    from zero until the variance is certain to 1e-8, or to rounding. Weights that diverge raise OptionError.
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ def simulate_arch(
             if noise not in LAWS:
                 raise OptionError(f"noise must be {', '.join(LAWS)} or an array, not {noise!r}")
             like = chosen.upload(np.empty(0, np.float32))
-            field = EndlessArch(stencil, noise, new_key(np.random.default_rng(rng)), count)
+            field = EndlessArch(stencil, noise, new_key(_generator(rng)), count)
             field.check(chosen, like)
 
             def piece(window: Window) -> Array:
@@ -193,6 +193,13 @@ def _assembled(
     with threads(min(workers, len(windows))) as pool:
         list(pool.map(fill, windows))
     return out
+
+
+def _generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise OptionError(f"rng must be a seed or a NumPy generator, not {rng!r}") from None
 
 
 def _checked_shape(shape: Any) -> Shape:

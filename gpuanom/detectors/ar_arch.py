@@ -19,7 +19,7 @@ from ..ops.windows import box_sums
 from ..stencil import checked_order
 from ..tables import FilterBank
 from ..window import Shape, Window
-from .ar_arch_background import Background
+from .ar_arch_background import Background, Sampling
 from .ar_arch_shapes import CHIP, DIRECTIONS, drawn_subspaces
 from .layer import Layer
 from .protocol import Detector, FitPass, Scene, Tile, View
@@ -28,7 +28,8 @@ from .scale import TargetSize, brightness_view
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 
 _MOST_LEVELS = 8
-_THRESHOLD_PER_CHIP = 6.0
+_THRESHOLD_PER_CHIP = 11.0  # about one contact to a megapixel of empty seabed
+_LEAST_COVER = 1 / 16  # of a chip, by the finest layer; an image's corner has more
 
 
 def build(
@@ -48,7 +49,7 @@ def build(
     view = brightness_view(scene, target_size, NATIVE_SIZE)
     methods = ("half-plane", "tsls") if paper else ("whittle", "moments")
     orders = checked_order(ar_order, "ar_order"), checked_order(arch_order, "arch_order")
-    background = Background(view.shape, layers, *orders, *methods)
+    background = Background(view.shape, layers, *orders, *methods, Sampling.of(view.shape))
     return ArArch(view, background, None if basis is None else _subspaces(basis, len(layers)))
 
 
@@ -120,12 +121,14 @@ class ArArch(Detector):
         for index, values in self.background.whitened(plane, backend, gap=0.0):
             scores += backend.run(correlation_energy, values, None, self.subspaces[index], 1)
             finest = values if finest is None else finest
-        if backend.can_skip(xp.isnan(plane)):
+        if backend.can_skip(xp.isnan(plane)) and backend.can_skip(~tile.valid):
             return cut(scores, core)
-        # Layers stop short of a gap, but a chip that reaches any of their pixels has a score.
-        searched = box_sums(backend, xp.abs(finest), self._chip) > 0
+        # Layers stop short of a gap, but a chip that reaches enough of them has a score.
+        cover = box_sums(backend, xp.astype(finest != 0, scores.dtype), self._chip)
+        searched = cover >= _LEAST_COVER * math.prod(self._chip)
         searched &= xp.isfinite(inner(plane, self.background.margin))
-        return xp.where(cut(searched, core), cut(scores, core), math.nan)
+        searched = cut(searched, core) & cut(tile.valid, tile.local_core)
+        return xp.where(searched, cut(scores, core), math.nan)
 
     @property
     def _chip(self) -> Shape:

@@ -16,14 +16,17 @@ from ..arrays import Array, namespace
 from ..backend import Backend
 from ..ops.ar_fit import ar_sums, solve_ar
 from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
-from ..ops.sampling import lattice_sample, sample_stride
+from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ..ops.stencils import stencil_sums, with_gaps, without_flats
 from ..ops.wavelet_layers import WaveletLayers
+from ..ops.windows import box_sums
 from ..stencil import Order, Stencil
 from ..window import Shape, Window
 from .protocol import Detector, FitPass, Tile
 
 _FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
+_CLEANING_HALO = _FLAT, _FLAT
+_PINHOLE_NEIGHBOURS = 5  # of 8; the straight edge of a gap has 3
 _WILD = 8  # pixels are clipped to this many spreads from the median
 
 _BLOCK = 512
@@ -38,6 +41,21 @@ class _Range(NamedTuple):
     spread: float  # from the 1st percentile to the 99th
 
 
+class Sampling(NamedTuple):
+    blocks: int  # a large scene is fitted to one block in this many
+    pixels: int  # the spacing of the pixels that give the range
+
+    @classmethod
+    def of(cls, shape: Shape) -> Sampling:
+        return cls(math.ceil(math.prod(shape) / _FITTED_PIXELS), sample_stride(math.prod(shape)))
+
+    def denser(self, found: int) -> Sampling | None:
+        """What to try next, if the sample met too little data."""
+        if self.blocks > 1 and found * self.pixels**2 < _LEAST_FITTED_PIXELS:
+            return Sampling(1, self.pixels)
+        return Sampling(1, 1) if self.pixels > 1 and found < LEAST_SAMPLE else None
+
+
 @dataclass(frozen=True)
 class Background:
     shape: Shape
@@ -46,7 +64,7 @@ class Background:
     arch_order: Order
     ar_method: str
     arch_method: str
-    exhaustive: bool = False  # whether a sparse scene has forced the fit to read every block
+    sampling: Sampling
     range: _Range | None = None
     filters: tuple[Stencil | None, ...] | None = None  # None in a layer that cannot be fitted
     variances: tuple[ArchEstimator | ArchModel | None, ...] = ()
@@ -58,7 +76,7 @@ class Background:
 
     @property
     def halo(self) -> Shape:
-        return _total(self.margin, (_FLAT - 1, _FLAT - 1))
+        return _total(self.margin, _CLEANING_HALO)
 
     @property
     def is_usable(self) -> bool:
@@ -87,21 +105,12 @@ class Background:
         return None
 
     @property
-    def block_stride(self) -> int:
-        """A large scene is fitted to one block in this many."""
-        return 1 if self.exhaustive else math.ceil(math.prod(self.shape) / _FITTED_PIXELS)
-
-    @property
     def _layer_margin(self) -> Shape:
         return self.layers.margin, self.layers.margin
 
-    @property
-    def _pixel_stride(self) -> int:
-        return sample_stride(math.prod(self.shape) // self.block_stride)
-
     def _normalised(self, tile: Tile, window: Window) -> Array:
         plane = _without_gaps_or_flats(tile, window)
-        if self.range is None or not self.range.spread:
+        if self.range is None:
             return plane
         plane = plane - self.range.median
         plane /= self.range.spread
@@ -113,16 +122,16 @@ class Background:
         return zip(self.layers.of(plane, backend), self.filters or (), self.variances, strict=True)
 
     def _sample(self, tile: Tile, window: Window) -> _Parts:
-        return [lattice_sample(self._normalised(tile, window), window, self._pixel_stride)]
+        return [lattice_sample(self._normalised(tile, window), window, self.sampling.pixels)]
 
     def _ranged(self, parts: _Parts | None) -> Background:
         sample = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
-        if self.block_stride > 1 and len(sample) * self._pixel_stride**2 < _LEAST_FITTED_PIXELS:
-            return replace(self, exhaustive=True)
-        low, median, high = np.percentile(sample, (1, 50, 99)) if len(sample) else (0, 0, 0)
-        found = _Range(float(median), float(high - low or np.ptp(sample) if len(sample) else 0))
-        ranged = replace(self, range=found)
-        return ranged if found.spread else ranged._filtered(None)
+        if denser := self.sampling.denser(len(sample)):
+            return replace(self, sampling=denser)
+        if not (len(sample) and np.ptp(sample)):
+            return replace(self, range=_Range(0, 1))._filtered(None)
+        low, median, high = np.percentile(sample, (1, 50, 99)).tolist()
+        return replace(self, range=_Range(median, high - low or float(np.ptp(sample))))
 
     def _ar_sums(self, tile: Tile, window: Window) -> _Parts:
         layers = self.layers.of(self._normalised(tile, window), tile.backend)
@@ -163,10 +172,10 @@ class _Pass(FitPass[_Parts]):
 
     @property
     def halo(self) -> Shape:
-        return _total(self.margin, (_FLAT - 1, _FLAT - 1))
+        return _total(self.margin, _CLEANING_HALO)
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        if (stride := self.background.block_stride) == 1:
+        if (stride := self.background.sampling.blocks) == 1:
             return tiles
         # Drawn at random, because a regular choice could keep step with the survey's lines.
         blocks = list(Window.whole(self.background.shape).split((_BLOCK, _BLOCK)))
@@ -185,8 +194,21 @@ class _Pass(FitPass[_Parts]):
 
 def _without_gaps_or_flats(tile: Tile, window: Window) -> Array:
     around = window.grown((_FLAT - 1, _FLAT - 1)).within(tile.window)
-    plane = with_gaps(tile.pixels, tile.valid, around, tile.backend)
+    plane = with_gaps(*_with_pinholes_filled(tile), around, tile.backend)
     return without_flats(plane, _FLAT, tile.backend)
+
+
+def _with_pinholes_filled(tile: Tile) -> tuple[Array, Array]:
+    """One missing pixel would blank a patch of every layer, so it gets its neighbours' mean."""
+    xp, backend = namespace(tile.pixels), tile.backend
+    if backend.can_skip(~tile.valid):
+        return tile.pixels, tile.valid
+    count = box_sums(backend, xp.astype(tile.valid, tile.pixels.dtype), (3, 3))
+    pinholes = ~tile.valid & (count >= _PINHOLE_NEIGHBOURS)
+    if backend.can_skip(pinholes):
+        return tile.pixels, tile.valid
+    means = box_sums(backend, tile.pixels, (3, 3)) / count
+    return xp.where(pinholes, means, tile.pixels), tile.valid | pinholes
 
 
 def _joined(earlier: _Parts, later: _Parts) -> _Parts:

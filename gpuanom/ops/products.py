@@ -16,7 +16,7 @@ from ..backend import hot_loop
 from ..stencil import LARGEST_RATIO, Order
 from .stencils import inner, pairs
 
-_PIXELS_AT_ONCE = {True: 1 << 14, False: 1 << 20}  # in a CPU's cache, and on a device
+_PIXELS_AT_ONCE = {True: 1 << 14, False: 1 << 19}  # in a CPU's cache, and on a device
 
 
 def _example_planes(upload: Callable[[np.ndarray], Array]) -> tuple[Array, Array, Array]:

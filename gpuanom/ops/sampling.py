@@ -9,6 +9,8 @@ import numpy as np
 from ..arrays import Array, to_host
 from ..window import Window
 
+LEAST_SAMPLE = 256  # with fewer values than this, a caller looks at every pixel
+
 _WANTED = 1 << 15
 _WIDEST_STRIDE = 31
 

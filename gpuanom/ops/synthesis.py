@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array, cut, full, namespace
 from ..backend import Backend, hot_loop
-from ..errors import OptionError
+from ..errors import InputError, OptionError
 from ..stencil import Order, Stencil
 from ..tables import FilterBank
 from ..window import Shape, Window
@@ -20,8 +20,8 @@ from .stencils import inner, stencil_sums
 
 LAWS = ("uniform", "gaussian")
 
-_TOLERANCE = 1e-6
-_FIRST_ITERATIONS, _MORE_ITERATIONS, _MOST_ITERATIONS = 32, 15, 2048
+_TOLERANCE = 1e-8  # in float32 this is an exact fixed point, which no tiling can change
+_FIRST_ITERATIONS, _MORE_ITERATIONS, _MOST_ITERATIONS = 47, 15, 2048
 _HOPELESS = 1e12  # a certificate that no converging field passes through
 _SETTLING_STEPS = 32  # the edge of the noise is not felt this many neighbours away
 
@@ -65,7 +65,7 @@ def arch_field(backend: Backend, noise: Array, stencil: Stencil, num_iter: int |
         return xp.zeros_like(noise)
     field = backend.run(arch_iterations, noise, None, stencil, num_iter, True)
     if not math.isfinite(xp.sum(field)):
-        raise _divergence(stencil)
+        raise _failure(noise, stencil)
     return field
 
 
@@ -84,7 +84,14 @@ def _settled_variance(backend: Backend, noise: Array, stencil: Stencil) -> Array
         if not certificate < _HOPELESS:
             break
         count = _MORE_ITERATIONS
-    raise _divergence(stencil)
+    raise _failure(noise, stencil)
+
+
+def _failure(noise: Array, stencil: Stencil) -> ValueError:
+    xp = namespace(noise)
+    return (
+        _divergence(stencil) if xp.all(xp.isfinite(noise)) else InputError("noise must be finite")
+    )
 
 
 def _divergence(stencil: Stencil) -> OptionError:
