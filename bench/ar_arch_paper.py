@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -86,8 +87,8 @@ def second_simulation(path: Path, runs: int = 200, side: int = 100, trials: int 
         variances = {"constant variance": lambda x: None}
         for label, x in (("", fitted_to), (", fitted without the anomaly", clean)):
             model, theta = gpuanom.fit_arch(x, method="tsls"), garch.fit(x)
-            variances[f"noncausal ARCH{label}"] = lambda x, model=model: arch_variance(x, model)
-            variances[f"causal GARCH{label}"] = lambda x, theta=theta: garch.variance(x, theta)
+            variances[f"noncausal ARCH{label}"] = partial(arch_variance, model=model)
+            variances[f"causal GARCH{label}"] = partial(garch.variance, theta=theta)
         for name, variance in variances.items():
             scores = [gpuanom.chip_glrt(x, basis, variance=variance(x)) for x in (searched, clean)]
             present[name].append(scores[0][tuple(places.T)])
@@ -117,7 +118,7 @@ def arch_variance(x: np.ndarray, model: ArchModel) -> np.ndarray:
 
 
 def model_fit(path: Path, frame: Path) -> None:
-    """The AR residual of the second layer of real seabed, beside an ARCH(2,2) field fitted to it."""
+    """The AR residual of real seabed's second layer, beside an ARCH(2,2) field fitted to it."""
     with open_dataset(frame) as dataset:
         luma = dataset.read().mean(axis=0, dtype=np.float32)
     seabed = luma[:, -luma.shape[1] // 3 :]  # well clear of the water column

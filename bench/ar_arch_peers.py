@@ -39,7 +39,7 @@ def array_synthesis(xp: Any, noise: Array, c0: float, coef: list[float], count: 
 
 
 def jax_synthesis(c0: float, coef: list[float], count: int) -> dict[str, Callable[[Array], Array]]:
-    """A loop, the same unrolled, and one that never pads. Which is fastest depends on the device."""
+    """A loop, the same unrolled, and one that never pads. The device decides which is best."""
     import jax
     import jax.numpy as jnp
 

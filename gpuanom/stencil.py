@@ -15,7 +15,10 @@ from .tables import Tables
 from .window import Shape
 
 OFFSET, CENTRE, FIRST_LAG = range(3)  # places in a stencil's table
-LARGEST_RATIO = 16.0  # the most that a square over its variance counts for, in the moments of a fit
+
+# In a fit by moments: the most that a pixel's square counts for, over its variance; and the most
+# that its neighbours' count for in the derivatives, where one wild value would stall the steps.
+LARGEST_RATIO, LARGEST_PULL = 16.0, 256.0
 
 _LARGEST_ORDER = 16
 

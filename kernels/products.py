@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..stencil import LARGEST_RATIO, Order
+from ..stencil import LARGEST_PULL, LARGEST_RATIO, Order
 from ..tables import Tables
 from .lanes import Lanes, Plane, body, constant, load, minimum, store, where_less
 from .stencils import next_lag
@@ -64,8 +64,9 @@ def plan(kind: int, order: Order, weighted: bool) -> Plan:
     )
     lines = int(blocks[:, 1].max()) + SIDE
     upper = np.zeros((lines, lines), int)
-    for index, (row, col, _) in enumerate(blocks):
-        upper[row : row + SIDE, col : col + SIDE].flat = np.arange(SIDE**2) + index * SIDE**2
+    numbered = np.arange(len(blocks) * SIDE**2).reshape(-1, SIDE, SIDE)
+    for (row, col, _), numbers in zip(blocks, numbered, strict=True):
+        upper[row : row + SIDE, col : col + SIDE] = numbers
     places = np.triu(upper) + np.triu(upper, 1).T
     job = Job(kind, int(weighted), lags, half, lines)
     return Plan(job, blocks, Tables(blocks), np.array([places[part] for part in wanted]))
@@ -123,23 +124,24 @@ def _moment_features(
     precision = one / load(variance, row, col)
     row, col = row + order.down, col + order.across
     ratio, own = load(squares, row, col) * precision, load(bounded, row, col)
-    ratio_slope = where_less(ratio, largest, ratio * precision, constant(squares, 0))
-    own_slope = own * (one - constant(squares, 0.5) * own) * precision
+    ratio_slope = where_less(ratio, largest, ratio, constant(squares, 0))
+    own_slope = own * (one - constant(squares, 0.5) * own)
     ratio_line, own_line = job.lags + 3, 2 * job.lags + 4
     store(lines, 0, at, one)
     store(lines, 1, at, own)
     store(lines, job.lags + 2, at, minimum(ratio, largest))
-    store(lines, ratio_line, at, ratio_slope)
-    store(lines, own_line, at, own_slope)
+    store(lines, ratio_line, at, ratio_slope * precision)
+    store(lines, own_line, at, own_slope * precision)
     total, down, across = own_slope, 0, 0
     for lag in range(1, job.lags + 1):
         down, across = next_lag(order, down, across)
         above, below, left, right = row - down, row + down, col - across, col + across
         near = load(bounded, above, left) + load(bounded, below, right)
         pair = load(squares, above, left) + load(squares, below, right)
+        pull = minimum(pair * precision, constant(squares, LARGEST_PULL))
         store(lines, 1 + lag, at, near)
-        store(lines, ratio_line + lag, at, ratio_slope * pair)
-        store(lines, own_line + lag, at, own_slope * pair)
+        store(lines, ratio_line + lag, at, ratio_slope * pull)
+        store(lines, own_line + lag, at, own_slope * pull)
         total = total + near
     return total
 

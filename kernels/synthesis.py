@@ -37,7 +37,7 @@ def most_iterations(order: Order, halo: int) -> int:
 
 
 @body
-def _mixed(number: int) -> np.uint32:
+def _mixed(number: int | np.uint32) -> np.uint32:
     # Numba widens every integer result, so each is narrowed again.
     bits = np.uint32(number)
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))

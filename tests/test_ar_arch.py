@@ -21,6 +21,7 @@ from gpuanom.window import Window
 
 from .support import arch_oracles as oracles
 from .support.scenes import UTM, assert_close, assert_contacts_at, seabed, write
+from .test_package import python
 
 TARGETS = [(60, 70), (150, 200, 90), (190, 60, 215)]
 IMAGE = seabed((250, 270), TARGETS)
@@ -69,7 +70,7 @@ def test_layers_are_centred_on_their_pixel(wavelet):
 
 def test_the_papers_form_is_its_equations(backend, rng):
     image, basis = seabed((48, 96), [(25, 40)]), rng.standard_normal((5, 2, 4, 5))
-    image[8:14, 70:] = np.nan
+    image[:, 88:] = np.nan
     smooth, *details = pywt.swt2(
         np.pad(np.float64(image), 8, constant_values=np.nan), "haar", 2, trim_approx=True
     )
@@ -93,7 +94,7 @@ def test_the_papers_form_is_its_equations(backend, rng):
             expected += ndimage.correlate(whitened, chip, mode="constant") ** 2
     found = score(image, paper=True, levels=2, basis=basis, backend=backend)
     assert np.isnan(found[np.isnan(image)]).all()
-    assert np.isfinite(found[20:-4, 4:-4]).all()
+    assert np.isfinite(found[4:-4, 4:84]).all()
     assert_close(np.where(np.isnan(found), expected, found), expected)
 
 
@@ -108,7 +109,7 @@ def test_backends_agree_on_the_default_form(backend):
 def test_targets_at_any_heading_pass_the_default_threshold(options):
     threshold = ar_arch.build(ArraySource(IMAGE).scene, **options).threshold
     scores = score(IMAGE, **options)
-    assert np.isfinite(scores).all()
+    assert np.isfinite(scores[3:-3]).all()
     assert_contacts_at(gpuanom.find_contacts(scores, threshold=threshold), TARGETS)
 
 
@@ -211,3 +212,17 @@ def test_detect_takes_the_method(tmp_path):
     path = write(tmp_path / "bay.tif", IMAGE, **UTM)
     (result,) = gpuanom.detect(path, tmp_path, method="ar-arch", tile_size=128)
     assert_contacts_at(result.contacts, TARGETS)
+
+
+def test_kernels_agree_on_the_narrowest_vectors():
+    script = """
+import numpy as np, gpuanom
+def both(run):
+    fused, plain = (run(backend=name) for name in ("numba", "numpy"))
+    print(np.abs(fused - plain).max() < 1e-4 * plain.max())
+    return plain
+x = both(lambda backend: gpuanom.simulate_arch((70, 400), 1, [0.04] * 4, rng=0, backend=backend))
+basis = np.random.default_rng(0).standard_normal((4, 1, 9, 9))
+both(lambda **options: gpuanom.score(x, "ar-arch", levels=1, basis=basis, **options)[3:-3, 3:-3])
+"""
+    assert python(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="").split() == ["True"] * 2

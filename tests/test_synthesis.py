@@ -58,6 +58,12 @@ def test_by_default_the_field_is_the_fixed_point(backend, dtype, rng):
     )
 
 
+def test_a_field_that_settles_slowly_is_still_solved():
+    noise, coef = np.ones((60, 60)), [0.1249] * 4
+    x = simulate_arch(noise.shape, 1, coef, noise=noise, tile_size=16)
+    np.testing.assert_allclose(x, oracles.solve(noise, 1, coef), 1e-8)
+
+
 @pytest.mark.parametrize("law", ["uniform", "gaussian"])
 def test_one_seed_gives_one_field_on_every_backend(backend, law):
     expected = simulate_arch((60, 90), 1, P1, noise=law, rng=5, num_iter=6, backend="numpy")

@@ -14,7 +14,7 @@ from ..backend import Backend, deliver, select
 from ..errors import InputError, OptionError
 from ..ops.correlation import correlate
 from ..ops.noise import new_key
-from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field, settling_halo
+from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field
 from ..ops.targets import implant_chip
 from ..stencil import Order, Stencil, checked_order
 from ..threads import thread_count
@@ -23,7 +23,6 @@ from ..window import Shape, Window
 from .inputs import floating, on_host
 
 _TILE = {False: 1024, True: 4096}  # on a CPU, and on a GPU
-_FUSED_ITERATIONS = 16  # the most that the CPU's kernel does without leaving the cache
 
 
 def simulate_arch(
@@ -42,7 +41,8 @@ def simulate_arch(
     """A noncausal ARCH field: ``x = sqrt(c0 + sum_k coef[k] S_k x^2) * noise``.
 
     S_k sums the two neighbours at lag k. This is eq. 8 of Mousazadeh and Cohen (2014), iterated
-    from zero until the variance is certain to 1e-8, or to rounding. Weights that diverge raise OptionError.
+    from zero until the variance is certain to 1e-8, or to rounding. Weights that diverge raise
+    OptionError.
 
     Parameters
     ----------
@@ -105,17 +105,19 @@ def simulate_arch(
         if tuple(given.shape) != whole.shape:
             raise InputError(f"noise has shape {tuple(given.shape)}, not {whole.shape}")
 
-        def bounded_piece(window: Window) -> Array:
-            around = window.grown(settling_halo(stencil.order, count)).clipped(whole)
-            return cut(
-                arch_field(chosen, cut(given, around), stencil, count), window.within(around)
-            )
+        # Tiles give threads their work and keep array code in the cache, but need a known reach.
+        by_tiles = tile_size or workers > 1 or not chosen.target
+        if count is None or not by_tiles:
+            return deliver(arch_field(chosen, given, stencil, count), noise)
+        halo = count * stencil.order.down, count * stencil.order.across
 
-        fused = chosen.target and count is not None and count <= _FUSED_ITERATIONS
-        if fused and workers == 1 and tile_size is None:
-            return deliver(bounded_piece(whole), noise)
-        field = _assembled(bounded_piece, empty(whole.shape, given), tile, chosen, workers)
-        return deliver(field, noise)
+        def bounded_piece(window: Window) -> Array:
+            around = window.grown(halo).clipped(whole)
+            field = arch_field(chosen, cut(given, around), stencil, count)
+            return cut(field, window.within(around))
+
+        out = empty(whole.shape, given)
+        return deliver(_assembled(bounded_piece, out, tile, chosen, workers), noise)
 
 
 def simulate_ar(

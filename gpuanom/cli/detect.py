@@ -11,13 +11,16 @@ from . import options
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the results.")
-@click.option("--method", metavar="NAME", help="sonar.  [default: chosen by the input's bands]")
+@click.option(
+    "--method", metavar="NAME", help="sonar or ar-arch.  [default: chosen by the input's bands]"
+)
 @click.option("--waterfall", is_flag=True, help="Rows are pings, and nadir runs down the middle.")
 @click.option(
     "--target-size",
     metavar="SIZE",
     help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
 )
+@click.option("--paper", is_flag=True, help="For ar-arch: the form as published.")
 @click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
 @click.option(
     "--threshold", type=float, help="The least score of a contact.  [default: the method's]"

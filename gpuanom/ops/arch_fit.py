@@ -196,4 +196,4 @@ def moment_bic(sums: np.ndarray, weights: int) -> float:
 
 def _solution(matrix: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Least squares, because regular patterns give singular systems."""
-    return np.linalg.lstsq(matrix, wanted, rcond=1e-12)[0]
+    return np.asarray(np.linalg.lstsq(matrix, wanted, rcond=1e-12)[0])

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array, namespace, to_host
 from ..backend import hot_loop
-from ..stencil import LARGEST_RATIO, Order
+from ..stencil import LARGEST_PULL, LARGEST_RATIO, Order
 from .stencils import inner, pairs
 
 _PIXELS_AT_ONCE = {True: 1 << 14, False: 1 << 19}  # in a CPU's cache, and on a device
@@ -63,22 +63,22 @@ def regression_sums(
 
 @hot_loop("products", _moment_examples)
 def moment_sums(squares: Array, variance: Array, bounded: Array, order: Order) -> np.ndarray:
-    """Products of ``(1, u, v)`` with ``(1, u, v, min(e, 16), [e < 16] e z / s, u (1 - u/2) z / s)``.
+    """Products of ``(1, u, v)`` with ``(1, u, v, min(e, 16), [e < 16] e z, u (1 - u/2) z)``.
 
     y is `squares`, s is `variance`, which has no margin, and u is `bounded`. Then ``e = y / s``,
-    ``v = S_k u`` and ``z = (1, S_k y)``.
+    ``v = S_k u`` and ``z = (1 / s, min(S_k y / s, 256))``.
     """
     xp, total = namespace(squares), []
     for rows, outer_rows in _strips(squares, order):
         y, u, precision = squares[outer_rows, :], bounded[outer_rows, :], 1 / variance[rows, :]
         ratio, own = inner(y, order.reach) * precision, inner(u, order.reach)
         near = [before + after for before, after in pairs(u, order)]
-        z = [before + after for before, after in pairs(y, order)]
+        pulls = [xp.clip((a + b) * precision, None, LARGEST_PULL) for a, b in pairs(y, order)]
         small = ratio < LARGEST_RATIO
-        slopes = xp.where(small, ratio * precision, 0.0), own * (1 - 0.5 * own) * precision
+        slopes = xp.where(small, ratio, 0.0), own * (1 - 0.5 * own)
         features = [xp.ones_like(own), own, *near, xp.where(small, ratio, LARGEST_RATIO)]
         for slope in slopes:
-            features += [slope, *(slope * pair for pair in z)]
+            features += [slope * pull for pull in (precision, *pulls)]
         usable = xp.isfinite(sum(near, slopes[1]))
         total.append(_products(xp.stack(features), usable, len(near) + 2)[None, ...])
     return _added(total)

@@ -92,7 +92,7 @@ class Seabed:
 
 
 def _from_line(cols: np.ndarray) -> np.ndarray:
-    return cols % _SWATH - (_SWATH - 1) / 2
+    return np.asarray(cols % _SWATH - (_SWATH - 1) / 2)
 
 
 def _edge(shape: Shape) -> float:

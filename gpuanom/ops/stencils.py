@@ -96,6 +96,10 @@ def without_flats(plane: Array, side: int, backend: Backend) -> Array:
 
 
 def _flat_corners(plane: Array) -> Array:
-    """Where a pixel equals the three to its right and below."""
-    first = plane[:-1, :-1]
-    return (first == plane[1:, :-1]) & (first == plane[:-1, 1:]) & (first == plane[1:, 1:])
+    """Where a pixel equals the three to its right and below, but for resampling's rounding."""
+    xp, first = namespace(plane), plane[:-1, :-1]
+    slack = xp.abs(first) * (8 * float(xp.finfo(plane.dtype).eps))
+    below, right, both = (
+        xp.abs(first - other) <= slack for other in (plane[1:, :-1], plane[:-1, 1:], plane[1:, 1:])
+    )
+    return below & right & both

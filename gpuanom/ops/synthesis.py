@@ -14,16 +14,16 @@ from ..backend import Backend, hot_loop
 from ..errors import InputError, OptionError
 from ..stencil import Order, Stencil
 from ..tables import FilterBank
-from ..window import Shape, Window
+from ..window import Window
 from .noise import Key, unit_gaussian, unit_uniform
 from .stencils import inner, stencil_sums
 
 LAWS = ("uniform", "gaussian")
 
 _TOLERANCE = 1e-8  # in float32 this is an exact fixed point, which no tiling can change
-_FIRST_ITERATIONS, _MORE_ITERATIONS, _MOST_ITERATIONS = 47, 15, 2048
+_FIRST_ITERATIONS, _MORE_ITERATIONS, _PATIENCE = 47, 15, 2048
 _HOPELESS = 1e12  # a certificate that no converging field passes through
-_SETTLING_STEPS = 32  # the edge of the noise is not felt this many neighbours away
+_SETTLING_STEPS = 32  # the edge of random noise is not felt this many neighbours away
 
 _LARGEST_GAIN = 0.9
 _MOST_TAMED = 0.05
@@ -74,17 +74,17 @@ def _settled_variance(backend: Backend, noise: Array, stencil: Stencil) -> Array
 
     Iterates only rise, in floating point too, so rounding cannot keep `d` from reaching zero.
     """
-    variance, count = None, _FIRST_ITERATIONS
-    for _ in range(0, _MOST_ITERATIONS, _MORE_ITERATIONS + 1):
+    variance, count, done = None, _FIRST_ITERATIONS, 0
+    while True:
         earlier = backend.run(arch_iterations, noise, variance, stencil, count, False)
         variance = backend.run(arch_iterations, noise, earlier, stencil, 1, False)
         certificate = float(namespace(noise).max(variance - earlier)) / stencil.offset
         if certificate <= _TOLERANCE:
             return variance
-        if not certificate < _HOPELESS:
-            break
-        count = _MORE_ITERATIONS
-    raise _failure(noise, stencil)
+        count, done = _MORE_ITERATIONS, done + count + 1
+        # Under 1, the certificate proves that there is a solution, however slowly it comes.
+        if not certificate < (_HOPELESS if done < _PATIENCE else 1):
+            raise _failure(noise, stencil)
 
 
 def _failure(noise: Array, stencil: Stencil) -> ValueError:
@@ -101,12 +101,6 @@ def _divergence(stencil: Stencil) -> OptionError:
     )
 
 
-def settling_halo(order: Order, num_iter: int | None) -> Shape:
-    """How much noise around a window decides the field inside it."""
-    steps = _SETTLING_STEPS if num_iter is None else num_iter
-    return steps * order.down, steps * order.across
-
-
 @dataclass(frozen=True)
 class EndlessArch:
     """An ARCH field that covers the whole plane, so that its windows have no edges."""
@@ -117,7 +111,8 @@ class EndlessArch:
     num_iter: int | None = None
 
     def window(self, backend: Backend, like: Array, window: Window) -> Array:
-        halo = settling_halo(self.stencil.order, self.num_iter)
+        steps = _SETTLING_STEPS if self.num_iter is None else min(self.num_iter, _SETTLING_STEPS)
+        halo = steps * self.stencil.order.down, steps * self.stencil.order.across
         if self.law == "uniform":
             noise = unit_uniform(backend, like, window.grown(halo), self.key)
         else:
@@ -126,7 +121,7 @@ class EndlessArch:
         return inner(arch_field(backend, noise, self.stencil, self.num_iter), halo)
 
     def check(self, backend: Backend, like: Array) -> None:
-        """Taming makes any weights converge, so refuse those that leave the noise far from normal."""
+        """Taming makes any weights converge, so refuse those that need too much of it."""
         if self.law == "gaussian":
             _, gain = _gaussian_gain(backend, like, Window(0, 0, 256, 256), (0, 1), self.stencil)
             tamed = int(namespace(gain).count_nonzero(gain > 1)) / math.prod(gain.shape)

@@ -113,8 +113,8 @@ def _write_truth(path: Path, targets: np.ndarray, place: Georeference) -> None:
     """RFC 7946: a polygon in longitude and latitude around each highlight and its shadow."""
     records = [dict(zip(targets.dtype.names or (), row, strict=True)) for row in targets.tolist()]
     outlines = [
-        drawn_outline(each["breadth"], each["length"], each["heading"]) + (each["row"], each["col"])
-        for each in records
+        np.add(drawn_outline(breadth, length, heading), (row, col))
+        for row, col, heading, breadth, length in targets.tolist()
     ]
     rows, cols = np.reshape(outlines, (-1, 2)).T
     rings = place.lonlat(place.xy(rows, cols)).T.round(9).reshape(-1, 4, 2).tolist()

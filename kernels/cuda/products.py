@@ -19,6 +19,7 @@ from .target import cuda, kernel, pieces
 
 _TEAM, _TEAMS = 8, 16
 _RUN = _TEAM * _TEAMS
+_PADDED = _RUN + 2  # so that the teams of a warp, which read different lines, use different banks
 _MOST_LINES = 44  # enough for order (2, 2); float64 has no room for more
 _BAND = 64
 
@@ -33,8 +34,7 @@ def _products(
     blocks: Array,
     out: Array,
 ) -> None:
-    # The padding sends the teams of a warp, which read different lines, to different banks.
-    lines = cuda.shared.array((_MOST_LINES, _RUN + 2), values.dtype)
+    lines = cuda.shared.array((_MOST_LINES, _PADDED), values.dtype)
     rows, cols = values.shape[0] - 2 * order.down, values.shape[1] - 2 * order.across
     patch, across = cuda.blockIdx.x % len(out), pieces(cols, _RUN)
     index = cuda.blockIdx.x // len(out) * _TEAMS + cuda.threadIdx.y

@@ -23,6 +23,7 @@ from .target import cuda, kernel, pieces
 
 _THREADS = 256
 _ROWS, _COLS = 48, 64  # two such tiles of float64 are all the shared memory that a block may have
+_BOTH = 2 * _ROWS
 _ROW_GROUPS = 8
 _HALO = 8
 
@@ -39,7 +40,7 @@ def _uniform_noise(out: Plane, job: NoiseJob) -> None:
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
-    fields = cuda.shared.array((2 * _ROWS, _COLS), noise.dtype)  # iterates take turns in its halves
+    fields = cuda.shared.array((_BOTH, _COLS), noise.dtype)  # iterates take turns in its halves
     halo_rows, halo_cols = sweep.iterations * order.down, sweep.iterations * order.across
     across = pieces(out.shape[1], _COLS - 2 * halo_cols)
     top = cuda.blockIdx.x // across * (_ROWS - 2 * halo_rows) - halo_rows
