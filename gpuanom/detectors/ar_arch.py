@@ -28,7 +28,8 @@ from .scale import TargetSize, brightness_view
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 
 _MOST_LEVELS = 8
-_THRESHOLD_PER_CHIP = 11.0  # about one contact to a megapixel of empty seabed
+# About one contact to a megapixel of empty seabed, in the default form and in the paper's.
+_THRESHOLD_PER_CHIP = {False: 11.0, True: 13.0}
 _LEAST_COVER = 1 / 16  # of a chip, by the finest layer; an image's corner has more
 
 
@@ -86,7 +87,7 @@ class ArArch(Detector):
 
     @property
     def threshold(self) -> float:
-        return _THRESHOLD_PER_CHIP * self._chips
+        return _THRESHOLD_PER_CHIP[self.background.layers.merged] * self._chips
 
     @property
     def separation(self) -> int:

@@ -37,7 +37,7 @@ def _sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) ->
                 store(out, row + down, col, sums[down] * sums[down] if square else sums[down])
 
 
-@kernel()
+@kernel(registers=2)
 def _stencil_sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
     # The usual orders are spelled out, because constant bounds let the lags unroll.
     if order.across == order.down == 1:
