@@ -11,11 +11,6 @@ from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, max
 
 
 @body
-def lag_count(order: Order) -> int:
-    return order.across + order.down * (2 * order.across + 1)
-
-
-@body
 def next_lag(order: Order, down: int, across: int) -> tuple[int, int]:
     """Step through `Order.lags`, from (0, 0). One flat loop unrolls where two nested do not."""
     return (down, across + 1) if across < order.across else (down + 1, -order.across)
@@ -24,7 +19,7 @@ def next_lag(order: Order, down: int, across: int) -> tuple[int, int]:
 @body
 def _around(plane: Plane, table: Plane, order: Order, row: int, col: int, square: bool) -> Lanes:
     total, down, across = broadcast(table, 0, OFFSET), 0, 0
-    for index in range(lag_count(order)):
+    for index in range(order.across + order.down * (2 * order.across + 1)):
         down, across = next_lag(order, down, across)
         after, before = load(plane, row + down, col + across), load(plane, row - down, col - across)
         pair = after * after + before * before if square else after + before

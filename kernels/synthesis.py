@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..stencil import Order
-from .lanes import Lanes, Plane, body, constant, load_inside, sqrt, store_inside
+from ..stencil import OFFSET, Order
+from .lanes import Lanes, Plane, body, broadcast, constant, load_inside, sqrt, store_inside
+
+
+_ZERO, _C0, _GIVEN = range(3)
 
 
 class NoiseJob(NamedTuple):
@@ -20,16 +23,19 @@ class NoiseJob(NamedTuple):
 
 class Sweep(NamedTuple):
     iterations: int
-    resumes: int  # whether it starts from a variance, and not from zero
+    start: int  # the variance that it starts from
     finishes: int  # whether it ends with the field, and not its variance
 
 
 def sweeps(count: int, most: int, resumes: bool, finishes: bool) -> Iterator[Sweep]:
     """`count` iterations, shared evenly among the fewest passes of at most `most`."""
+    start = _GIVEN if resumes else _ZERO
+    if start == _ZERO and count > 1:  # the first iterate's variance is c0, and needs no work
+        start, count = _C0, count - 1
     for passes_left in range(-(-count // most), 0, -1):
         now = count // passes_left
-        yield Sweep(now, int(resumes), int(finishes and passes_left == 1))
-        count, resumes = count - now, True
+        yield Sweep(now, start, int(finishes and passes_left == 1))
+        count, start = count - now, _GIVEN
 
 
 def most_iterations(order: Order, halo: int) -> int:
@@ -60,9 +66,10 @@ def squared_noise(noise: Plane, row: int, col: int) -> Lanes:
 
 
 @body
-def first_square(squared: Lanes, variance: Plane, sweep: Sweep, row: int, col: int) -> Lanes:
-    """The squared field that a pass starts from."""
-    return squared * load_inside(variance, row, col) if sweep.resumes else constant(variance, 0)
+def first_variance(variance: Plane, table: Plane, sweep: Sweep, row: int, col: int) -> Lanes:
+    if sweep.start == _GIVEN:
+        return load_inside(variance, row, col)
+    return broadcast(table, 0, OFFSET) if sweep.start == _C0 else constant(table, 0)
 
 
 @body

@@ -58,6 +58,8 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Background:
+    """Each pass fills in more of the last three fields."""
+
     shape: Shape
     layers: WaveletLayers
     ar_order: Order

@@ -64,7 +64,7 @@ def arch_field(backend: Backend, noise: Array, stencil: Stencil, num_iter: int |
     if num_iter == 0:
         return xp.zeros_like(noise)
     field = backend.run(arch_iterations, noise, None, stencil, num_iter, True)
-    if not math.isfinite(xp.sum(field)):
+    if not math.isfinite(xp.max(xp.vecdot(field, field))):
         raise _failure(noise, stencil)
     return field
 

@@ -12,7 +12,7 @@ from ..stencils import around
 from ..synthesis import (
     NoiseJob,
     Sweep,
-    first_square,
+    first_variance,
     most_iterations,
     squared_noise,
     sweeps,
@@ -20,7 +20,7 @@ from ..synthesis import (
     write_result,
 )
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, prefetch, scratch
+from .vectors import lane_count, scratch
 
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _STRIP = 384  # columns, with their halo
@@ -95,17 +95,13 @@ def _advance(
                 for col in range(_HALO, _HALO + _STEP, lane_count(field)):
                     result = around(field, table, order, source + row, _HALO + col)
                     write_result(out, noise, sweep, top + row, left + col, result)
-        # Arithmetic hides the wait for the rows that come next.
-        if level <= _ROWS_AT_ONCE:
-            for col in range(left, left + _STRIP, 16):
-                prefetch(noise, top + first + _ROWS_AT_ONCE + level - 1, col)
-                prefetch(out, top + first - last * order.down + level - 1, col)
 
 
 @kernel(registers=2)
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
+    """Row 0 of the buffers is `above` rows over the band. The first few rows are only slack."""
     lanes, reach = lane_count(noise), sweep.iterations * order.down
     # All iterates share one buffer, each a little above the one before.
     start = sweep.iterations * (order.down + 1)
@@ -126,8 +122,8 @@ def _arch_sweep(
                     for col in range(0, _STRIP, lanes):
                         squared = squared_noise(noise, top + row, left + col)
                         store(squares, row, col, squared)
-                        square = first_square(squared, variance, sweep, top + row, left + col)
-                        store(field, start + row, _HALO + col, square)
+                        begun = first_variance(variance, table, sweep, top + row, left + col)
+                        store(field, start + row, _HALO + col, squared * begun)
                 if order.across == order.down == 1:  # constant bounds let the lags unroll
                     _advance(
                         field, squares, first, table, Order(1, 1), sweep, noise, top, left, strip

@@ -12,7 +12,7 @@ from ..stencils import around
 from ..synthesis import (
     NoiseJob,
     Sweep,
-    first_square,
+    first_variance,
     most_iterations,
     squared_noise,
     sweeps,
@@ -48,8 +48,8 @@ def _arch_sweep(
     col = cuda.blockIdx.x % across * (_COLS - 2 * halo_cols) - halo_cols + lane
 
     for row in range(cuda.threadIdx.y, _ROWS, _ROW_GROUPS):
-        squared = squared_noise(noise, top + row, col)
-        store(fields, row, lane, first_square(squared, variance, sweep, top + row, col))
+        begun = first_variance(variance, table, sweep, top + row, col)
+        store(fields, row, lane, begun * squared_noise(noise, top + row, col))
     for level in range(1, sweep.iterations + 1):
         cuda.syncthreads()
         target = level % 2 * _ROWS
