@@ -10,7 +10,6 @@ import numpy as np
 from ..stencil import OFFSET, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, load_inside, sqrt, store_inside
 
-
 _ZERO, _C0, _GIVEN = range(3)
 
 

@@ -28,7 +28,7 @@ TARGET = np.dtype(
 
 _SWATH = 384  # columns that one survey line covers
 _LEVEL = 80
-_HIGHLIGHT, _SHADOW = 2.4, 0.88
+_HIGHLIGHT, _SHADOW = 2.8, 0.92
 _SPECKLE_SPREAD = 0.115  # of the root of the amplitude
 _SPECKLE_ARCH = Stencil(Order(1, 1), [0.05, 0.01, 0.07, 0.04], 0, 1 / 1.558)  # unit variance
 _SPECKLE_AR = Order(1, 1), np.array([0.04, 0.0, 0.09, 0.0])
@@ -64,7 +64,7 @@ class Seabed:
         # Reduced in float64, because a large mosaic's phases are beyond float32.
         phase = beside(like, 0.45 * rows % math.tau) + beside(like, 0.2 * cols % math.tau)
         ripples = xp.sin(phase + 2.2 * smooth(0, 45)) * xp.clip(smooth(1, 130), 0.0, 1.0)
-        image = gain * xp.exp(0.13 * smooth(2, 90) + 0.05 * smooth(3, 22) + 0.2 * ripples)
+        image = gain * xp.exp(0.13 * smooth(2, 90) + 0.05 * smooth(3, 22) + 0.16 * ripples)
 
         around = window.grown(self.blur.anchor)
         innovations = self.speckle.window(backend, like, around)
@@ -118,7 +118,7 @@ def _placed(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
     places = border + room / grid * (cells + rng.uniform(0.25, 0.75, cells.shape))
     targets["row"], targets["col"] = places.T
     targets["heading"] = np.where(_from_line(targets["col"]) > 0, 0, 180)
-    targets["breadth"], targets["length"] = rng.uniform((1.8, 9), (3.2, 16), (count, 2)).T
+    targets["breadth"], targets["length"] = rng.uniform((2.0, 10), (3.2, 16), (count, 2)).T
     return np.sort(targets, order=["row", "col"])
 
 
