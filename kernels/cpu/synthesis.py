@@ -26,8 +26,7 @@ _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _STRIP = 384  # columns, with their halo
 _STEP = _STRIP - 2 * _HALO
 _BAND = 512
-_ROWS = 4
-_ROWS_AT_ONCE = 2 * _ROWS
+_ROWS = 8
 
 
 @kernel()
@@ -41,20 +40,23 @@ def _uniform_noise(out: Plane, job: NoiseJob) -> None:
 def _next_rows(
     field: Plane, source: int, squares: Plane, row: int, col: int, table: Plane, order: Order
 ) -> tuple[Lanes, ...]:
-    """Four rows at once, which share most of their loads."""
+    """Eight rows at once, which share most of their loads."""
 
     def iterate(down: int) -> Lanes:
         variance = around(field, table, order, source + down, _HALO + col)
         return variance * load(squares, row + down, col)
 
-    return iterate(0), iterate(1), iterate(2), iterate(3)
+    return (
+        iterate(0), iterate(1), iterate(2), iterate(3),
+        iterate(4), iterate(5), iterate(6), iterate(7),
+    )  # fmt: skip
 
 
 @inlined
 def _iterate(
     field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order
 ) -> None:
-    """Put four rows' next iterate over the old one, a vector behind what is still being read."""
+    """Put eight rows' next iterate over the old one, a vector behind what is still being read."""
     lanes, target = lane_count(field), source - order.down - 1
     waiting = _next_rows(field, source, squares, row, 0, table, order)
     for col in range(lanes, _STRIP, lanes):
@@ -85,19 +87,17 @@ def _advance(
         behind, source = level * order.down, (last + 1 - level) * climb
         if first < 2 * behind:
             break
+        at = first - behind
         if level < last:
-            for row in range(first - behind, first - behind + _ROWS_AT_ONCE, _ROWS):
-                _iterate(field, source + row, squares, row, table, order)
+            _iterate(field, source + at, squares, at, table, order)
         else:
-            for row in range(
-                max(first - behind, behind + _ROWS_AT_ONCE), first - behind + _ROWS_AT_ONCE
-            ):
+            for row in range(max(at, behind + _ROWS), at + _ROWS):
                 for col in range(_HALO, _HALO + _STEP, lane_count(field)):
                     result = around(field, table, order, source + row, _HALO + col)
                     write_result(out, noise, sweep, top + row, left + col, result)
 
 
-@kernel(registers=2)
+@kernel()
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
@@ -105,7 +105,7 @@ def _arch_sweep(
     lanes, reach = lane_count(noise), sweep.iterations * order.down
     # All iterates share one buffer, each a little above the one before.
     start = sweep.iterations * (order.down + 1)
-    above = reach + _ROWS_AT_ONCE
+    above = reach + _ROWS
     squares = scratch(noise, _BAND + 2 * above, _STRIP)
     field = scratch(noise, start + _BAND + 2 * above, _STRIP + 2 * _HALO)
     for row in range(len(field)):
@@ -117,8 +117,8 @@ def _arch_sweep(
         bottom = min(top + above + _BAND, out.shape[0])
         for left in range(-_HALO, out.shape[1] - _HALO, _STEP):
             strip = out[:bottom, : left + _HALO + _STEP]
-            for first in range(_ROWS_AT_ONCE, bottom + reach - top, _ROWS_AT_ONCE):
-                for row in range(first, first + _ROWS_AT_ONCE):
+            for first in range(_ROWS, bottom + reach - top, _ROWS):
+                for row in range(first, first + _ROWS):
                     for col in range(0, _STRIP, lanes):
                         squared = squared_noise(noise, top + row, left + col)
                         store(squares, row, col, squared)
