@@ -21,15 +21,22 @@ _HOMES = {
     "detect": "survey.batch",
     "evaluate": "survey.evaluating",
     "find_contacts": "api.contacts",
+    "fit_ar": "api.estimation",
+    "fit_arch": "api.estimation",
+    "implant": "api.simulation",
     "score": "api.scoring",
     "train": "survey.training",
     "Model": "model",
+    "simulate_ar": "api.simulation",
+    "simulate_arch": "api.simulation",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
+    from .api.estimation import fit_ar, fit_arch
     from .api.glrt import chip_glrt
     from .api.scoring import score
+    from .api.simulation import implant, simulate_ar, simulate_arch
     from .model import Model
     from .survey.batch import detect
     from .survey.evaluating import evaluate
@@ -48,7 +55,12 @@ __all__ = [
     "detect",
     "evaluate",
     "find_contacts",
+    "fit_ar",
+    "fit_arch",
+    "implant",
     "score",
+    "simulate_ar",
+    "simulate_arch",
     "train",
 ]
 

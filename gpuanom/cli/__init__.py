@@ -13,13 +13,14 @@ from .demo import demo
 from .detect import detect
 from .doctor import doctor
 from .evaluate import evaluate
+from .simulate import simulate
 from .train import train
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 @click.group(
-    commands=[demo, detect, doctor, evaluate, train],
+    commands=[demo, detect, doctor, evaluate, simulate, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuanom")
