@@ -111,3 +111,26 @@ def test_bad_training_input_names_the_cause(model):
         gpuanom.train(IMAGE, BOXES, method="rx")
     with pytest.raises(gpuanom.OptionError, match="trained for sonar"):
         gpuanom.score(IMAGE, "rx", model=model)
+
+
+@pytest.mark.parametrize("paper", [False, True])
+@pytest.mark.parametrize("source", ["images", "chips"])
+def test_ar_arch_learns_a_pattern_that_it_would_miss(source, paper, tmp_path):
+    def scene(seed):
+        image = np.random.default_rng(seed).standard_normal((260, 260))
+        for top, left, bottom, right in boxes:
+            image[top:bottom, left:right] += 0.8 * pattern
+        return image
+
+    pattern = np.random.default_rng(9).choice([-1, 1], (10, 10))
+    boxes = np.array(
+        [(r, c, r + 10, c + 10) for r in range(30, 230, 38) for c in range(30, 230, 38)]
+    )
+    chips = np.stack(
+        [scene(0)[top - 3 : top + 13, left - 3 : left + 13] for top, left, *_ in boxes]
+    )
+    examples = (scene(0), boxes) if source == "images" else (chips,)
+    gpuanom.train(*examples, method="ar-arch", paper=paper, directions=4).save(tmp_path / "m.json")
+    learnt = gpuanom.evaluate(gpuanom.score(scene(1), model=tmp_path / "m.json"), boxes)
+    drawn = gpuanom.evaluate(gpuanom.score(scene(1), "ar-arch", paper=paper), boxes)
+    assert learnt.found_at(0) >= max(0.8, drawn.found_at(0) + 0.2)

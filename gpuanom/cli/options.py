@@ -26,6 +26,7 @@ target_size = click.option(
     metavar="SIZE",
     help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
 )
+paper = click.option("--paper", is_flag=True, help="For ar-arch: the form as published.")
 decibels = click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
 bidx = click.option(
     "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."

@@ -32,6 +32,7 @@ from . import options
 @options.waterfall
 @options.target_size
 @options.decibels
+@options.paper
 @options.bidx
 @options.nodata
 @options.backend

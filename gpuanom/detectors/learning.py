@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import cut, to_host
+from ..ops.subspace import principal_chips
+from ..ops.targets import chip_window
 from ..window import Window
-from . import shapes, waterfall
+from . import ar_arch_shapes, shapes, waterfall
+from .ar_arch import ArArch
 from .layer import Layer
 from .protocol import Tile
 from .sonar import Sonar
@@ -45,7 +48,7 @@ def _highlight(tile: Tile, layer: Layer, box: Window) -> Window | None:
 
 
 def _sonar_chips(detector: Sonar, tile: Tile, box: Window) -> Iterator[np.ndarray]:
-    middle = Window(box.top + box.rows // 2, box.left + box.cols // 2, 1, 1)
+    middle = _middle(box)
     for side, part, residual in detector.residuals(tile):
         if not middle.clipped(part.core).size or not (place := _highlight(part, residual, box)):
             continue
@@ -67,4 +70,24 @@ def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
     return np.asarray(shapes.sampled(patch[None], rows + towards.imag, cols + towards.real)[0])
 
 
-LEARNERS = {"sonar": Learner(_sonar_chips, shapes.learn, directions=12)}
+def _ar_arch_chips(detector: ArArch, tile: Tile, box: Window) -> Iterator[np.ndarray]:
+    if not detector.background.is_usable:
+        return
+    layers, middle = detector.whitened(tile), _middle(box).within(tile.core)
+    row, col = layers[0].core.top + middle.top, layers[0].core.left + middle.left
+    window = chip_window((ar_arch_shapes.CHIP,) * 2, row, col)
+    chips = np.stack([to_host(cut(layer.values, window)) for layer in layers])
+    if chips.any():
+        yield chips
+        if not detector.background.layers.merged:  # the paper's layers do not mirror
+            yield from (chips[:, ::-1], chips[:, :, ::-1], chips[:, ::-1, ::-1])
+
+
+def _middle(box: Window) -> Window:
+    return Window(box.top + box.rows // 2, box.left + box.cols // 2, 1, 1)
+
+
+LEARNERS = {
+    "sonar": Learner(_sonar_chips, shapes.learn, directions=12),
+    "ar-arch": Learner(_ar_arch_chips, principal_chips, ar_arch_shapes.DIRECTIONS),
+}

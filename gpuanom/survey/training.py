@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -33,6 +33,8 @@ from .inputs import Input, find_inputs
 from .lengths import in_pixels, parsed
 
 _ABOUT_THE_IMAGES = ("waterfall", "decibels")  # options that a model does not carry on
+_NO_BOXES = np.empty((0, 4))
+_MIRRORED = 24  # pixels around each chip
 _LARGEST_BOX = 256  # working pixels; a larger label is an area, not an object
 
 log = logging.getLogger(__name__)
@@ -41,14 +43,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Example:
     source: Source
-    labelled: np.ndarray | None  # boxes; a chip has none
+    boxes: np.ndarray
     options: dict[str, Any]
-
-    @property
-    def boxes(self) -> np.ndarray:
-        return (
-            np.array([[0, 0, *self.source.scene.shape]]) if self.labelled is None else self.labelled
-        )
 
 
 def train(
@@ -108,16 +104,14 @@ def train(
     learner, chosen, options = LEARNERS[method], select(backend), parsed(method_options)
     images = list(images) if isinstance(images, Iterator) else images
     are_files = isinstance(images, str | os.PathLike) or _holds_paths(images)
-    if chips or (labels is None and not are_files):
-        options = {
-            name: x for name, x in options.items() if name != "waterfall"
-        }  # a chip has no nadir
     if are_files:
         examples = _from_files(images, labels, chips, Reading(bidx, nodata), options)
     elif bidx is not None or nodata is not None:
         raise OptionError("bidx and nodata are for files; slice an array, and use NaN for nodata")
     else:
         examples = _from_arrays(images, labels, band_axis, options)
+    if chips or (labels is None and not are_files):
+        examples = [nullcontext(_contact_sheet(examples, method, options))]
 
     taken, labelled = [], 0
     progress("training", 0, len(examples))
@@ -161,7 +155,7 @@ def _from_files(
             sized = in_pixels(options, place, shape)
             point = np.broadcast_to(sized.get("target_size") or NATIVE_SIZE, 2).tolist()
             yield _Example(
-                source, read_labels(file, shape, place, point).boxes if file else None, sized
+                source, read_labels(file, shape, place, point).boxes if file else _NO_BOXES, sized
             )
 
     if chips:
@@ -183,10 +177,40 @@ def _from_arrays(
     def opening(index: int) -> Iterator[_Example]:
         image = images[index, ...] if hasattr(images, "shape") else images[index]
         source = ArraySource(image, band_axis=band_axis)
-        boxes = None if labels is None else array_truth(labels[index], source.scene.shape).boxes
+        boxes = (
+            _NO_BOXES if labels is None else array_truth(labels[index], source.scene.shape).boxes
+        )
         yield _Example(source, boxes, options)
 
     return [opening(index) for index in range(count)]
+
+
+def _contact_sheet(
+    chips: list[AbstractContextManager[_Example]], method: str, options: dict[str, Any]
+) -> _Example:
+    """All chips in one image. Alone, each is too small to filter or to fit a background to."""
+    planes, backend = [], select("numpy")
+    for opening in chips:
+        with opening as chip, backend.active():
+            view = build_detector(method, chip.source.scene, chip.options).view
+            if max(view.shape) > _LARGEST_BOX:
+                raise InputError(f"is {view.shape} pixels, too large for a chip; give it labels")
+            if tile := Loader(chip.source, view, backend).tile(Window.whole(view.shape), (0, 0)):
+                planes.append(
+                    np.pad(np.where(tile.valid, tile.pixels, np.nan), _MIRRORED, "symmetric")
+                )
+    if not planes:
+        raise InputError("the chips hold no data")
+    edges = np.cumsum([0, *map(len, planes)])
+    sheet = np.full((edges[-1], max(plane.shape[1] for plane in planes)), np.nan, np.float32)
+    boxes = np.array(
+        [(top, 0, top + len(x), x.shape[1]) for top, x in zip(edges, planes, strict=False)]
+    )
+    for (top, left, bottom, right), plane in zip(boxes, planes, strict=True):
+        sheet[top:bottom, left:right] = plane
+    # The sheet is at the working scale already, and has no nadir.
+    options = {name: x for name, x in options.items() if name not in ("target_size", "waterfall")}
+    return _Example(ArraySource(sheet), boxes + _MIRRORED * np.array([1, 1, -1, -1]), options)
 
 
 def _chips_of_each_object(
