@@ -7,6 +7,7 @@ from .errors import (
     BackendError,
     BackendWarning,
     BatchError,
+    ConvergenceError,
     GpuanomError,
     InputError,
     OptionError,
@@ -20,19 +21,27 @@ _HOMES = {
     "chip_glrt": "api.glrt",
     "detect": "survey.batch",
     "find_contacts": "api.contacts",
+    "lsw_matrix": "api.lsw",
+    "lsw_periodogram": "api.lsw",
+    "lsw_solve": "api.lsw",
+    "lsw_spectrum": "api.spectrum",
     "score": "api.scoring",
+    "simulate_lsw": "api.lsw",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
     from .api.glrt import chip_glrt
+    from .api.lsw import lsw_matrix, lsw_periodogram, lsw_solve, simulate_lsw
     from .api.scoring import score
+    from .api.spectrum import lsw_spectrum
     from .survey.batch import detect
 
 __all__ = [
     "BackendError",
     "BackendWarning",
     "BatchError",
+    "ConvergenceError",
     "GpuanomError",
     "InputError",
     "OptionError",
@@ -40,7 +49,12 @@ __all__ = [
     "chip_glrt",
     "detect",
     "find_contacts",
+    "lsw_matrix",
+    "lsw_periodogram",
+    "lsw_solve",
+    "lsw_spectrum",
     "score",
+    "simulate_lsw",
 ]
 
 

@@ -23,6 +23,10 @@ class BackendError(GpuanomError, RuntimeError):
     """A backend that was asked for by name cannot run."""
 
 
+class ConvergenceError(GpuanomError, ArithmeticError):
+    """A solver ran out of iterations before it reached its tolerance."""
+
+
 class BackendWarning(UserWarning):
     """``backend="auto"`` had to drop to a slower backend."""
 

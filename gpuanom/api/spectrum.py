@@ -1,0 +1,108 @@
+"""`lsw_spectrum`: from an image to its local wavelet spectrum."""
+
+from __future__ import annotations
+
+from ..arrays import Array, cut, empty
+from ..backend import Backend, deliver, select
+from ..errors import InputError
+from ..ops.spectrum import CONTEXT, Estimator, tile_shape, totals
+from ..ops.tv_solver import MAX_ITER
+from ..threads import thread_count
+from ..window import Window
+from .inputs import floating
+from .lsw import with_pixels
+
+
+def lsw_spectrum(
+    image: Array,
+    *,
+    levels: int = 4,
+    wavelet: str = "haar",
+    estimator: str | None = None,
+    window: int | None = None,
+    smoothing: float | None = None,
+    tv_weight: float | None = None,
+    boundary: str = "symmetric",
+    mask: Array | None = None,
+    tol: float = 1e-4,
+    max_iter: int = MAX_ITER,
+    tile_size: int | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+) -> Array:
+    """The power of an image's texture at each pixel, scale and direction.
+
+    The periodogram is averaged over a window and given to `lsw_solve` (Gibberd and Nelson, 2016).
+
+    Parameters
+    ----------
+    image : array, ``(rows, cols)``
+        float64 is kept; other types compute in float32. Values that are not finite, or are masked
+        in a NumPy masked array, are missing.
+    levels, wavelet, boundary
+        As for `lsw_periodogram`, but filters are always centred.
+    estimator : str, optional
+        ``"weighted"``, the default, weighs each channel by its own mean power and needs no tuning.
+        The paper's are ``"K"`` (the window alone; it can be negative), ``"K(P)"`` (kept positive),
+        ``"TV(P)"`` (total variation, with no window) and ``"TVK(P)"`` (both), which is the default
+        if `tv_weight` is given.
+    window : int, optional
+        The paper's h, 1 to 1025. By default 5, but 17 for K and 13 for K(P).
+    smoothing : float, optional
+        The strength of the weighted estimator's penalty, which has no unit; by default 3.
+    tv_weight : float, optional
+        The paper's lambda; by default 10 times the finest level's mean periodogram.
+    mask : array, ``(rows, cols)``, optional
+        True where a pixel is valid.
+    tol, max_iter, backend, jobs
+        As for `lsw_solve`.
+    tile_size : int, optional
+        Solve in tiles of this side, which needs less memory and agrees to about 1%. By default only
+        images of over 64 million values (pixels times channels) are tiled.
+
+    Returns
+    -------
+    array, ``(3 * levels, rows, cols)``
+        In the image's units squared, and NaN where it is missing. Channels are ordered as in
+        `lsw_periodogram`.
+
+    Examples
+    --------
+    >>> import numpy as np, gpuanom
+    >>> truth = np.zeros((6, 96, 96))
+    >>> truth[0, :, 48:] = 1
+    >>> found = gpuanom.lsw_spectrum(gpuanom.simulate_lsw(truth, rng=0), levels=2)
+    >>> found[0, 48, [24, 72]].round()
+    array([0., 1.])
+    """
+    method = Estimator.of(
+        levels=levels,
+        wavelet=wavelet,
+        estimator=estimator,
+        window=window,
+        smoothing=smoothing,
+        tv_weight=tv_weight,
+        boundary=boundary,
+        tol=tol,
+        max_iter=max_iter,
+    )
+    chosen, threads = select(backend, near=image), thread_count(jobs)
+    xp = chosen.xp
+    with chosen.active():
+        pixels = with_pixels(image, "image", chosen, ndim=2)
+        whole, valid = Window.whole(pixels.shape), xp.isfinite(pixels)
+        tile = tile_shape(whole.shape, method.basis.channels, tile_size)
+        if mask is not None:
+            given = floating(mask, "mask", chosen, like=pixels)
+            if given.shape != pixels.shape:
+                raise InputError(f"mask has shape {given.shape}, but the image has {pixels.shape}")
+            valid &= xp.abs(given) > 0
+        power = method.power(pixels, valid, chosen)
+        means = totals(power) / max(int(xp.count_nonzero(valid)), 1)
+        spectrum = empty(power.shape, power)
+        for core in whole.split(tile):
+            around = core.grown((CONTEXT, CONTEXT)).clipped(whole)
+            spectrum[(..., *core.slices)] = method.spectrum(
+                cut(power, around), cut(valid, around), means, core.within(around), chosen, threads
+            )
+        return deliver(spectrum, image)

@@ -1,0 +1,233 @@
+"""The spectrum estimators of Gibberd and Nelson (2016), for a whole image or a window of one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import numpy as np
+
+from ..arrays import Array, beside, cut, full, namespace, to_host
+from ..backend import Backend
+from ..errors import InputError, OptionError
+from ..window import Shape, Window
+from .lsw import BOUNDARIES, Basis, periodogram
+from .tv import inflow, mixed
+from .tv_solver import MAX_ITER, Problem, Stopping
+from .windows import box_sums
+
+WIDEST_WINDOW = 1025
+_TILE = 768
+_MOST_VALUES_WHOLE = 1 << 26  # about 3 GB of working arrays
+CONTEXT = 256  # pixels around a tile that are solved at a quarter of the resolution
+_OVERLAP = 48  # and at full resolution
+
+# The default window, and whether there is a penalty.
+_ESTIMATORS = {
+    "weighted": (5, True),
+    "K": (17, False),
+    "K(P)": (13, False),
+    "TV(P)": (1, True),
+    "TVK(P)": (5, True),
+}
+_SMOOTHING = 3.0
+_TV_WEIGHT_PER_POWER = 10.0
+_LEAST_LEAK = 0.1
+
+
+@dataclass(frozen=True)
+class Estimator:
+    name: str
+    basis: Basis
+    boundary: str
+    window: int
+    strength: float | None  # `smoothing` or `tv_weight`; None takes it from the data
+    stopping: Stopping
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        levels: int = 4,
+        wavelet: str = "haar",
+        estimator: str | None = None,
+        window: int | None = None,
+        smoothing: float | None = None,
+        tv_weight: float | None = None,
+        boundary: str = "symmetric",
+        tol: float = 1e-4,
+        max_iter: int = MAX_ITER,
+    ) -> Estimator:
+        """The user's options, checked."""
+        name = estimator or ("weighted" if tv_weight is None else "TVK(P)")
+        if name not in _ESTIMATORS:
+            raise OptionError(f"estimator must be one of {', '.join(_ESTIMATORS)}, not {name!r}")
+        usual, penalised = _ESTIMATORS[name]
+        window = usual if window is None else window
+        if not isinstance(window, Integral) or not 1 <= window <= WIDEST_WINDOW:
+            raise OptionError(f"window must be a whole number, 1 to {WIDEST_WINDOW}, not {window!r}")
+        if name == "TV(P)" and window != 1:
+            raise OptionError("TV(P) has no window; with one it is TVK(P)")
+        takes = "smoothing" if name == "weighted" else "tv_weight" if penalised else None
+        strength = None if penalised else 0.0
+        for option, value in (("smoothing", smoothing), ("tv_weight", tv_weight)):
+            if value is not None:
+                if option != takes:
+                    raise OptionError(f"the {name} estimator takes no {option}")
+                strength = not_negative(value, option)
+        basis, stopping = Basis.of(wavelet, levels), checked_stopping(tol, max_iter)
+        return cls(name, basis, checked_boundary(boundary), int(window), strength, stopping)
+
+    @property
+    def reach(self) -> int:
+        """How far from a pixel the data in its `power` can lie, with missing data filled in."""
+        return 2 * self.basis.support + self.window // 2
+
+    def power(self, image: Array, valid: Array, backend: Backend) -> Array:
+        """K, the periodogram's mean over the window. It is zero where not valid."""
+        xp, levels = backend.xp, self.basis.levels
+        weight, box = xp.astype(valid, image.dtype), (self.window, self.window)
+        complete = bool(xp.all(valid))  # worth a wait: filling costs more than the transform
+        if not complete:
+            image = _filled(image, valid, self.basis.support, backend)
+        power = periodogram(image, self.basis, self.boundary)
+        count = box_sums(backend, weight, box)
+        for level in range(levels):
+            if not complete:  # filled pixels add little power, so count only the real ones
+                count = box_sums(backend, weight * _cover(weight, 2 ** (level + 1) + 1, backend), box)
+            scale = xp.where(valid, 1 / count, 0.0)
+            for channel in range(level, self.basis.channels, levels):
+                power[channel, ...] = box_sums(backend, power[channel, ...] * weight, box) * scale
+        return power
+
+    def problem(
+        self, power: Array, valid: Array, means: np.ndarray, backend: Backend, threads: int
+    ) -> Problem:
+        """`means` are the channels' mean power over the whole image."""
+        matrix = self.basis.matrix
+        if self.name == "weighted":
+            gains = 1 / (floored(means, matrix) * np.sqrt(matrix.diagonal()))
+            smoothing = _SMOOTHING if self.strength is None else self.strength
+            tv_weights = smoothing * np.linalg.norm(gains[:, None] * matrix, axis=0)
+        else:
+            usual = _TV_WEIGHT_PER_POWER * means[:: self.basis.levels].mean()
+            gains = np.ones(len(matrix))
+            tv_weights = gains * (usual if self.strength is None else self.strength)
+        return Problem.of(power, valid, matrix, gains, tv_weights, backend, threads)
+
+    def spectrum(
+        self,
+        power: Array,
+        valid: Array,
+        means: np.ndarray,
+        core: Window,
+        backend: Backend,
+        threads: int = 1,
+    ) -> Array:
+        """The estimate for `core`, of arrays that reach `CONTEXT` beyond it if the image does."""
+        whole = Window.whole(valid.shape)
+        if self.strength == 0:
+            power, valid = cut(power, core), cut(valid, core)
+            whole = core = Window.whole(core.shape)
+        if self.name == "K":
+            corrected = mixed(beside(power, np.linalg.inv(self.basis.matrix)), power)
+            return backend.xp.where(valid, corrected, math.nan)
+        problem = self.problem(power, valid, means, backend, threads)
+        near = core.grown((_OVERLAP, _OVERLAP)).clipped(whole)
+        if near == whole:
+            return cut(problem.solve(self.stopping).spectrum, core)
+        return _solved_in_context(problem, near, core, self.stopping)
+
+
+def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: Stopping) -> Array:
+    """Solve `near` alone, with the fluxes across its border frozen from a coarse solve of all.
+
+    Total variation couples distant pixels, but their pull on a window is all in those fluxes.
+    """
+    half = problem.coarsened()
+    state = half.refined(half.coarsened().converge(stopping)[0])
+    top, left = max(near.top // 2 - 1, 0), max(near.left // 2 - 1, 0)
+    blocks = Window(top, left, near.bottom // 2 + 2 - top, near.right // 2 + 2 - left)
+    blocks = blocks.clipped(Window.whole(half.valid.shape))
+    outer = Window(*(2 * x for x in blocks)).clipped(Window.whole(problem.valid.shape))
+    state = _part(problem, outer).refined(cut(state, blocks))
+    inside, problem = near.within(outer), _part(problem, near)
+    pull = cut(inflow(state[1, ...], state[2, ...]), inside)
+    state = problem.backend.xp.asarray(cut(state, inside), copy=True)
+    state[1:3, ...] *= problem.links[:, None, :, :]
+    pull -= inflow(state[1, ...], state[2, ...])
+    observed = problem.observed - mixed(beside(pull, np.linalg.inv(problem.design).T / 2), pull)
+    return cut(replace(problem, observed=observed).solve(stopping, state).spectrum, core.within(near))
+
+
+def _part(problem: Problem, window: Window) -> Problem:
+    return replace(problem, observed=cut(problem.observed, window), valid=cut(problem.valid, window))
+
+
+def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:
+    """The result depends a little on the tiles, so they never depend on the machine."""
+    if tile_size is None:
+        return shape if channels * math.prod(shape) <= _MOST_VALUES_WHOLE else (_TILE, _TILE)
+    if not isinstance(tile_size, Integral) or int(tile_size) < 1:
+        raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
+    return int(tile_size), int(tile_size)
+
+
+def totals(power: Array) -> np.ndarray:
+    """Each channel's sum, on the host."""
+    sums: np.ndarray = to_host(namespace(power).mean(power, axis=2)).sum(axis=1, dtype=np.float64)
+    if not np.isfinite(sums).all():
+        raise InputError(
+            f"some values are too large to square in {power.dtype}; mark them as missing data"
+        )
+    return sums * int(power.shape[2])
+
+
+def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Mean powers, raised to a share of what the other channels must leak into each.
+
+    Stripes, and images that were enlarged, have channels far emptier than any LSW field has.
+    """
+    leaks = (matrix * (means / matrix.diagonal())).max(axis=1)
+    least = np.maximum(_LEAST_LEAK * leaks, 1e-8 * means.max())
+    return np.maximum(means, least) if means.any() else np.ones_like(means)
+
+
+def _filled(image: Array, valid: Array, reach: int, backend: Backend) -> Array:
+    """Missing pixels within `reach` of data, as a mean that strongly favours the nearest."""
+    xp = backend.xp
+    image, weight = xp.where(valid, image, 0.0), xp.astype(valid, image.dtype)
+    total, count = full(image.shape, 0, image), full(image.shape, 0, image)
+    radius = min(reach, max(image.shape))
+    while radius:
+        box = (2 * radius + 1, 2 * radius + 1)
+        total += box_sums(backend, image, box) / float(radius) ** 4
+        count += box_sums(backend, weight, box) / float(radius) ** 4
+        radius //= 2
+    return xp.where(valid | (count == 0), image, total / count)
+
+
+def _cover(weight: Array, side: int, backend: Backend) -> Array:
+    box = (min(side, 2 * weight.shape[0] + 1), min(side, 2 * weight.shape[1] + 1))
+    return box_sums(backend, weight, box) / box_sums(backend, full(weight.shape, 1, weight), box)
+
+
+def not_negative(value: object, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise OptionError(f"{name} must be a finite number, zero or more, not {value!r}")
+    return float(value)
+
+
+def checked_boundary(boundary: str) -> str:
+    if boundary not in BOUNDARIES:
+        raise OptionError(f"boundary must be {' or '.join(BOUNDARIES)}, not {boundary!r}")
+    return boundary
+
+
+def checked_stopping(tol: object, max_iter: object) -> Stopping:
+    if not isinstance(tol, Real) or not 0 < float(tol) < 1:
+        raise OptionError(f"tol must lie between 0 and 1, not {tol!r}")
+    if not isinstance(max_iter, Integral) or int(max_iter) < 1:
+        raise OptionError(f"max_iter must be a whole number, at least 1, not {max_iter!r}")
+    return Stopping(float(tol), int(max_iter))

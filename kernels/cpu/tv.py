@@ -1,0 +1,161 @@
+"""Total variation on the CPU: several iterations in each sweep over memory.
+
+Rows of a strip enter a ring that fits the cache. Each iteration runs one row behind the one before
+and writes over the row that it has just spent. Strips and bands repeat one pixel of their
+neighbours for each iteration, so they need not wait for each other.
+"""
+
+from __future__ import annotations
+
+from ...arrays import Array, empty
+from ...threads import for_each_band
+from ...window import Window
+from ..lanes import Plane, constant, load_inside, store, store_inside
+from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
+from .target import inlined, kernel, with_dense_rows
+from .vectors import lane_count, prefetch, scratch
+
+_RING_BYTES = 3 << 19
+_NARROWEST_STRIP = 128
+_GAP_STRIP = 512
+_MARGIN = 16  # columns before a ring's first, so that it has a left neighbour and stays aligned
+
+
+@inlined
+def _bring(source: Plane, pitch: int, row: int, left: int, ring: Plane, first: int) -> None:
+    """Copy one row of each stacked plane of `source` to the ring."""
+    span = ring.shape[1] - 2 * _MARGIN
+    for index in range(source.shape[0] // pitch):
+        at = index * pitch + row
+        for col in range(0, span, lane_count(ring)):
+            store(ring, first + index, _MARGIN + col, load_inside(source, at, left + col))
+        for col in range(0, span + 16, 16):
+            prefetch(source, at + 1, left + col)
+
+
+@inlined
+def _clear_margins(ring: Plane) -> None:
+    for row in range(ring.shape[0]):
+        ring[row, _MARGIN - 1] = ring[row, ring.shape[1] - _MARGIN] = 0
+
+
+@kernel(registers=2)
+def _sweep(
+    state: Plane,
+    linear: Plane,
+    links: Plane,
+    limits: Plane,
+    mix: Plane,
+    step: float,
+    count: int,
+    core: Window,
+    out: Plane,
+) -> None:
+    lanes, channels, rows = lane_count(state), mix.shape[0], links.shape[0] // 2
+    down, across, sigma = links[:rows], links[rows:], constant(state, step)
+    left = max(core.left - count, 0)
+    span = -((left - min(core.left + core.cols + count, state.shape[1])) // lanes) * lanes
+    slots, height = 2 * count + 1, 4 * channels
+    ring = scratch(state, slots * height, span + 2 * _MARGIN)
+    linears = scratch(state, (count + 1) * channels, span + 2 * _MARGIN)
+    lines = scratch(state, channels, lanes)
+    _clear_margins(ring)
+    bottom = core.top + core.rows
+    for entering in range(max(core.top - count, 0), bottom + count):
+        if entering < rows:
+            _bring(state, rows, entering, left, ring, entering % slots * height)
+            _bring(linear, rows, entering, left, linears, entering % (count + 1) * channels)
+        for done in range(count):
+            row, reach = entering - 1 - done, count - 1 - done
+            if max(core.top - reach, 0) <= row < min(bottom + reach, rows):
+                here, spent = (row - done) % slots * height, (row - done - 1) % slots * height
+                above = spent if row else here
+                below = (row - done + 1) % slots * height if row + 1 < rows else here
+                linear_row = row % (count + 1) * channels
+                for col in range(_MARGIN, _MARGIN + span, lanes):
+                    site = Site(above, here, below, col - 1, col, col + 1, linear_row, spent, 1)
+                    edges = links_at(down, across, row, left + col - _MARGIN)
+                    update(ring, linears, limits, mix, sigma, edges, site, lines, 0, ring)
+        if entering - count >= core.top:
+            row, kept = entering - count, out[:, core.left : core.left + core.cols]
+            first, start = (row - count) % slots * height, _MARGIN + core.left - left
+            for index in range(height):
+                for col in range(0, core.cols, lanes):
+                    value = load_inside(ring, first + index, start + col)
+                    store_inside(kept, index * rows + row, col, value)
+
+
+@kernel(registers=2)
+def _gap(
+    state: Plane,
+    observed: Plane,
+    links: Plane,
+    limits: Plane,
+    design: Plane,
+    response: Plane,
+    step: float,
+    band: Window,
+    out: Plane,
+) -> None:
+    lanes, channels, rows = lane_count(state), design.shape[0], links.shape[0] // 2
+    down, across, sigma = links[:rows], links[rows:], constant(state, step)
+    lines = scratch(state, GAP_LINES + 2 * channels, _GAP_STRIP)
+    for row in range(band.top, band.top + band.rows):
+        for left in range(0, out.shape[1], _GAP_STRIP):
+            right = min(left + _GAP_STRIP, out.shape[1])
+            for channel in range(channels):
+                at = channel * rows + row
+                for col in range(left, right, lanes):
+                    edges = links_at(down, across, row, col)
+                    gap_of_channel(state, limits, sigma, edges, channel, at, col, lines, col - left)
+            for col in range(left, right, lanes):
+                gap_of_pixel(observed, design, response, row, col, lines, col - left, out)
+
+
+def _stacked(*arrays: Array) -> list[Array]:
+    return [with_dense_rows(array.reshape(-1, array.shape[-1])) for array in arrays]
+
+
+def _work(state: Array) -> Window:
+    """The rows, with a column for each value in them, which is what threads are weighed against."""
+    return Window(0, 0, state.shape[2], state.shape[1] * state.shape[3])
+
+
+def tv_steps(
+    state: Array,
+    linear: Array,
+    links: Array,
+    limits: Array,
+    mix: Array,
+    sigma: float,
+    count: int,
+    spare: Array,
+    threads: int,
+) -> Array:
+    _, channels, _, cols = state.shape
+    *planes, out = _stacked(state, linear, links, limits, mix, spare)
+    column_bytes = (9 * count + 5) * channels * state.itemsize
+    strips = -(-cols // max(_RING_BYTES // column_bytes, _NARROWEST_STRIP))
+
+    def sweep(band: Window) -> None:
+        for core in band._replace(cols=cols).split((band.rows, -(-cols // strips))):
+            _sweep(*planes, float(sigma), count, core, out)
+
+    for_each_band(sweep, _work(state), threads, 1)
+    return out.reshape(state.shape)
+
+
+def tv_gap(
+    state: Array,
+    observed: Array,
+    links: Array,
+    limits: Array,
+    design: Array,
+    response: Array,
+    sigma: float,
+    threads: int,
+) -> Array:
+    out = empty(links.shape, state)
+    *planes, flat = _stacked(state, observed, links, limits, design, response, out)
+    for_each_band(lambda band: _gap(*planes, float(sigma), band, flat), _work(state), threads, 1)
+    return out

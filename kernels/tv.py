@@ -1,0 +1,196 @@
+"""Linearised ADMM for total variation: the bodies. `gpuanom.ops.tv` has the mathematics.
+
+A pixel works out the flux on all four of its edges, so an iteration is one pass with no barrier.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    broadcast,
+    constant,
+    load,
+    load_inside,
+    maximum,
+    minimum,
+    store,
+    store_inside,
+)
+
+Links = tuple[Lanes, Lanes, Lanes, Lanes]  # one or zero, on the edges up, down, left and right
+
+_RELAXATION = 1.8
+
+# The first rows of the gap's line buffer. Each channel then has two: its level and its force.
+SLACK, VARIATION, GAP_LINES = 0, 1, 2
+
+
+class Site(NamedTuple):
+    """Where an update finds its pixel, in planes that stack every part and channel.
+
+    Rows are those of the first channel of the first part. A neighbour that does not exist may be
+    any finite place, since its link is zero.
+    """
+
+    above: int
+    row: int
+    below: int
+    left: int
+    col: int
+    right: int
+    linear_row: int
+    target_row: int
+    pitch: int  # rows from one channel to the next
+
+
+@body
+def _flux(dual: Lanes, start: Lanes, end: Lanes, sigma: Lanes, limit: Lanes) -> Lanes:
+    return maximum(minimum(dual + sigma * (end - start), limit), -limit)
+
+
+@body
+def _support(dual: Lanes, level: Lanes, like: Plane) -> Lanes:
+    return minimum(dual + constant(like, 0.5) * level, constant(like, 0))
+
+
+@body
+def _relaxed(old: Lanes, new: Lanes, like: Plane) -> Lanes:
+    return old + constant(like, _RELAXATION) * (new - old)
+
+
+@body
+def _three_products(
+    matrix: Plane, rows: tuple[int, int, int], lines: Plane, first: int, lane: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Three rows of `matrix` times the column of `lines` from `first`. They share each load."""
+    a = b = c = constant(lines, 0)
+    for index in range(matrix.shape[1]):
+        value = load(lines, first + index, lane)
+        a = a + broadcast(matrix, rows[0], index) * value
+        b = b + broadcast(matrix, rows[1], index) * value
+        c = c + broadcast(matrix, rows[2], index) * value
+    return a, b, c
+
+
+@body
+def update(
+    state: Plane,
+    linear: Plane,
+    limits: Plane,
+    mix: Plane,
+    sigma: Lanes,
+    links: Links,
+    site: Site,
+    lines: Plane,
+    lane: int,
+    target: Plane,
+) -> None:
+    """One iteration of every channel. The target may be the row above, which is then spent."""
+    channels, col = mix.shape[0], site.col
+    part, two = channels * site.pitch, constant(state, 2)
+    inertia = constant(state, 8) * sigma + constant(state, 0.5)
+    for channel in range(channels):
+        shift, limit = channel * site.pitch, broadcast(limits, 0, channel)
+        above, row, out = site.above + shift, site.row + shift, site.target_row + shift
+        level = load(state, row, col)
+        old_up, old_down = load(state, above + part, col), load(state, row + part, col)
+        old_left, old_right = load(state, row + 2 * part, site.left), load(state, row + 2 * part, col)
+        old_support = load(state, row + 3 * part, col)
+        up = _flux(old_up, load(state, above, col), level, sigma, limit)
+        down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
+        left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
+        right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
+        support = _support(old_support, level, state)
+
+        push = inertia * level + load(linear, site.linear_row + shift, col)
+        push = push - links[0] * (two * up - old_up) + links[1] * (two * down - old_down)
+        push = push - links[2] * (two * left - old_left) + links[3] * (two * right - old_right)
+        store(lines, channel, lane, push - (two * support - old_support))
+        store(target, out + part, col, _relaxed(old_down, links[1] * down, state))
+        store(target, out + 2 * part, col, _relaxed(old_right, links[3] * right, state))
+        store(target, out + 3 * part, col, _relaxed(old_support, support, state))
+
+    def settle(channel: int, level: Lanes) -> None:
+        old = load(state, site.row + channel * site.pitch, col)
+        store(target, site.target_row + channel * site.pitch, col, _relaxed(old, level, state))
+
+    for first in range(0, channels, 3):
+        trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
+        levels = _three_products(mix, trio, lines, 0, lane)
+        settle(trio[0], levels[0])
+        settle(trio[1], levels[1])
+        settle(trio[2], levels[2])
+
+
+@body
+def links_at(down: Plane, across: Plane, row: int, col: int) -> Links:
+    up, left = load_inside(down, row - 1, col), load_inside(across, row, col - 1)
+    return up, load_inside(down, row, col), left, load_inside(across, row, col)
+
+
+@body
+def gap_of_channel(
+    state: Plane,
+    limits: Plane,
+    sigma: Lanes,
+    links: Links,
+    channel: int,
+    row: int,
+    col: int,
+    lines: Plane,
+    lane: int,
+) -> None:
+    """Add a channel's own terms to `lines`, and leave there what `gap_of_pixel` mixes."""
+    channels, zero = limits.shape[1], constant(state, 0)
+    part, limit = state.shape[0] // 4, broadcast(limits, 0, channel)
+    level = load_inside(state, row, col)
+    below, beside = load_inside(state, row + 1, col), load_inside(state, row, col + 1)
+
+    def flux(link: Lanes, dual_row: int, dual_col: int, start: Lanes, end: Lanes) -> Lanes:
+        return link * _flux(load_inside(state, dual_row, dual_col), start, end, sigma, limit)
+
+    up = flux(links[0], row - 1 + part, col, load_inside(state, row - 1, col), level)
+    down = flux(links[1], row + part, col, level, below)
+    left = flux(links[2], row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
+    right = flux(links[3], row + 2 * part, col, level, beside)
+    support = _support(load_inside(state, row + 3 * part, col), level, state)
+
+    feasible = maximum(level, zero)
+    fall, step = maximum(below, zero) - feasible, maximum(beside, zero) - feasible
+    variation = limit * (links[1] * abs(fall) + links[3] * abs(step))
+    slack = variation - down * fall - right * step - support * feasible
+    if channel:
+        slack, variation = slack + load(lines, SLACK, lane), variation + load(lines, VARIATION, lane)
+    store(lines, SLACK, lane, slack)
+    store(lines, VARIATION, lane, variation)
+    store(lines, GAP_LINES + channel, lane, feasible)
+    store(lines, GAP_LINES + channels + channel, lane, up - down + left - right + support)
+
+
+@body
+def gap_of_pixel(
+    observed: Plane,
+    design: Plane,
+    response: Plane,
+    row: int,
+    col: int,
+    lines: Plane,
+    lane: int,
+    out: Plane,
+) -> None:
+    channels, rows = design.shape[0], out.shape[0] // 2
+    gap, objective = load(lines, SLACK, lane), load(lines, VARIATION, lane)
+    for first in range(0, channels, 3):
+        trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
+        fitted = _three_products(design, trio, lines, GAP_LINES, lane)
+        forced = _three_products(response, trio, lines, GAP_LINES + channels, lane)
+        for index in range(min(3, channels - first)):
+            residual = fitted[index] - load_inside(observed, (first + index) * rows + row, col)
+            imbalance = residual + forced[index]
+            gap, objective = gap + imbalance * imbalance, objective + residual * residual
+    store_inside(out, row, col, gap)
+    store_inside(out, rows + row, col, objective)
