@@ -24,6 +24,9 @@ from .lanes import (
 Links = tuple[Lanes, Lanes, Lanes, Lanes]  # one or zero, on the edges up, down, left and right
 
 _RELAXATION = 1.8
+_TINY = 1e-20
+
+SIGMA, SUPPORT, INERTIA = range(3)  # the columns of `steps`
 
 # The first rows of the gap's line buffer. Each channel then has two: its level and its force.
 SLACK, VARIATION, GAP_LINES = 0, 1, 2
@@ -53,8 +56,8 @@ def _flux(dual: Lanes, start: Lanes, end: Lanes, sigma: Lanes, limit: Lanes) -> 
 
 
 @body
-def _support(dual: Lanes, level: Lanes, like: Plane) -> Lanes:
-    return minimum(dual + constant(like, 0.5) * level, constant(like, 0))
+def _support(dual: Lanes, level: Lanes, steps: Plane) -> Lanes:
+    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, 0))
 
 
 @body
@@ -82,7 +85,7 @@ def update(
     linear: Plane,
     limits: Plane,
     mix: Plane,
-    sigma: Lanes,
+    steps: Plane,
     links: Links,
     site: Site,
     lines: Plane,
@@ -92,7 +95,7 @@ def update(
     """One iteration of every channel. The target may be the row above, which is then spent."""
     channels, col = mix.shape[0], site.col
     part, two = channels * site.pitch, constant(state, 2)
-    inertia = constant(state, 8) * sigma + constant(state, 0.5)
+    sigma, inertia = broadcast(steps, 0, SIGMA), broadcast(steps, 0, INERTIA)
     for channel in range(channels):
         shift, limit = channel * site.pitch, broadcast(limits, 0, channel)
         above, row, out = site.above + shift, site.row + shift, site.target_row + shift
@@ -104,7 +107,7 @@ def update(
         down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
         left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
         right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
-        support = _support(old_support, level, state)
+        support = _support(old_support, level, steps)
 
         push = inertia * level + load(linear, site.linear_row + shift, col)
         push = push - links[0] * (two * up - old_up) + links[1] * (two * down - old_down)
@@ -112,7 +115,9 @@ def update(
         store(lines, channel, lane, push - (two * support - old_support))
         store(target, out + part, col, _relaxed(old_down, links[1] * down, state))
         store(target, out + 2 * part, col, _relaxed(old_right, links[3] * right, state))
-        store(target, out + 3 * part, col, _relaxed(old_support, support, state))
+        # An idle support decays for ever, and denormal numbers are slow. This rounds them away.
+        support = _relaxed(old_support, support, state) + constant(state, _TINY)
+        store(target, out + 3 * part, col, support - constant(state, _TINY))
 
     def settle(channel: int, level: Lanes) -> None:
         old = load(state, site.row + channel * site.pitch, col)
@@ -136,7 +141,7 @@ def links_at(down: Plane, across: Plane, row: int, col: int) -> Links:
 def gap_of_channel(
     state: Plane,
     limits: Plane,
-    sigma: Lanes,
+    steps: Plane,
     links: Links,
     channel: int,
     row: int,
@@ -147,7 +152,7 @@ def gap_of_channel(
     """Add a channel's own terms to `lines`, and leave there what `gap_of_pixel` mixes."""
     channels, zero = limits.shape[1], constant(state, 0)
     part, limit = state.shape[0] // 4, broadcast(limits, 0, channel)
-    level = load_inside(state, row, col)
+    level, sigma = load_inside(state, row, col), broadcast(steps, 0, SIGMA)
     below, beside = load_inside(state, row + 1, col), load_inside(state, row, col + 1)
 
     def flux(link: Lanes, dual_row: int, dual_col: int, start: Lanes, end: Lanes) -> Lanes:
@@ -157,7 +162,7 @@ def gap_of_channel(
     down = flux(links[1], row + part, col, level, below)
     left = flux(links[2], row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
     right = flux(links[3], row + 2 * part, col, level, beside)
-    support = _support(load_inside(state, row + 3 * part, col), level, state)
+    support = _support(load_inside(state, row + 3 * part, col), level, steps)
 
     feasible = maximum(level, zero)
     fall, step = maximum(below, zero) - feasible, maximum(beside, zero) - feasible

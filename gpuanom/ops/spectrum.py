@@ -146,7 +146,7 @@ def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: S
     Total variation couples distant pixels, but their pull on a window is all in those fluxes.
     """
     half = problem.coarsened()
-    state = half.refined(half.coarsened().converge(stopping)[0])
+    state = half.refined(half.coarsened().rough_state(stopping))
     top, left = max(near.top // 2 - 1, 0), max(near.left // 2 - 1, 0)
     blocks = Window(top, left, near.bottom // 2 + 2 - top, near.right // 2 + 2 - left)
     blocks = blocks.clipped(Window.whole(half.valid.shape))

@@ -21,9 +21,9 @@ from ..window import Window
 _RELAXATION = 1.8
 
 
-def inertia(sigma: float) -> float:
-    """T, which bounds ``sigma D'D + 1/2``."""
-    return 8 * sigma + 0.5
+def step_table(sigma: np.ndarray, s: np.ndarray) -> np.ndarray:
+    """A row of `steps` for each sigma: the steps of p and of q, and T >= ``sigma D'D + s``."""
+    return np.stack([sigma, s, 8 * sigma + s], axis=-1)
 
 
 def links_between(valid: Array, dtype: Any) -> Array:
@@ -54,16 +54,16 @@ def _example(upload: Callable[[np.ndarray], Array]) -> tuple[Array, ...]:
     state = rng.standard_normal((4, 4, 7, 37))
     state[1:3] *= links[:, None]
     data, limits, matrix = rng.random((4, 7, 37)), rng.random((1, 4)), rng.random((4, 4)) / 20
-    return tuple(map(upload, (state, data, links, limits, matrix)))
+    return tuple(map(upload, (state, data, links, limits, matrix, step_table(*rng.random((2, 1))))))
 
 
 def _step_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield *_example(upload), 0.7, 3, _example(upload)[0], 1
+    yield *_example(upload), 3, _example(upload)[0], 1
 
 
 def _gap_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    *arrays, matrix = _example(upload)
-    yield *arrays, matrix, 1 - matrix, 0.7, 1
+    *arrays, matrix, steps = _example(upload)
+    yield *arrays, matrix, 1 - matrix, steps, 1
 
 
 @hot_loop("tv", _step_examples)
@@ -73,7 +73,7 @@ def tv_steps(
     links: Array,
     limits: Array,
     mix: Array,
-    sigma: float,
+    steps: Array,
     count: int,
     spare: Array,
     threads: int,
@@ -86,11 +86,11 @@ def tv_steps(
     state = namespace(state).asarray(state, copy=True)
     for _ in range(count):
         level, fluxes, support = state[0, ...], state[1:3, ...], state[3, ...]
-        flux_change, support_change = _duals(state, bounds, sigma)
+        flux_change, support_change = _duals(state, bounds, steps)
         flux_change -= fluxes
         support_change -= support
         ahead = fluxes + 2 * flux_change
-        push = inertia(sigma) * level + linear
+        push = steps[0, 2] * level + linear
         push -= inflow(ahead[0, ...], ahead[1, ...])
         push -= support + 2 * support_change
         state[0, ...] += _RELAXATION * (mixed(mix, push) - level)
@@ -107,7 +107,7 @@ def tv_gap(
     limits: Array,
     design: Array,
     response: Array,
-    sigma: float,
+    steps: Array,
     threads: int,
 ) -> Array:
     """Each pixel's share of the duality gap, and of the objective, at ``max(B, 0)``.
@@ -115,11 +115,11 @@ def tv_gap(
     `response` is ``A'^-1 / 2``. No share is negative, so summing them loses no precision.
     """
     xp, bounds = namespace(state), _bounds(links, limits)
-    fluxes, support = _duals(state, bounds, sigma)
+    fluxes, support = _duals(state, bounds, steps)
     feasible = xp.maximum(state[0, ...], 0.0)
-    steps = _differences(feasible)
-    variation = bounds * xp.abs(steps)
-    slack = xp.sum(variation - fluxes * steps, axis=0) - support * feasible
+    jumps = _differences(feasible)
+    variation = bounds * xp.abs(jumps)
+    slack = xp.sum(variation - fluxes * jumps, axis=0) - support * feasible
     residual = mixed(design, feasible) - observed
     imbalance = residual + mixed(response, inflow(fluxes[0, ...], fluxes[1, ...]) + support)
     shares = slack + imbalance * imbalance, xp.sum(variation, axis=0) + residual * residual
@@ -130,18 +130,18 @@ def _bounds(links: Array, limits: Array) -> Array:
     return links[:, None, :, :] * limits[:, :, None, None]
 
 
-def _duals(state: Array, bounds: Array, sigma: float) -> tuple[Array, Array]:
+def _duals(state: Array, bounds: Array, steps: Array) -> tuple[Array, Array]:
     xp = namespace(state)
-    fluxes = _differences(sigma * state[0, ...])
+    fluxes = _differences(steps[0, 0] * state[0, ...])
     fluxes += state[1:3, ...]
-    support = xp.minimum(state[3, ...] + 0.5 * state[0, ...], 0.0)
+    support = xp.minimum(state[3, ...] + steps[0, 1] * state[0, ...], 0.0)
     return xp.maximum(xp.minimum(fluxes, bounds), -bounds), support
 
 
 def _differences(level: Array) -> Array:
-    steps = namespace(level).stack([_shifted(level, 1, 0), _shifted(level, 0, 1)])
-    steps -= level
-    return steps
+    jumps = namespace(level).stack([_shifted(level, 1, 0), _shifted(level, 0, 1)])
+    jumps -= level
+    return jumps
 
 
 def _shifted(planes: Array, down: int, across: int) -> Array:

@@ -13,15 +13,16 @@ from ..arrays import Array, beside, cut, empty, full, namespace, to_host
 from ..backend import Backend
 from ..errors import ConvergenceError, InputError
 from ..window import Window
-from .tv import inertia, links_between, mixed, tv_gap, tv_steps
+from .tv import links_between, mixed, step_table, tv_gap, tv_steps
 
 MAX_ITER = 50_000
 
 _STAGE = 10  # iterations that share one step size, and one sweep over memory
-_SIGMAS = tuple(min(0.1 + 0.02 * done, 5.0) for done in range(0, 260, _STAGE))
-_COARSE_LEVELS = 2
-_COARSE_ITERATIONS = 120
-_SMALLEST_COARSENED = 24
+_SIGMAS = 0.1 + 0.02 * np.arange(0, 1500, _STAGE)  # small steps fit the data; large ones flatten
+_STEPS = step_table(_SIGMAS, 0.45 + _SIGMAS / 2)
+_MOST_COARSE_ITERATIONS = 1500
+_SMALLEST_COARSENED = 32
+_TIGHTEST_COARSE_GAP = 1e-4
 _FLOOR = 1e3  # in rounding errors of the data's energy: an objective below this counts as zero
 
 
@@ -100,32 +101,37 @@ class Problem:
         state[1:3, ...] *= self.links[:, None, :, :]
         return state
 
-    def warm_start(self, levels: int = _COARSE_LEVELS) -> Array:
-        if not levels or min(self.valid.shape) < _SMALLEST_COARSENED:
-            return full((4, *self.observed.shape), 0, self.observed)
-        coarse = self.coarsened()
-        run = _Run(coarse, coarse.warm_start(levels - 1))
-        run.advance(_COARSE_ITERATIONS)
-        return self.refined(run.state)
-
-    def converge(self, stopping: Stopping, start: Array | None = None) -> tuple[Array, float, int]:
-        """The final state, its gap and the iterations. Only the gap is fetched from the device."""
-        run, gap = _Run(self, self.warm_start() if start is None else start), 0.0
+    def approach(self, stopping: Stopping, start: Array | None = None) -> tuple[Array, float, int]:
+        """The last state, its gap and the iterations. Only the gap is fetched from the device."""
+        run, gap = _Run(self, self._warm_start(stopping) if start is None else start), 0.0
         while run.done < stopping.max_iter:
             # The gap falls slowly, so one that is far from the tolerance need not be watched.
-            stages = 2 if gap < 2 * stopping.tol else 4 if gap < 8 * stopping.tol else 8
+            stages = 2 if gap < 1.3 * stopping.tol else 4 if gap < 5 * stopping.tol else 8
             run.advance(min(stages * _STAGE, stopping.max_iter - run.done))
-            if (gap := run.gap()) <= stopping.tol:
-                return run.state, gap, run.done
-            if not math.isfinite(gap):
+            if not math.isfinite(gap := run.gap()):
                 raise InputError(f"the values are too large to square in {self.observed.dtype}")
-        raise ConvergenceError(
-            f"the duality gap is {gap:.2g} after {run.done} iterations, not {stopping.tol:g}; "
-            "raise max_iter or tol, smooth less, or give float64"
-        )
+            if gap <= stopping.tol:
+                break
+        return run.state, gap, run.done
+
+    def rough_state(self, stopping: Stopping) -> Array:
+        """As good a state as is worth having from a coarse level."""
+        tol = max(stopping.tol, _TIGHTEST_COARSE_GAP)
+        return self.approach(Stopping(tol, _MOST_COARSE_ITERATIONS))[0]
+
+    def _warm_start(self, stopping: Stopping) -> Array:
+        """Wide flat regions settle slowly, so they are settled first, where they are narrow."""
+        if max(self.valid.shape) < _SMALLEST_COARSENED:
+            return full((4, *self.observed.shape), 0, self.observed)
+        return self.refined(self.coarsened().rough_state(stopping))
 
     def solve(self, stopping: Stopping, start: Array | None = None) -> Solution:
-        state, gap, done = self.converge(stopping, start)
+        state, gap, done = self.approach(stopping, start)
+        if gap > stopping.tol:
+            raise ConvergenceError(
+                f"the duality gap is {gap:.2g} after {done} iterations, not {stopping.tol:g}; "
+                "raise max_iter or tol, smooth less, or give float64"
+            )
         xp = self.backend.xp
         spectrum = xp.maximum(state[0, ...], 0.0)
         spectrum *= self.units
@@ -153,9 +159,9 @@ class _Run:
     def __init__(self, problem: Problem, state: Array) -> None:
         self.problem, self.state, self.done = problem, state, 0
         design, like = problem.design, problem.observed
-        curvature, identity = 2 * design.T @ design, np.eye(len(design))
-        inertias = np.array([inertia(sigma) for sigma in _SIGMAS])[:, None, None]
-        self._mixes = beside(like, np.linalg.inv(curvature + inertias * identity))
+        curvatures, axes = np.linalg.eigh(2 * design.T @ design)
+        self._mixes = beside(like, (axes / (curvatures + _STEPS[:, 2, None, None])) @ axes.T)
+        self._steps = beside(like, _STEPS[:, None, :])
         self._design = beside(like, design)
         self._response = beside(like, np.linalg.inv(design).T / 2)
         self._linear = mixed(beside(like, 2 * design.T), like)
@@ -164,11 +170,11 @@ class _Run:
     def advance(self, iterations: int) -> None:
         problem, end = self.problem, self.done + iterations
         while self.done < end:
-            self._stage = min(self.done // _STAGE, len(_SIGMAS) - 1)
+            self._stage = min(self.done // _STAGE, len(_STEPS) - 1)
             fixed = self._linear, problem.links, problem.limits, self._mixes[self._stage, ...]
-            count, sigma = min(_STAGE, end - self.done), _SIGMAS[self._stage]
+            count, steps = min(_STAGE, end - self.done), self._steps[self._stage, ...]
             state = problem.backend.run(
-                tv_steps, self.state, *fixed, sigma, count, self._spare, problem.threads
+                tv_steps, self.state, *fixed, steps, count, self._spare, problem.threads
             )
             self.state, self._spare, self.done = state, self.state, self.done + count
 
@@ -176,7 +182,7 @@ class _Run:
         problem, xp = self.problem, self.problem.backend.xp
         fixed = problem.observed, problem.links, problem.limits, self._design, self._response
         shares = problem.backend.run(
-            tv_gap, self.state, *fixed, _SIGMAS[self._stage], problem.threads
+            tv_gap, self.state, *fixed, self._steps[self._stage, ...], problem.threads
         )
         totals = xp.concat([xp.sum(xp.sum(shares, axis=2), axis=1), self._floor])
         gap, objective, floor = to_host(totals).tolist()

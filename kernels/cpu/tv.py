@@ -10,7 +10,7 @@ from __future__ import annotations
 from ...arrays import Array, empty
 from ...threads import for_each_band
 from ...window import Window
-from ..lanes import Plane, constant, load_inside, store, store_inside
+from ..lanes import Plane, load_inside, store, store_inside
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
 from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count, prefetch, scratch
@@ -46,13 +46,13 @@ def _sweep(
     links: Plane,
     limits: Plane,
     mix: Plane,
-    step: float,
+    steps: Plane,
     count: int,
     core: Window,
     out: Plane,
 ) -> None:
     lanes, channels, rows = lane_count(state), mix.shape[0], links.shape[0] // 2
-    down, across, sigma = links[:rows], links[rows:], constant(state, step)
+    down, across = links[:rows], links[rows:]
     left = max(core.left - count, 0)
     span = -((left - min(core.left + core.cols + count, state.shape[1])) // lanes) * lanes
     slots, height = 2 * count + 1, 4 * channels
@@ -75,7 +75,7 @@ def _sweep(
                 for col in range(_MARGIN, _MARGIN + span, lanes):
                     site = Site(above, here, below, col - 1, col, col + 1, linear_row, spent, 1)
                     edges = links_at(down, across, row, left + col - _MARGIN)
-                    update(ring, linears, limits, mix, sigma, edges, site, lines, 0, ring)
+                    update(ring, linears, limits, mix, steps, edges, site, lines, 0, ring)
         if entering - count >= core.top:
             row, kept = entering - count, out[:, core.left : core.left + core.cols]
             first, start = (row - count) % slots * height, _MARGIN + core.left - left
@@ -93,12 +93,12 @@ def _gap(
     limits: Plane,
     design: Plane,
     response: Plane,
-    step: float,
+    steps: Plane,
     band: Window,
     out: Plane,
 ) -> None:
     lanes, channels, rows = lane_count(state), design.shape[0], links.shape[0] // 2
-    down, across, sigma = links[:rows], links[rows:], constant(state, step)
+    down, across = links[:rows], links[rows:]
     lines = scratch(state, GAP_LINES + 2 * channels, _GAP_STRIP)
     for row in range(band.top, band.top + band.rows):
         for left in range(0, out.shape[1], _GAP_STRIP):
@@ -107,7 +107,7 @@ def _gap(
                 at = channel * rows + row
                 for col in range(left, right, lanes):
                     edges = links_at(down, across, row, col)
-                    gap_of_channel(state, limits, sigma, edges, channel, at, col, lines, col - left)
+                    gap_of_channel(state, limits, steps, edges, channel, at, col, lines, col - left)
             for col in range(left, right, lanes):
                 gap_of_pixel(observed, design, response, row, col, lines, col - left, out)
 
@@ -127,7 +127,7 @@ def tv_steps(
     links: Array,
     limits: Array,
     mix: Array,
-    sigma: float,
+    steps: Array,
     count: int,
     spare: Array,
     threads: int,
@@ -139,7 +139,7 @@ def tv_steps(
 
     def sweep(band: Window) -> None:
         for core in band._replace(cols=cols).split((band.rows, -(-cols // strips))):
-            _sweep(*planes, float(sigma), count, core, out)
+            _sweep(*planes, steps, count, core, out)
 
     for_each_band(sweep, _work(state), threads, 1)
     return out.reshape(state.shape)
@@ -152,10 +152,10 @@ def tv_gap(
     limits: Array,
     design: Array,
     response: Array,
-    sigma: float,
+    steps: Array,
     threads: int,
 ) -> Array:
     out = empty(links.shape, state)
     *planes, flat = _stacked(state, observed, links, limits, design, response, out)
-    for_each_band(lambda band: _gap(*planes, float(sigma), band, flat), _work(state), threads, 1)
+    for_each_band(lambda band: _gap(*planes, steps, band, flat), _work(state), threads, 1)
     return out

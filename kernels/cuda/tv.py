@@ -9,9 +9,9 @@ from __future__ import annotations
 from types import NotImplementedType
 
 from ...arrays import Array, empty
-from ..lanes import Plane, constant
+from ..lanes import Plane
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
-from .target import cuda, kernel, pieces, scalar_like
+from .target import cuda, kernel, pieces
 
 _WIDE, _STEP_ROWS, _GAP_ROWS = 32, 4, 2
 _MOST_CHANNELS = 42  # in float64 these fill the shared memory that every card has
@@ -27,7 +27,7 @@ def _step(
     across: Plane,
     limits: Plane,
     mix: Plane,
-    step: float,
+    steps: Plane,
     out: Plane,
 ) -> None:
     lines = cuda.shared.array(_STEP_LINES, state.dtype)
@@ -38,7 +38,7 @@ def _step(
         above, below = max(row - 1, 0), min(row + 1, rows - 1)
         site = Site(above, row, below, max(col - 1, 0), col, min(col + 1, cols - 1), row, row, rows)
         lane, edges = cuda.threadIdx.y * _WIDE + cuda.threadIdx.x, links_at(down, across, row, col)
-        update(state, linear, limits, mix, constant(state, step), edges, site, lines, lane, out)
+        update(state, linear, limits, mix, steps, edges, site, lines, lane, out)
 
 
 @kernel(block=(_WIDE, _GAP_ROWS))
@@ -50,7 +50,7 @@ def _gap(
     limits: Plane,
     design: Plane,
     response: Plane,
-    step: float,
+    steps: Plane,
     out: Plane,
 ) -> None:
     lines = cuda.shared.array(_GAP_LINES, state.dtype)
@@ -59,10 +59,9 @@ def _gap(
     col = cuda.blockIdx.x % pieces(cols, _WIDE) * _WIDE + cuda.threadIdx.x
     if row < rows and col < cols:
         lane, edges = cuda.threadIdx.y * _WIDE + cuda.threadIdx.x, links_at(down, across, row, col)
-        sigma = constant(state, step)
         for channel in range(design.shape[0]):
             at = channel * rows + row
-            gap_of_channel(state, limits, sigma, edges, channel, at, col, lines, lane)
+            gap_of_channel(state, limits, steps, edges, channel, at, col, lines, lane)
         gap_of_pixel(observed, design, response, row, col, lines, lane, out)
 
 
@@ -76,7 +75,7 @@ def tv_steps(
     links: Array,
     limits: Array,
     mix: Array,
-    sigma: float,
+    steps: Array,
     count: int,
     spare: Array,
     threads: int,
@@ -85,7 +84,7 @@ def tv_steps(
     if channels > _MOST_CHANNELS:
         return NotImplemented
     blocks = pieces(rows, _STEP_ROWS) * pieces(cols, _WIDE)
-    fixed = _stacked(linear), links[0], links[1], limits, mix, scalar_like(state, sigma)
+    fixed = _stacked(linear), links[0], links[1], limits, mix, steps
     latest = _stacked(state)
     targets = _stacked(spare), empty(latest.shape, state)
     for left in reversed(range(count)):
@@ -101,7 +100,7 @@ def tv_gap(
     limits: Array,
     design: Array,
     response: Array,
-    sigma: float,
+    steps: Array,
     threads: int,
 ) -> Array | NotImplementedType:
     _, channels, rows, cols = state.shape
@@ -110,5 +109,5 @@ def tv_gap(
     out = empty(links.shape, state)
     blocks = pieces(rows, _GAP_ROWS) * pieces(cols, _WIDE)
     planes = _stacked(state), _stacked(observed), links[0], links[1], limits, design, response
-    _gap(blocks, *planes, scalar_like(state, sigma), _stacked(out))
+    _gap(blocks, *planes, steps, _stacked(out))
     return out
