@@ -101,7 +101,10 @@ def update(
         above, row, out = site.above + shift, site.row + shift, site.target_row + shift
         level = load(state, row, col)
         old_up, old_down = load(state, above + part, col), load(state, row + part, col)
-        old_left, old_right = load(state, row + 2 * part, site.left), load(state, row + 2 * part, col)
+        old_left, old_right = (
+            load(state, row + 2 * part, site.left),
+            load(state, row + 2 * part, col),
+        )
         old_support = load(state, row + 3 * part, col)
         up = _flux(old_up, load(state, above, col), level, sigma, limit)
         down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
@@ -169,7 +172,10 @@ def gap_of_channel(
     variation = limit * (links[1] * abs(fall) + links[3] * abs(step))
     slack = variation - down * fall - right * step - support * feasible
     if channel:
-        slack, variation = slack + load(lines, SLACK, lane), variation + load(lines, VARIATION, lane)
+        slack, variation = (
+            slack + load(lines, SLACK, lane),
+            variation + load(lines, VARIATION, lane),
+        )
     store(lines, SLACK, lane, slack)
     store(lines, VARIATION, lane, variation)
     store(lines, GAP_LINES + channel, lane, feasible)
@@ -187,8 +193,8 @@ def gap_of_pixel(
     lane: int,
     out: Plane,
 ) -> None:
-    channels, rows = design.shape[0], out.shape[0] // 2
-    gap, objective = load(lines, SLACK, lane), load(lines, VARIATION, lane)
+    channels, rows = design.shape[0], out.shape[0] // 3
+    unrest, objective = constant(out, 0), load(lines, VARIATION, lane)
     for first in range(0, channels, 3):
         trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
         fitted = _three_products(design, trio, lines, GAP_LINES, lane)
@@ -196,6 +202,7 @@ def gap_of_pixel(
         for index in range(min(3, channels - first)):
             residual = fitted[index] - load_inside(observed, (first + index) * rows + row, col)
             imbalance = residual + forced[index]
-            gap, objective = gap + imbalance * imbalance, objective + residual * residual
-    store_inside(out, row, col, gap)
-    store_inside(out, rows + row, col, objective)
+            unrest, objective = unrest + imbalance * imbalance, objective + residual * residual
+    store_inside(out, row, col, load(lines, SLACK, lane))
+    store_inside(out, rows + row, col, unrest)
+    store_inside(out, 2 * rows + row, col, objective)

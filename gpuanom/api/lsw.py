@@ -156,7 +156,9 @@ def lsw_solve(
         if not gains.all():
             raise OptionError("weights must be above zero")
         design, valid = _invertible(matrix, gains), xp.all(xp.isfinite(data), axis=0)
-        solution = Problem.of(data, valid, design, gains, tv_weights, chosen, threads).solve(stopping)
+        solution = Problem.of(data, valid, design, gains, tv_weights, chosen, threads).solve(
+            stopping
+        )
         return solution._replace(spectrum=deliver(solution.spectrum, periodogram))
 
 

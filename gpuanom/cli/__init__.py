@@ -12,12 +12,14 @@ from ..errors import BatchError, GpuanomError, OptionError
 from .demo import demo
 from .detect import detect
 from .doctor import doctor
+from .spectrum import spectrum
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 @click.group(
-    commands=[demo, detect, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[demo, detect, doctor, spectrum],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuanom")
 def gpuanom() -> None:

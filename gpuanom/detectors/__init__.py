@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import InputError, OptionError
 from .protocol import Detector, Scene
 
-METHODS = {"sonar": "sonar"}  # name: module
+METHODS = {"sonar": "sonar", "texture": "texture"}  # name: module
 
 
 def choose_method(method: str | None, scene: Scene) -> str:

@@ -29,6 +29,7 @@ DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filte
 class Basis:
     """The undecimated filters of an orthogonal wavelet, each of unit norm."""
 
+    wavelet: str
     taps: tuple[tuple[float, ...], tuple[float, ...]]  # low and high, in order of position
     levels: int
 
@@ -43,7 +44,7 @@ class Basis:
                 "wavelet must be an orthogonal one of PyWavelets, such as haar, db2 or sym4, "
                 f"not {getattr(wavelet, 'name', wavelet)!r}"
             )
-        return _basis((tuple(wavelet.rec_lo), tuple(wavelet.rec_hi)), int(levels))
+        return _basis(wavelet.name, (tuple(wavelet.rec_lo), tuple(wavelet.rec_hi)), int(levels))
 
     @property
     def channels(self) -> int:

@@ -20,8 +20,8 @@ from .windows import box_sums
 WIDEST_WINDOW = 1025
 _TILE = 768
 _MOST_VALUES_WHOLE = 1 << 26  # about 3 GB of working arrays
-CONTEXT = 256  # pixels around a tile that are solved at a quarter of the resolution
-_OVERLAP = 48  # and at full resolution
+CONTEXT = 192  # pixels around a tile that are solved at half the resolution
+_OVERLAP = 32  # and at full resolution
 
 # The default window, and whether there is a penalty.
 _ESTIMATORS = {
@@ -66,7 +66,9 @@ class Estimator:
         usual, penalised = _ESTIMATORS[name]
         window = usual if window is None else window
         if not isinstance(window, Integral) or not 1 <= window <= WIDEST_WINDOW:
-            raise OptionError(f"window must be a whole number, 1 to {WIDEST_WINDOW}, not {window!r}")
+            raise OptionError(
+                f"window must be a whole number, 1 to {WIDEST_WINDOW}, not {window!r}"
+            )
         if name == "TV(P)" and window != 1:
             raise OptionError("TV(P) has no window; with one it is TVK(P)")
         takes = "smoothing" if name == "weighted" else "tv_weight" if penalised else None
@@ -78,6 +80,15 @@ class Estimator:
                 strength = not_negative(value, option)
         basis, stopping = Basis.of(wavelet, levels), checked_stopping(tol, max_iter)
         return cls(name, basis, checked_boundary(boundary), int(window), strength, stopping)
+
+    @property
+    def options(self) -> dict[str, object]:
+        """What `of` needs to make this estimator again, apart from its stopping."""
+        named = {"estimator": self.name, "wavelet": self.basis.wavelet, "window": self.window}
+        options: dict[str, object] = {**named, "levels": self.basis.levels}
+        if _ESTIMATORS[self.name][1] and self.strength is not None:
+            options["smoothing" if self.name == "weighted" else "tv_weight"] = self.strength
+        return options
 
     @property
     def reach(self) -> int:
@@ -95,7 +106,9 @@ class Estimator:
         count = box_sums(backend, weight, box)
         for level in range(levels):
             if not complete:  # filled pixels add little power, so count only the real ones
-                count = box_sums(backend, weight * _cover(weight, 2 ** (level + 1) + 1, backend), box)
+                count = box_sums(
+                    backend, weight * _cover(weight, 2 ** (level + 1) + 1, backend), box
+                )
             scale = xp.where(valid, 1 / count, 0.0)
             for channel in range(level, self.basis.channels, levels):
                 power[channel, ...] = box_sums(backend, power[channel, ...] * weight, box) * scale
@@ -146,7 +159,7 @@ def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: S
     Total variation couples distant pixels, but their pull on a window is all in those fluxes.
     """
     half = problem.coarsened()
-    state = half.refined(half.coarsened().rough_state(stopping))
+    state = half.rough_state(stopping)
     top, left = max(near.top // 2 - 1, 0), max(near.left // 2 - 1, 0)
     blocks = Window(top, left, near.bottom // 2 + 2 - top, near.right // 2 + 2 - left)
     blocks = blocks.clipped(Window.whole(half.valid.shape))
@@ -157,12 +170,13 @@ def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: S
     state = problem.backend.xp.asarray(cut(state, inside), copy=True)
     state[1:3, ...] *= problem.links[:, None, :, :]
     pull -= inflow(state[1, ...], state[2, ...])
-    observed = problem.observed - mixed(beside(pull, np.linalg.inv(problem.design).T / 2), pull)
-    return cut(replace(problem, observed=observed).solve(stopping, state).spectrum, core.within(near))
+    return cut(replace(problem, pull=pull).solve(stopping, state).spectrum, core.within(near))
 
 
 def _part(problem: Problem, window: Window) -> Problem:
-    return replace(problem, observed=cut(problem.observed, window), valid=cut(problem.valid, window))
+    return replace(
+        problem, observed=cut(problem.observed, window), valid=cut(problem.valid, window)
+    )
 
 
 def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:

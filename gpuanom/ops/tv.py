@@ -110,8 +110,9 @@ def tv_gap(
     steps: Array,
     threads: int,
 ) -> Array:
-    """Each pixel's share of the duality gap, and of the objective, at ``max(B, 0)``.
+    """Each pixel's share of the duality gap's two parts, and of the objective, at ``max(B, 0)``.
 
+    The first part is the slack in the penalty and the bound. The second is the loss's imbalance.
     `response` is ``A'^-1 / 2``. No share is negative, so summing them loses no precision.
     """
     xp, bounds = namespace(state), _bounds(links, limits)
@@ -122,7 +123,7 @@ def tv_gap(
     slack = xp.sum(variation - fluxes * jumps, axis=0) - support * feasible
     residual = mixed(design, feasible) - observed
     imbalance = residual + mixed(response, inflow(fluxes[0, ...], fluxes[1, ...]) + support)
-    shares = slack + imbalance * imbalance, xp.sum(variation, axis=0) + residual * residual
+    shares = slack, imbalance * imbalance, xp.sum(variation, axis=0) + residual * residual
     return xp.stack([xp.sum(share, axis=0) for share in shares])
 
 

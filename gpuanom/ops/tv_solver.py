@@ -15,10 +15,13 @@ from ..errors import ConvergenceError, InputError
 from ..window import Window
 from .tv import links_between, mixed, step_table, tv_gap, tv_steps
 
-MAX_ITER = 50_000
+MAX_ITER = 20_000
 
 _STAGE = 10  # iterations that share one step size, and one sweep over memory
-_SIGMAS = 0.1 + 0.02 * np.arange(0, 1500, _STAGE)  # small steps fit the data; large ones flatten
+# Small steps fit the data and large ones flatten it. A run moves one rung of these in each stage.
+_SIGMAS = np.concatenate([np.arange(0.1, 20, 0.2), np.geomspace(20.1, 1000, 150)])
+_LOWEST_RETREAT = 3
+_MOST_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
 _STEPS = step_table(_SIGMAS, 0.45 + _SIGMAS / 2)
 _MOST_COARSE_ITERATIONS = 1500
 _SMALLEST_COARSENED = 32
@@ -54,6 +57,7 @@ class Problem:
     units: Array  # of each channel of the answer
     backend: Backend
     threads: int
+    pull: Array | None = None  # ``D'p`` of fixed fluxes, over a border with the rest of an image
 
     @classmethod
     def of(
@@ -96,46 +100,42 @@ class Problem:
                 early, late = late + cut(late, Window(axis - 1, -axis, rows, cols)), 2 * late
             for down, across in np.ndindex(2, 2):
                 source = late if axis is None or (down, across)[axis] else early
-                size = (self.valid.shape[0] + 1 - down) // 2, (self.valid.shape[1] + 1 - across) // 2
+                size = (
+                    (self.valid.shape[0] + 1 - down) // 2,
+                    (self.valid.shape[1] + 1 - across) // 2,
+                )
                 state[part, :, down::2, across::2] = source[:, : size[0], : size[1]]
         state[1:3, ...] *= self.links[:, None, :, :]
         return state
 
-    def approach(self, stopping: Stopping, start: Array | None = None) -> tuple[Array, float, int]:
-        """The last state, its gap and the iterations. Only the gap is fetched from the device."""
-        run, gap = _Run(self, self._warm_start(stopping) if start is None else start), 0.0
-        while run.done < stopping.max_iter:
-            # The gap falls slowly, so one that is far from the tolerance need not be watched.
-            stages = 2 if gap < 1.3 * stopping.tol else 4 if gap < 5 * stopping.tol else 8
-            run.advance(min(stages * _STAGE, stopping.max_iter - run.done))
-            if not math.isfinite(gap := run.gap()):
-                raise InputError(f"the values are too large to square in {self.observed.dtype}")
-            if gap <= stopping.tol:
-                break
-        return run.state, gap, run.done
+    def solve(self, stopping: Stopping, start: Array | None = None) -> Solution:
+        xp = self.backend.xp
+        run = _Run(self, self._warm_start(stopping) if start is None else start)
+        gap = run.approach(stopping.tol, min(stopping.max_iter, _MOST_IN_FLOAT32))
+        if gap > stopping.tol and run.done < stopping.max_iter:
+            run = run.in_float64()
+            gap = run.approach(stopping.tol, stopping.max_iter)
+        if gap > stopping.tol:
+            raise ConvergenceError(
+                f"the duality gap is {gap:.2g} after {run.done} iterations, not {stopping.tol:g}; "
+                "raise max_iter or tol, or smooth less"
+            )
+        spectrum = xp.astype(xp.maximum(run.state[0, ...], 0.0), self.units.dtype, copy=False)
+        spectrum *= self.units
+        return Solution(xp.where(self.valid, spectrum, math.nan), gap, run.done)
 
     def rough_state(self, stopping: Stopping) -> Array:
         """As good a state as is worth having from a coarse level."""
-        tol = max(stopping.tol, _TIGHTEST_COARSE_GAP)
-        return self.approach(Stopping(tol, _MOST_COARSE_ITERATIONS))[0]
+        run = _Run(self, self._warm_start(stopping))
+        budget = min(100 + 6 * max(self.valid.shape), _MOST_COARSE_ITERATIONS)
+        run.approach(max(stopping.tol, _TIGHTEST_COARSE_GAP), budget)
+        return run.state
 
     def _warm_start(self, stopping: Stopping) -> Array:
         """Wide flat regions settle slowly, so they are settled first, where they are narrow."""
         if max(self.valid.shape) < _SMALLEST_COARSENED:
             return full((4, *self.observed.shape), 0, self.observed)
         return self.refined(self.coarsened().rough_state(stopping))
-
-    def solve(self, stopping: Stopping, start: Array | None = None) -> Solution:
-        state, gap, done = self.approach(stopping, start)
-        if gap > stopping.tol:
-            raise ConvergenceError(
-                f"the duality gap is {gap:.2g} after {done} iterations, not {stopping.tol:g}; "
-                "raise max_iter or tol, smooth less, or give float64"
-            )
-        xp = self.backend.xp
-        spectrum = xp.maximum(state[0, ...], 0.0)
-        spectrum *= self.units
-        return Solution(xp.where(self.valid, spectrum, math.nan), gap, done)
 
 
 def block_means(planes: Array, valid: Array) -> tuple[Array, Array]:
@@ -156,40 +156,76 @@ def block_means(planes: Array, valid: Array) -> tuple[Array, Array]:
 class _Run:
     """The iterations on one level."""
 
-    def __init__(self, problem: Problem, state: Array) -> None:
-        self.problem, self.state, self.done = problem, state, 0
+    def __init__(self, problem: Problem, state: Array, done: int = 0, rung: int = 0) -> None:
+        self.problem, self.state, self.done, self._rung = problem, state, done, rung
         design, like = problem.design, problem.observed
         curvatures, axes = np.linalg.eigh(2 * design.T @ design)
         self._mixes = beside(like, (axes / (curvatures + _STEPS[:, 2, None, None])) @ axes.T)
         self._steps = beside(like, _STEPS[:, None, :])
         self._design = beside(like, design)
         self._response = beside(like, np.linalg.inv(design).T / 2)
-        self._linear = mixed(beside(like, 2 * design.T), like)
-        self._spare, self._stage = empty(state.shape, state), 0
+        self._target = like if problem.pull is None else like - mixed(self._response, problem.pull)
+        self._linear = mixed(beside(like, 2 * design.T), self._target)
+        self._spare, self._pace = empty(state.shape, state), 1
 
-    def advance(self, iterations: int) -> None:
-        problem, end = self.problem, self.done + iterations
-        while self.done < end:
-            self._stage = min(self.done // _STAGE, len(_STEPS) - 1)
-            fixed = self._linear, problem.links, problem.limits, self._mixes[self._stage, ...]
-            count, steps = min(_STAGE, end - self.done), self._steps[self._stage, ...]
-            state = problem.backend.run(
-                tv_steps, self.state, *fixed, steps, count, self._spare, problem.threads
-            )
-            self.state, self._spare, self.done = state, self.state, self.done + count
-
-    def gap(self) -> float:
+    def in_float64(self) -> _Run:
         problem, xp = self.problem, self.problem.backend.xp
-        fixed = problem.observed, problem.links, problem.limits, self._design, self._response
-        shares = problem.backend.run(
-            tv_gap, self.state, *fixed, self._steps[self._stage, ...], problem.threads
+        observed, limits, pull, state = (
+            None if array is None else xp.astype(array, xp.float64, copy=False)
+            for array in (problem.observed, problem.limits, problem.pull, self.state)
         )
-        totals = xp.concat([xp.sum(xp.sum(shares, axis=2), axis=1), self._floor])
-        gap, objective, floor = to_host(totals).tolist()
-        return float(max(gap, 0.0) / max(objective, floor)) if objective else 0.0
+        widened = replace(problem, observed=observed, limits=limits, pull=pull)
+        return _Run(widened, state, self.done, self._rung)
+
+    def approach(self, tol: float, budget: int) -> float:
+        """Iterate until the gap, which is returned, is `tol`, or `budget` iterations are done."""
+        gap = 0.0
+        while True:
+            # The gap falls slowly, so one that is far from the tolerance need not be watched.
+            stages = 2 if gap < 1.3 * tol else 4 if gap < 5 * tol else 8
+            for _ in range(stages):
+                if self.done < budget:
+                    self._advance(min(_STAGE, budget - self.done))
+            gap = self._check()
+            if gap <= tol or self.done >= budget:
+                return gap
+
+    def _advance(self, count: int) -> None:
+        problem, rung = self.problem, self._rung
+        fixed = self._linear, problem.links, problem.limits, self._mixes[rung, ...]
+        state = problem.backend.run(
+            tv_steps,
+            self.state,
+            *fixed,
+            self._steps[rung, ...],
+            count,
+            self._spare,
+            problem.threads,
+        )
+        self.state, self._spare, self.done = state, self.state, self.done + count
+        self._rung = min(rung + (self._pace if rung > _LOWEST_RETREAT else 1), len(_STEPS) - 1)
+
+    def _check(self) -> float:
+        """The gap over the objective. It also steers the steps. Nothing else waits for a device."""
+        totals = self._totals(self._target)
+        # A pull adds a constant to the objective, which must not loosen the tolerance.
+        own = totals if self.problem.pull is None else self._totals(self.problem.observed)
+        numbers = self.problem.backend.xp.stack([totals[0], totals[1], own[2], self._floor])
+        slack, imbalance, objective, floor = to_host(numbers).tolist()
+        if not math.isfinite(slack + imbalance + objective):
+            raise InputError(f"the values are too large, or too small, for {self.state.dtype}")
+        self._pace = 1 if slack > imbalance else 0 if slack > imbalance / 3 else -1
+        return float(max(slack + imbalance, 0.0) / max(objective, floor)) if floor else 0.0
+
+    def _totals(self, observed: Array) -> Array:
+        problem, xp = self.problem, self.problem.backend.xp
+        fixed = problem.links, problem.limits, self._design, self._response
+        steps = self._steps[self._rung, ...]
+        shares = problem.backend.run(tv_gap, self.state, observed, *fixed, steps, problem.threads)
+        return xp.sum(xp.sum(shares, axis=2), axis=1)
 
     @cached_property
     def _floor(self) -> Array:
         xp, observed = self.problem.backend.xp, self.problem.observed
         energy = xp.sum(xp.vecdot(observed, observed))
-        return xp.reshape(energy * (_FLOOR * float(xp.finfo(observed.dtype).eps)), (1,))
+        return energy * (_FLOOR * float(xp.finfo(observed.dtype).eps))

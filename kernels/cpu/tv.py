@@ -155,7 +155,7 @@ def tv_gap(
     steps: Array,
     threads: int,
 ) -> Array:
-    out = empty(links.shape, state)
+    out = empty((3, *state.shape[2:]), state)
     *planes, flat = _stacked(state, observed, links, limits, design, response, out)
     for_each_band(lambda band: _gap(*planes, steps, band, flat), _work(state), threads, 1)
     return out

@@ -106,7 +106,7 @@ def tv_gap(
     _, channels, rows, cols = state.shape
     if channels > _MOST_CHANNELS:
         return NotImplemented
-    out = empty(links.shape, state)
+    out = empty((3, rows, cols), state)
     blocks = pieces(rows, _GAP_ROWS) * pieces(cols, _WIDE)
     planes = _stacked(state), _stacked(observed), links[0], links[1], limits, design, response
     _gap(blocks, *planes, steps, _stacked(out))

@@ -1,0 +1,42 @@
+"""Scenes with a known answer: the paper's checkerboard, and photographs with a foreign patch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+SIDE, RADIUS = 256, 20
+
+
+def checkerboard(side: int, levels: int) -> np.ndarray:
+    """A spectrum of 4x4 squares: one on the light ones at the finest level, and otherwise zero."""
+    spectrum = np.zeros((3 * levels, side, side), np.float32)
+    square = np.arange(side) * 4 // side
+    spectrum[::levels] = (square[:, None] + square) % 2
+    return spectrum
+
+
+def patched_scenes(count: int, *, tuning: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Two of scikit-image's brick, grass and gravel side by side, with a disc of the third.
+
+    All have one mean and variance, so only texture tells them apart. The detector was tuned on the
+    top halves of the photographs, and the other scenes share no pixel with those.
+    """
+    from skimage import data
+
+    rng = np.random.default_rng(int(tuning))
+    half = slice(SIDE) if tuning else slice(SIDE, None)
+    photographs = [load()[half] for load in (data.brick, data.grass, data.gravel)]
+    rows, cols = np.mgrid[:SIDE, :SIDE]
+    for order in itertools.islice(itertools.cycle(itertools.permutations(photographs)), count):
+        crops = (
+            x[:, start : start + SIDE]
+            for x, start in zip(order, rng.integers(SIDE, size=3), strict=True)
+        )
+        left, right, foreign = ((x - x.mean()) / x.std() for x in crops)
+        row, col = rng.integers(2 * RADIUS, SIDE - 2 * RADIUS, size=2)
+        disc = np.hypot(rows - row, cols - col) <= RADIUS
+        ground = np.where(cols < rng.integers(3 * SIDE // 8, 5 * SIDE // 8), left, right)
+        yield np.where(disc, foreign, ground).astype(np.float32), disc

@@ -1,0 +1,101 @@
+"""A wavelet spectrum, dressed as a detector so that the runner can tile it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut
+from ..errors import OptionError
+from ..ops.spectrum import CONTEXT, Estimator, totals
+from ..window import Shape, Window
+from .protocol import Detector, FitPass, Tile, View
+
+LONGEST_TILED_FILTER = 1024
+
+
+@dataclass(frozen=True)
+class Spectrum(Detector):
+    """Its scores have a channel axis. All tiles share the weights of the whole image."""
+
+    grid: View
+    estimator: Estimator
+    tile: Shape
+    threads: int = 1  # within a tile
+    means: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        support = self.estimator.basis.support
+        is_tiled = any(side < n for side, n in zip(self.tile, self.grid.shape, strict=True))
+        if is_tiled and support > LONGEST_TILED_FILTER:
+            raise OptionError(
+                f"the coarsest filter spans {support} pixels, and an image solved in tiles takes "
+                f"at most {LONGEST_TILED_FILTER}; use fewer levels or a shorter wavelet"
+            )
+
+    @property
+    def view(self) -> View:
+        return self.grid
+
+    @property
+    def halo(self) -> Shape:
+        return CONTEXT + self.estimator.reach, CONTEXT + self.estimator.reach
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return 48 * self.estimator.basis.channels
+
+    @property
+    def threshold(self) -> float:
+        return np.inf
+
+    @property
+    def separation(self) -> int:
+        return 1
+
+    def next_pass(self) -> FitPass[Any] | None:
+        return _MeanPower(self) if self.means is None else None
+
+    def score(self, tile: Tile) -> Array:
+        assert self.means is not None
+        power = self.estimator.power(tile.pixels, tile.valid, tile.backend)
+        around = tile.local_core.grown((CONTEXT, CONTEXT)).clipped(Window.whole(power.shape))
+        return self.estimator.spectrum(
+            cut(power, around),
+            cut(tile.valid, around),
+            self.means,
+            tile.local_core.within(around),
+            tile.backend,
+            self.threads,
+        )
+
+
+@dataclass(frozen=True)
+class _MeanPower(FitPass[np.ndarray]):
+    """A summary is each channel's sum, and then the count of valid pixels."""
+
+    spectrum: Spectrum
+
+    @property
+    def halo(self) -> Shape:
+        return self.spectrum.estimator.reach, self.spectrum.estimator.reach
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        return Window.whole(self.spectrum.grid.shape).split(self.spectrum.tile)
+
+    def summarise(self, tile: Tile) -> np.ndarray:
+        power = self.spectrum.estimator.power(tile.pixels, tile.valid, tile.backend)
+        count = int(tile.backend.xp.count_nonzero(cut(tile.valid, tile.local_core)))
+        return np.append(totals(cut(power, tile.local_core)), count)
+
+    def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+        earlier += later
+        return earlier
+
+    def solve(self, summary: np.ndarray | None) -> Detector:
+        channels = self.spectrum.estimator.basis.channels
+        means = np.zeros(channels) if summary is None else summary[:-1] / summary[-1]
+        return replace(self.spectrum, means=means)

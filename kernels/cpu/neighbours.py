@@ -1,0 +1,24 @@
+"""Nearest references on the CPU: a vector of points at a time, from the first cache."""
+
+from __future__ import annotations
+
+from ...arrays import Array, empty
+from ..lanes import Plane, constant, load_inside, store, store_inside
+from ..neighbours import mean_of_nearest
+from .target import kernel, with_dense_rows
+from .vectors import lane_count, scratch
+
+
+@kernel(registers=2)
+def _nearest(points: Plane, references: Plane, radius: float, out: Plane) -> None:
+    near = scratch(points, points.shape[0], lane_count(points))
+    for col in range(0, points.shape[1], lane_count(points)):
+        for axis in range(points.shape[0]):
+            store(near, axis, 0, load_inside(points, axis, col))
+        store_inside(out, 0, col, mean_of_nearest(near, 0, references, constant(points, radius)))
+
+
+def nearest_distance(points: Array, references: Array, radius: float) -> Array:
+    out = empty((1, points.shape[1]), points)
+    _nearest(with_dense_rows(points), with_dense_rows(references), float(radius), out)
+    return out[0]
