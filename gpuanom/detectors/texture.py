@@ -58,7 +58,7 @@ class Texture(Detector):
 
     @property
     def threshold(self) -> float:
-        return 6.0
+        return 4.0  # above the peaks of plain photographs of brick, grass and gravel
 
     @property
     def separation(self) -> int:

@@ -23,7 +23,7 @@ _WILD = 100  # times the typical patch's power
 _OFFSET = 0.05  # of a channel's mean; it keeps the logarithm from stretching empty channels
 _LAG = 16 // CELL
 _RIDGE = 1e-3
-_LEAST_VARIANCE = 1e-4
+_LEAST_VARIANCE = 0.02  # smoothing leaves even ground almost flat, and its ripples are no anomaly
 
 _Candidate = tuple[bool, int, Window]  # mostly blank, a fixed random rank, and the patch
 

@@ -17,6 +17,7 @@ from .georeference import Georeference
 
 _PANEL = 400
 _GUTTER = 6
+_LEAST_SCALE = 0.1
 _BLANK = 255  # the palette index of gutters and missing data
 _RAMP = np.array([(10, 5, 40), (110, 30, 120), (225, 85, 70), (250, 190, 50), (255, 255, 200)])
 
@@ -65,14 +66,14 @@ def draw_spectrum(raster: Path, path: Path, directions: int) -> None:
             shape = [max(round(n * _PANEL / max(dataset.shape)), 1) for n in dataset.shape]
             panels = np.array(
                 [
-                    dataset.read(b, out_shape=shape, resampling=Resampling.nearest)
+                    dataset.read(b, out_shape=tuple(shape), resampling=Resampling.nearest)
                     for b in dataset.indexes
                 ]
             )
         panels = np.sqrt(panels.clip(0)).reshape(directions, -1, *shape)
+        least = _LEAST_SCALE * _bright(panels)  # an empty level must not show the solver's noise
         for level in panels.swapaxes(0, 1):
-            if (level > 0).any():
-                level /= np.percentile(level[level > 0], 99)
+            level /= max(_bright(level), least) or 1
         indices = np.nan_to_num(panels.clip(0, 1) * (_BLANK - 1), nan=_BLANK).astype(np.uint8)
         indices = np.pad(indices, [(0, 0)] * 2 + [(_GUTTER // 2,) * 2] * 2, constant_values=_BLANK)
         sheet = np.block([list(row) for row in indices])
@@ -83,3 +84,8 @@ def draw_spectrum(raster: Path, path: Path, directions: int) -> None:
             picture.write(sheet, 1)
             colours = dict(enumerate(map(tuple, ramp.tolist())))
             picture.write_colormap(1, {**colours, _BLANK: (160, 160, 160)})
+
+
+def _bright(amplitudes: np.ndarray) -> float:
+    positive = amplitudes[amplitudes > 0]
+    return float(np.percentile(positive, 99)) if positive.size else 0.0
