@@ -24,7 +24,7 @@ from .lanes import (
 Links = tuple[Lanes, Lanes, Lanes, Lanes]  # one or zero, on the edges up, down, left and right
 
 _RELAXATION = 1.8
-_TINY = 1e-20
+_TINY = 1e-16  # an idle support would decay through the denormal numbers, which are slow
 
 SIGMA, SUPPORT, INERTIA = range(3)  # the columns of `steps`
 
@@ -57,7 +57,7 @@ def _flux(dual: Lanes, start: Lanes, end: Lanes, sigma: Lanes, limit: Lanes) -> 
 
 @body
 def _support(dual: Lanes, level: Lanes, steps: Plane) -> Lanes:
-    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, 0))
+    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, -_TINY))
 
 
 @body
@@ -118,9 +118,7 @@ def update(
         store(lines, channel, lane, push - (two * support - old_support))
         store(target, out + part, col, _relaxed(old_down, links[1] * down, state))
         store(target, out + 2 * part, col, _relaxed(old_right, links[3] * right, state))
-        # An idle support decays for ever, and denormal numbers are slow. This rounds them away.
-        support = _relaxed(old_support, support, state) + constant(state, _TINY)
-        store(target, out + 3 * part, col, support - constant(state, _TINY))
+        store(target, out + 3 * part, col, _relaxed(old_support, support, state))
 
     def settle(channel: int, level: Lanes) -> None:
         old = load(state, site.row + channel * site.pitch, col)

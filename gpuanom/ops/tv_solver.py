@@ -19,8 +19,8 @@ MAX_ITER = 20_000
 
 _STAGE = 10  # iterations that share one step size, and one sweep over memory
 # Small steps fit the data and large ones flatten it. A run moves one rung of these in each stage.
-_SIGMAS = np.concatenate([np.arange(0.1, 20, 0.2), np.geomspace(20.1, 1000, 150)])
-_LOWEST_RETREAT = 3
+_SIGMAS = np.concatenate([np.arange(0.6, 30, 0.3), np.geomspace(30.1, 1000, 120)])
+_FIRST_CHECK, _SHORTEST_WAIT, _LONGEST_WAIT = 4, 2, 10  # stages
 _MOST_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
 _STEPS = step_table(_SIGMAS, 0.45 + _SIGMAS / 2)
 _MOST_COARSE_ITERATIONS = 1500
@@ -75,10 +75,10 @@ class Problem:
         lengths = np.linalg.norm(design, axis=0)
         observed = xp.where(valid, data * beside(data, gains[:, None, None]), 0.0)
         peak = xp.maximum(xp.max(observed), -xp.min(observed))
+        units = beside(data, 1 / lengths[:, None, None]) * peak
         peak = xp.where(peak > 0, peak, 1.0)
         observed /= peak
         limits = beside(data, (tv_weights / lengths)[None, :]) / peak
-        units = beside(data, 1 / lengths[:, None, None]) * peak
         return cls(observed, valid, limits, design / lengths, units, backend, threads)
 
     @cached_property
@@ -179,16 +179,20 @@ class _Run:
 
     def approach(self, tol: float, budget: int) -> float:
         """Iterate until the gap, which is returned, is `tol`, or `budget` iterations are done."""
-        gap = 0.0
+        gap, stages = 0.0, _FIRST_CHECK
         while True:
-            # The gap falls slowly, so one that is far from the tolerance need not be watched.
-            stages = 2 if gap < 1.3 * tol else 4 if gap < 5 * tol else 8
             for _ in range(stages):
                 if self.done < budget:
                     self._advance(min(_STAGE, budget - self.done))
-            gap = self._check()
+            earlier, gap = gap, self._check()
             if gap <= tol or self.done >= budget:
                 return gap
+            # A check costs two iterations, so the next comes when this rate would reach `tol`.
+            if earlier > gap:
+                needed = math.ceil(stages * math.log(gap / tol) / math.log(earlier / gap))
+                stages = min(max(needed, _SHORTEST_WAIT), _LONGEST_WAIT)
+            else:
+                stages = _FIRST_CHECK
 
     def _advance(self, count: int) -> None:
         problem, rung = self.problem, self._rung
@@ -203,7 +207,7 @@ class _Run:
             problem.threads,
         )
         self.state, self._spare, self.done = state, self.state, self.done + count
-        self._rung = min(rung + (self._pace if rung > _LOWEST_RETREAT else 1), len(_STEPS) - 1)
+        self._rung = min(max(rung + self._pace, 0), len(_STEPS) - 1)
 
     def _check(self) -> float:
         """The gap over the objective. It also steers the steps. Nothing else waits for a device."""

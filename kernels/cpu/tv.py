@@ -15,7 +15,7 @@ from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
 from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count, prefetch, scratch
 
-_RING_BYTES = 3 << 19
+_RING_BYTES = 1 << 23  # wide strips in the last cache beat narrow ones in the second
 _NARROWEST_STRIP = 128
 _GAP_STRIP = 512
 _MARGIN = 16  # columns before a ring's first, so that it has a left neighbour and stays aligned
