@@ -52,7 +52,9 @@ def papers_seconds(case: tuple[np.ndarray, np.ndarray], optimum: float) -> float
             seconds += time.perf_counter() - started
             excess = peers.objective(spectrum, *case, TV_WEIGHT) / optimum - 1
             if excess <= 1e-4 or seconds > best:
-                print(f"paper, mu {mu:3.0f}: {seconds:6.2f} s, {done} iterations, {excess:.1e} above")
+                print(
+                    f"paper, mu {mu:3.0f}: {seconds:6.2f} s, {done} iterations, {excess:.1e} above"
+                )
                 break
         best = min(best, seconds)
     return best
@@ -78,7 +80,9 @@ def main() -> None:
                 iterations = solve(*sized).num_iter
                 taken.append(time.perf_counter() - started)
             per_value[side] = min(taken) / iterations / sized[0].size
-            print(f"{side}: {iterations} iterations, {per_value[side] * 1e9:.2f} ns a value in each")
+            print(
+                f"{side}: {iterations} iterations, {per_value[side] * 1e9:.2f} ns a value in each"
+            )
 
     deep = partial(gpuanom.lsw_spectrum, field(256, 8), levels=8, backend="numba", jobs=2)
     estimators = {"the default": deep, "TVK(P)": partial(deep, tv_weight=TV_WEIGHT)}

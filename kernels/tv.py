@@ -61,11 +61,6 @@ def _support(dual: Lanes, level: Lanes, steps: Plane) -> Lanes:
 
 
 @body
-def _relaxed(old: Lanes, new: Lanes, like: Plane) -> Lanes:
-    return old + constant(like, _RELAXATION) * (new - old)
-
-
-@body
 def _three_products(
     matrix: Plane, rows: tuple[int, int, int], lines: Plane, first: int, lane: int
 ) -> tuple[Lanes, Lanes, Lanes]:
@@ -95,6 +90,7 @@ def update(
     """One iteration of every channel. The target may be the row above, which is then spent."""
     channels, col = mix.shape[0], site.col
     part, two = channels * site.pitch, constant(state, 2)
+    relaxation = constant(state, _RELAXATION)
     sigma, inertia = broadcast(steps, 0, SIGMA), broadcast(steps, 0, INERTIA)
     for channel in range(channels):
         shift, limit = channel * site.pitch, broadcast(limits, 0, channel)
@@ -110,19 +106,22 @@ def update(
         down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
         left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
         right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
-        support = _support(old_support, level, steps)
+        more_down, more_right = links[1] * down - old_down, links[3] * right - old_right
+        more_support = _support(old_support, level, steps) - old_support
 
+        # Each dual pushes with twice its new value less its old one. Written as sums, this shares
+        # the work evenly between a processor's adders and its multipliers.
         push = inertia * level + load(linear, site.linear_row + shift, col)
-        push = push - links[0] * (two * up - old_up) + links[1] * (two * down - old_down)
-        push = push - links[2] * (two * left - old_left) + links[3] * (two * right - old_right)
-        store(lines, channel, lane, push - (two * support - old_support))
-        store(target, out + part, col, _relaxed(old_down, links[1] * down, state))
-        store(target, out + 2 * part, col, _relaxed(old_right, links[3] * right, state))
-        store(target, out + 3 * part, col, _relaxed(old_support, support, state))
+        push = push - links[0] * (up - old_up + up) - links[2] * (left - old_left + left)
+        outflow, more = old_down + old_right - old_support, more_down + more_right - more_support
+        store(lines, channel, lane, push + outflow + two * more)
+        store(target, out + part, col, old_down + relaxation * more_down)
+        store(target, out + 2 * part, col, old_right + relaxation * more_right)
+        store(target, out + 3 * part, col, old_support + relaxation * more_support)
 
     def settle(channel: int, level: Lanes) -> None:
         old = load(state, site.row + channel * site.pitch, col)
-        store(target, site.target_row + channel * site.pitch, col, _relaxed(old, level, state))
+        store(target, site.target_row + channel * site.pitch, col, old + relaxation * (level - old))
 
     for first in range(0, channels, 3):
         trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
