@@ -12,12 +12,15 @@ import gpuanom
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
 from gpuanom.detectors import texture
+from gpuanom.detectors.protocol import View
 from gpuanom.detectors.spectrum import Spectrum
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
 from gpuanom.tiling.executor import threads
+from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
 from gpuanom.tiling.source import ArraySource
+from gpuanom.window import Window
 
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 4e6)}
 
@@ -85,27 +88,24 @@ def test_the_sample_is_bounded_and_finds_the_data_in_an_empty_mosaic():
 
 
 def test_every_stage_of_fitting_pickles():
-    source = ArraySource(scene((70, 90)))
+    source, backend = ArraySource(scene((70, 90))), select("auto")
+    view = View(source.scene.shape, brightness=True)
+    tile = Loader(source, view, backend).tile(Window.whole(view.shape), (0, 0))
 
-    class Pickling:
-        count = 1
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
 
-        def map(self, task, items):
-            return map(pickle.loads(pickle.dumps(task)), items)
-
-    backend = gpuanom.backend.Backend("numpy", _NumPy(), "cpu")
-    view = texture.build(source.scene).view
     for detector in (texture.Texture(view), Spectrum(view, Estimator.of(levels=1), (70, 90))):
-        runner = Runner(source, backend, (70, 90), Pickling())
-        ((_, scores),) = runner.scores(runner.fit(detector), on_host=True)
-        assert np.nanmax(scores) > 0
+        while fit_pass := sent(detector.next_pass()):
+            detector = fit_pass.solve(sent(fit_pass.summarise(tile)))
+        assert np.nanmax(to_host(sent(detector).score(tile))) > 0
 
 
-class _NumPy:
-    """NumPy, in a form that pickles."""
-
-    def __getattr__(self, name):
-        return getattr(np, name) if name[0] != "_" else object.__getattribute__(self, name)
+def test_a_halo_too_large_to_hold_is_refused_at_once():
+    mosaic = View((100_000, 100_000))
+    assert Spectrum(mosaic, Estimator.of(levels=10), (768, 768)).halo > (1024, 1024)
+    with pytest.raises(gpuanom.OptionError, match="fewer levels"):
+        Spectrum(mosaic, Estimator.of(levels=11), (768, 768))
 
 
 @pytest.mark.parametrize("wild", [1e6, -3e38])
@@ -166,7 +166,6 @@ def test_spectrum_takes_a_blank_raster(cli, tmp_path, value):
     ("options", "code", "message"),
     [
         (("--levels", 15), 2, "1 to 14"),
-        (("-b", 1, "--levels", 11, "--tile-size", 16), 2, "at most 1024"),
         (("-b", 1, "--max-iter", 1), 1, "duality gap"),
         ((), 1, "--bidx"),
     ],

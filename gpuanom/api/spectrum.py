@@ -58,7 +58,7 @@ def lsw_spectrum(
         As for `lsw_solve`.
     tile_size : int, optional
         Solve in tiles of this side, which needs less memory and agrees to about 1%. By default only
-        images of over 64 million values (pixels times channels) are tiled.
+        images of over 2^25 values (pixels times channels) are tiled.
 
     Returns
     -------

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from ..ops.spectrum import CONTEXT, Estimator, totals
 from ..window import Shape, Window
 from .protocol import Detector, FitPass, Tile, View
 
-LONGEST_TILED_FILTER = 1024
+_MOST_VALUES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,18 @@ class Spectrum(Detector):
     means: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        support = self.estimator.basis.support
-        is_tiled = any(side < n for side, n in zip(self.tile, self.grid.shape, strict=True))
-        if is_tiled and support > LONGEST_TILED_FILTER:
+        channels = self.estimator.basis.channels
+        if channels * math.prod(self.read) > _MOST_VALUES:
             raise OptionError(
-                f"the coarsest filter spans {support} pixels, and an image solved in tiles takes "
-                f"at most {LONGEST_TILED_FILTER}; use fewer levels or a shorter wavelet"
+                f"a tile with its halo would hold {self.read[0]} x {self.read[1]} x {channels} "
+                "values, and the limit is 2^30; use fewer levels, a shorter wavelet or smaller tiles"
             )
+
+    @property
+    def read(self) -> list[int]:
+        """The sides of the largest tile, with its halo."""
+        sides = zip(self.tile, self.halo, self.grid.shape, strict=True)
+        return [min(side + 2 * halo, length) for side, halo, length in sides]
 
     @property
     def view(self) -> View:

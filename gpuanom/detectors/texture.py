@@ -97,6 +97,7 @@ class Texture(Detector):
         return replace(self, means=floored(typical_power(patches), _ESTIMATOR.basis.matrix))
 
     def _with_reference(self, patches: list[tuple[Window, np.ndarray]]) -> Texture:
+        assert self.means is not None
         least = _LEAST_SPECTRUM * self.means / _ESTIMATOR.basis.matrix.diagonal()
         return replace(self, reference=Reference.of(patches, least))
 

@@ -19,7 +19,7 @@ from .windows import box_sums
 
 WIDEST_WINDOW = 1025
 _TILE = 768
-_MOST_VALUES_WHOLE = 1 << 26  # about 3 GB of working arrays
+_MOST_VALUES_WHOLE = 1 << 25  # about 1.6 GB of working arrays
 CONTEXT = 192  # pixels around a tile that are solved at half the resolution
 _OVERLAP = 32  # and at full resolution
 
@@ -195,7 +195,8 @@ def totals(power: Array) -> np.ndarray:
         raise InputError(
             f"some values are too large to square in {power.dtype}; mark them as missing data"
         )
-    return sums * int(power.shape[2])
+    sums *= power.shape[2]
+    return sums
 
 
 def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -52,15 +52,14 @@ def run_spectrum(
         view = brightness_view(source.scene, None, 1)
         tile = tile_shape(shape, estimator.basis.channels, tile_size)
         detector = Spectrum(view, estimator, tile)
-        read = [min(t + 2 * h, n) for t, h, n in zip(tile, detector.halo, shape, strict=True)]
         tiles = math.ceil(shape[0] / tile[0]) * math.ceil(shape[1] / tile[1])
-        affordable = max(_WORKING_BYTES // (math.prod(read) * detector.bytes_per_pixel), 1)
+        affordable = max(_WORKING_BYTES // (math.prod(detector.read) * detector.bytes_per_pixel), 1)
         at_once = min(cores, tiles, affordable)
         detector = Spectrum(view, estimator, tile, cores // at_once)
         tags = {"format_version": FORMAT_VERSION, "gpuanom": __version__, **estimator.options}
         with (
             publishing(output / item.stem, _RESULTS, overwrite) as private,
-            rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE + source.cache_bytes(read[0])),
+            rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE + source.cache_bytes(detector.read[0])),
             threads(at_once) as workers,
         ):
             runner = Runner(source, backend, tile, workers, progress)
