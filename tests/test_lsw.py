@@ -163,6 +163,13 @@ def test_a_gap_beyond_float32_is_finished_in_float64(rng):
     assert found.spectrum.dtype == np.float32
 
 
+def test_an_overwhelming_penalty_gives_the_mean(rng):
+    given, matrix = 1 + rng.random((3, 20, 25), np.float32), gpuanom.lsw_matrix(1)
+    found = gpuanom.lsw_solve(given, matrix, tv_weight=1e5).spectrum
+    flat = np.linalg.solve(matrix, given.mean(axis=(1, 2)))[:, None, None]
+    np.testing.assert_allclose(found - flat, 0, atol=1e-3)
+
+
 def test_missing_pixels_part_the_problem(rng):
     given, matrix = rng.random((3, 15, 40)) * 5, gpuanom.lsw_matrix(1)
     given[1, :, 17] = np.nan

@@ -33,7 +33,7 @@ class Spectrum(Detector):
         if channels * math.prod(self.read) > _MOST_VALUES:
             raise OptionError(
                 f"a tile with its halo would hold {self.read[0]} x {self.read[1]} x {channels} "
-                "values, and the limit is 2^30; use fewer levels, a shorter wavelet or smaller tiles"
+                "values, and the limit is 2^30; use fewer levels or smaller tiles"
             )
 
     @property

@@ -159,9 +159,11 @@ class _Run:
     def __init__(self, problem: Problem, state: Array, done: int = 0, rung: int = 0) -> None:
         self.problem, self.state, self.done, self._rung = problem, state, done, rung
         design, like = problem.design, problem.observed
+        # The widest flat region sets the largest step that is of any use.
+        steps = _STEPS[_SIGMAS <= 2 + max(problem.valid.shape) / 8]
         curvatures, axes = np.linalg.eigh(2 * design.T @ design)
-        self._mixes = beside(like, (axes / (curvatures + _STEPS[:, 2, None, None])) @ axes.T)
-        self._steps = beside(like, _STEPS[:, None, :])
+        self._mixes = beside(like, (axes / (curvatures + steps[:, 2, None, None])) @ axes.T)
+        self._steps = beside(like, steps[:, None, :])
         self._design = beside(like, design)
         self._response = beside(like, np.linalg.inv(design).T / 2)
         self._target = like if problem.pull is None else like - mixed(self._response, problem.pull)
@@ -207,7 +209,7 @@ class _Run:
             problem.threads,
         )
         self.state, self._spare, self.done = state, self.state, self.done + count
-        self._rung = min(max(rung + self._pace, 0), len(_STEPS) - 1)
+        self._rung = min(max(rung + self._pace, 0), self._steps.shape[0] - 1)
 
     def _check(self) -> float:
         """The gap over the objective. It also steers the steps. Nothing else waits for a device."""
