@@ -97,10 +97,8 @@ def update(
         above, row, out = site.above + shift, site.row + shift, site.target_row + shift
         level = load(state, row, col)
         old_up, old_down = load(state, above + part, col), load(state, row + part, col)
-        old_left, old_right = (
-            load(state, row + 2 * part, site.left),
-            load(state, row + 2 * part, col),
-        )
+        old_left = load(state, row + 2 * part, site.left)
+        old_right = load(state, row + 2 * part, col)
         old_support = load(state, row + 3 * part, col)
         up = _flux(old_up, load(state, above, col), level, sigma, limit)
         down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
@@ -109,8 +107,7 @@ def update(
         more_down, more_right = links[1] * down - old_down, links[3] * right - old_right
         more_support = _support(old_support, level, steps) - old_support
 
-        # Each dual pushes with twice its new value less its old one. Written as sums, this shares
-        # the work evenly between a processor's adders and its multipliers.
+        # Each dual pushes with twice its new value less its old one.
         push = inertia * level + load(linear, site.linear_row + shift, col)
         push = push - links[0] * (up - old_up + up) - links[2] * (left - old_left + left)
         outflow, more = old_down + old_right - old_support, more_down + more_right - more_support

@@ -102,7 +102,7 @@ class Texture(Detector):
         return replace(self, reference=Reference.of(patches, least))
 
     def _spectrum(self, tile: Tile) -> tuple[Array, Array]:
-        """The spectrum of each cell, and which have one. Solving 2x2 blocks loses no accuracy."""
+        """The spectrum of each cell, and which have one. It is solved on blocks of 2x2."""
         assert self.means is not None
         xp, power = tile.backend.xp, _ESTIMATOR.power(tile.pixels, tile.valid, tile.backend)
         ceiling = beside(power, _STRONGEST * self.means[:, None, None])

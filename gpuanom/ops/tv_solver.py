@@ -139,8 +139,7 @@ class Problem:
 
 
 def block_means(planes: Array, valid: Array) -> tuple[Array, Array]:
-    """Means over the valid pixels of 2x2 blocks, and which blocks have any. `planes` is zero
-    where not valid."""
+    """Means of 2x2 blocks over their valid pixels (the others are zero), and which have any."""
     xp = namespace(planes)
 
     def sums(values: Array) -> Array:
