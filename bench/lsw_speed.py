@@ -72,14 +72,15 @@ def main() -> None:
         optimum = peers.objective(solve(*case, tol=2e-6).spectrum, *case, TV_WEIGHT)
         paper = papers_seconds(case, optimum)
 
-        per_value = {}
+        per_value, alone = {}, {}
         for side, rounds in ((256, 5), (2048, 1)):
             sized, taken = problem(side, 4), []
             for _ in range(rounds):
                 started = time.perf_counter()
                 iterations = solve(*sized).num_iter
                 taken.append(time.perf_counter() - started)
-            per_value[side] = min(taken) / iterations / sized[0].size
+            alone[side] = min(taken)
+            per_value[side] = alone[side] / iterations / sized[0].size
             print(
                 f"{side}: {iterations} iterations, {per_value[side] * 1e9:.2f} ns a value in each"
             )
@@ -88,7 +89,7 @@ def main() -> None:
     estimators = {"the default": deep, "TVK(P)": partial(deep, tv_weight=TV_WEIGHT)}
     print()
     verdict("256x256, J=4, against JAX", seconds["JAX"] / seconds["numba"], 5)
-    verdict("against the paper's splitting at its best mu", paper / seconds["numba"], 40)
+    verdict("against the paper's splitting at its best mu", paper / alone[256], 40)
     verdict("time per value, 2048 over 256", per_value[2048] / per_value[256], 2, at_most=True)
     for name, taken in race(estimators, tolerance=None, rounds=3).items():
         verdict(f"seconds for 256x256, J=8, on two cores, {name}", taken, 1, at_most=True)

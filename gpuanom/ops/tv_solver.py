@@ -159,7 +159,7 @@ class _Run:
         self.problem, self.state, self.done, self._rung = problem, state, done, rung
         design, like = problem.design, problem.observed
         # The widest flat region sets the largest step that is of any use.
-        steps = _STEPS[_SIGMAS <= 2 + max(problem.valid.shape) / 8]
+        steps = _STEPS[: np.searchsorted(_SIGMAS, 2 + max(problem.valid.shape) / 8)]
         curvatures, axes = np.linalg.eigh(2 * design.T @ design)
         self._mixes = beside(like, (axes / (curvatures + steps[:, 2, None, None])) @ axes.T)
         self._steps = beside(like, steps[:, None, :])
