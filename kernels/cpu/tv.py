@@ -13,7 +13,7 @@ from ...window import Window
 from ..lanes import Plane, load_inside, store, store_inside
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, prefetch, scratch
+from .vectors import lane_count, scratch
 
 _RING_BYTES = 1 << 23  # wide strips in the last cache beat narrow ones in the second
 _NARROWEST_STRIP = 128
@@ -29,8 +29,6 @@ def _bring(source: Plane, pitch: int, row: int, left: int, ring: Plane, first: i
         at = index * pitch + row
         for col in range(0, span, lane_count(ring)):
             store(ring, first + index, _MARGIN + col, load_inside(source, at, left + col))
-        for col in range(0, span + 16, 16):
-            prefetch(source, at + 1, left + col)
 
 
 @inlined
