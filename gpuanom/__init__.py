@@ -7,6 +7,7 @@ from .errors import (
     BackendError,
     BackendWarning,
     BatchError,
+    ConvergenceError,
     GpuanomError,
     InputError,
     OptionError,
@@ -24,19 +25,26 @@ _HOMES = {
     "fit_ar": "api.estimation",
     "fit_arch": "api.estimation",
     "implant": "api.simulation",
+    "lsw_matrix": "api.lsw",
+    "lsw_periodogram": "api.lsw",
+    "lsw_solve": "api.lsw",
+    "lsw_spectrum": "api.spectrum",
     "score": "api.scoring",
     "train": "survey.training",
     "Model": "model",
     "simulate_ar": "api.simulation",
     "simulate_arch": "api.simulation",
+    "simulate_lsw": "api.lsw",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
     from .api.estimation import fit_ar, fit_arch
     from .api.glrt import chip_glrt
+    from .api.lsw import lsw_matrix, lsw_periodogram, lsw_solve, simulate_lsw
     from .api.scoring import score
     from .api.simulation import implant, simulate_ar, simulate_arch
+    from .api.spectrum import lsw_spectrum
     from .model import Model
     from .survey.batch import detect
     from .survey.evaluating import evaluate
@@ -46,6 +54,7 @@ __all__ = [
     "BackendError",
     "BackendWarning",
     "BatchError",
+    "ConvergenceError",
     "GpuanomError",
     "InputError",
     "Model",
@@ -58,9 +67,14 @@ __all__ = [
     "fit_ar",
     "fit_arch",
     "implant",
+    "lsw_matrix",
+    "lsw_periodogram",
+    "lsw_solve",
+    "lsw_spectrum",
     "score",
     "simulate_ar",
     "simulate_arch",
+    "simulate_lsw",
     "train",
 ]
 

@@ -14,13 +14,14 @@ from .detect import detect
 from .doctor import doctor
 from .evaluate import evaluate
 from .simulate import simulate
+from .spectrum import spectrum
 from .train import train
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 @click.group(
-    commands=[demo, detect, doctor, evaluate, simulate, train],
+    commands=[demo, detect, doctor, evaluate, simulate, spectrum, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuanom")
