@@ -21,6 +21,7 @@ _HOMES = {
     "detect": "survey.batch",
     "find_contacts": "api.contacts",
     "score": "api.scoring",
+    "select_contacts": "survey.rethreshold",
 }
 
 if _TYPE_CHECKING:
@@ -28,6 +29,7 @@ if _TYPE_CHECKING:
     from .api.glrt import chip_glrt
     from .api.scoring import score
     from .survey.batch import detect
+    from .survey.rethreshold import select_contacts
 
 __all__ = [
     "BackendError",
@@ -41,6 +43,7 @@ __all__ = [
     "detect",
     "find_contacts",
     "score",
+    "select_contacts",
 ]
 
 

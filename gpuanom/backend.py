@@ -153,6 +153,16 @@ def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
     return _on_callers_device(chosen, near) if chosen.on_gpu else chosen
 
 
+def every_device(backend: Backend) -> list[Backend]:
+    """`backend`, and then the same on each other visible GPU."""
+    if not backend.scopes:
+        return [backend]
+    import cupy
+
+    others = (n for n in range(cupy.cuda.runtime.getDeviceCount()) if n != backend.device.id)
+    return [backend, *(_on_device(backend, number) for number in others)]
+
+
 def failure(name: str) -> str | None:
     """Why a backend cannot run, or None if it can. Each is probed once."""
     with _lock:
@@ -186,7 +196,12 @@ def _on_callers_device(backend: Backend, near: Array) -> Backend:
     import cupy
 
     on_gpu = hasattr(near, "__cuda_array_interface__")
-    number = (cupy.asarray(near).device if on_gpu else cupy.cuda.Device()).id
+    return _on_device(backend, (cupy.asarray(near).device if on_gpu else cupy.cuda.Device()).id)
+
+
+def _on_device(backend: Backend, number: int) -> Backend:
+    import cupy
+
     with cupy.cuda.Device(number):
         stream = cupy.cuda.get_current_stream()
     # CuPy keeps the current device and stream for each thread, so workers must enter both.

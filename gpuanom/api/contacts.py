@@ -11,11 +11,14 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError, OptionError
 from ..ops.peaks import PEAK, find_peaks, ranked, reach
+from ..tiling.executor import Workers
 from ..tiling.source import as_array
 from ..window import Shape, Window
 from .inputs import on_host
 
 SEARCH_TILE = (1024, 1024)
+
+_THIS_THREAD = Workers(None, 1)
 
 
 def find_contacts(
@@ -82,18 +85,28 @@ def search(
     separation: Shape,
     threshold: float | None,
     top: int | None,
+    workers: Workers = _THIS_THREAD,
+    narrow: Callable[[Window, float], Iterable[Window]] = lambda core, least: [core],
 ) -> np.recarray:
-    """The ranked contacts in `cores`, reading the finished scores one window at a time."""
+    """The ranked contacts in `cores`, reading the finished scores one window at a time.
+
+    ``narrow(core, least)`` gives the parts of a core in which a score may reach `least`.
+    """
     least = -math.inf if threshold is None else threshold
-    found = [np.empty(0, PEAK)]
-    for core in cores:
+
+    def peaks_in(core: Window) -> np.ndarray:
         window = core.grown(reach(separation)).clipped(whole)
         peaks = find_peaks(read(window), core.within(window), separation, least)
         peaks["row"] += window.top
         peaks["col"] += window.left
+        return peaks
+
+    found, unranked = [np.empty(0, PEAK)], 0
+    for peaks in workers.map(peaks_in, (part for core in cores for part in narrow(core, least))):
         found.append(peaks)
-        if top is not None:
-            found = [ranked(np.concatenate(found), top)]
+        unranked += len(peaks)
+        if top is not None and unranked > top // 4:
+            found, unranked = [ranked(np.concatenate(found), top)], 0
             if top and len(found[0]) == top:
-                least = found[0]["score"][-1]
+                least = float(found[0]["score"][-1])
     return ranked(np.concatenate(found), top).view(np.recarray)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..backend import Backend, deliver, is_foreign, select
+from ..backend import Backend, deliver, every_device, is_foreign, select
 from ..detectors import build_detector, choose_method
-from ..tiling.executor import threads
+from ..tiling.executor import OneEach, threads
 from ..tiling.grid import plan_grid
 from ..tiling.runner import Runner
 from ..tiling.source import ArraySource
@@ -68,11 +68,12 @@ def score(
     source = ArraySource(image, mask, band_axis)
     detector = build_detector(choose_method(method, source.scene), source.scene, method_options)
     chosen = select(backend, near=image)
-    grid = plan_grid(source.scene, detector, chosen, tile_size, jobs)
     on_host = not is_foreign(image)
+    devices = [chosen] if is_foreign(image) or is_foreign(mask) else every_device(chosen)
+    grid = plan_grid(source.scene, detector, chosen, tile_size, jobs, len(devices))
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:
-        runner = Runner(source, chosen, grid.tile, workers)
+        runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))
         scores = xp.full(source.scene.shape, np.nan, dtype=xp.float32, device=device)
         for window, tile_scores in runner.scores(runner.fit(detector), on_host=on_host):
             scores[window.slices] = tile_scores

@@ -9,6 +9,7 @@ import click
 
 from .. import __version__
 from ..errors import BatchError, GpuanomError, OptionError
+from .contacts import contacts
 from .demo import demo
 from .detect import detect
 from .doctor import doctor
@@ -17,7 +18,8 @@ FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 @click.group(
-    commands=[demo, detect, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[contacts, demo, detect, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuanom")
 def gpuanom() -> None:

@@ -19,14 +19,9 @@ from . import options
     help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
 )
 @click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
-@click.option(
-    "--threshold", type=float, help="The least score of a contact.  [default: the method's]"
-)
-@click.option(
-    "--top",
-    type=click.IntRange(min=0),
-    help="Keep each input's strongest contacts, however weak unless --threshold is given.",
-)
+@options.threshold
+@options.top
+@options.per_km2
 @click.option(
     "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
 )
@@ -34,12 +29,18 @@ from . import options
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
 @options.backend
 @options.jobs
+@click.option("--max-memory", metavar="SIZE", help="The most memory to use, such as 800MB or 4GB.")
+@click.option("--scheduler", metavar="ADDRESS", help="Score on the workers of this Dask cluster.")
+@click.option(
+    "--resume", is_flag=True, help="Keep the finished inputs and tiles of an earlier run."
+)
 @options.overwrite
 @options.verbosity
 def detect(inputs: tuple[str, ...], output: str, **settings: Any) -> None:
-    """Search rasters, or folders of them, for contacts.
+    """Search rasters, folders of them, or globs, for contacts.
 
-    Writes DIR/<input stem>/ with score.tif, contacts.csv, contacts.geojson and run.json.
+    Writes DIR/<input stem>/ with score.tif, the contact lists, report.html and run.json, and for
+    several inputs one merged list in DIR.
     """
     from ..survey import batch
     from .reporter import Reporter

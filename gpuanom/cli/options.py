@@ -18,6 +18,19 @@ backend = click.option(
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), help="Threads.  [default: one for each core]"
 )
+threshold = click.option(
+    "--threshold", type=float, help="The least score of a contact.  [default: the method's]"
+)
+top = click.option(
+    "--top",
+    type=click.IntRange(min=0),
+    help="Keep each input's strongest contacts, however weak unless --threshold is given.",
+)
+per_km2 = click.option(
+    "--per-km2",
+    type=click.FloatRange(min=0),
+    help="Like --top, with this many contacts for each km2 that was searched.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
 
 

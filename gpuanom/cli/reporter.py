@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 from tqdm import tqdm
 
 from ..errors import GpuanomError
-from ..survey.batch import Observer
+from ..survey.deliverables import Detection
 from ..survey.folder import GEOJSON
 from ..survey.inputs import Input
-from ..survey.job import Detection
+from ..survey.observer import Observer
 from .display import Bar, StageBar, log
 
 
@@ -34,8 +35,7 @@ class Reporter(Observer):
         self._stage(stage, done, total)
 
     def finished(self, detection: Detection) -> None:
-        count = len(detection.contacts)
-        found = f"{count} contact{'s' * (count != 1)}"
+        found = _found(len(detection.contacts), detection.searched_km2)
         if not detection.searched_pixels:
             found = "nothing was searched (no usable data, or too little)"
         with tqdm.external_write_mode():
@@ -52,6 +52,15 @@ class Reporter(Observer):
         log.error("%s", error)
         self._advance()
 
+    def merged(self, path: Path, contacts: int, searched_km2: float | None) -> None:
+        self.close()
+        log.info("Merged list: %s -> %s", _found(contacts, searched_km2), path)
+
     def _advance(self) -> None:
         if self._files is not None:
             self._files.advance()
+
+
+def _found(count: int, searched_km2: float | None) -> str:
+    area = "" if searched_km2 is None else f" in {searched_km2:.4g} km2"
+    return f"{count} contact{'s' * (count != 1)}{area}"

@@ -17,11 +17,18 @@ from ..errors import GpuanomError
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 
-_opening = threading.Lock()  # warning filters belong to the whole process
+_filtering = threading.Lock()
+
+
+@contextmanager
+def warning_filters() -> Iterator[None]:
+    """`warnings.catch_warnings` for one thread at a time, since filters belong to the process."""
+    with _filtering, warnings.catch_warnings():
+        yield
 
 
 def open_dataset(name: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
-    with _opening, warnings.catch_warnings():
+    with warning_filters():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         return rasterio.open(name, mode, **profile)
 

@@ -53,14 +53,21 @@ class Georeference:
 
     def pixel_metres(self, shape: Shape) -> tuple[float, float] | None:
         """The ground distance between rows, and between columns, in the middle of the raster."""
-        if not self.crs:
-            return None
-        xy = self.xy(shape[0] // 2 + np.array([0, 1, 0]), shape[1] // 2 + np.array([0, 0, 1]))
-        points = (
-            self._projected(xy, _GEOCENTRIC) if self.is_on_earth else xy * self.crs.units_factor[1]
-        )
-        down, across = np.linalg.norm(points[:, 1:] - points[:, :1], axis=0).tolist()
+        steps = self.ground_steps(np.array([shape[0] // 2]), np.array([shape[1] // 2]))
+        down, across = np.linalg.norm(steps[0], axis=1).tolist()
         return (down, across) if down > 0 and across > 0 else None
+
+    def ground_steps(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """``(n, 2, 3)``: a step down and a step across from each pixel, in metres, or NaN."""
+        if not self.crs:
+            return np.full((len(rows), 2, 3), np.nan)
+        xy = self.xy(np.r_[rows, rows + 1, rows], np.r_[cols, cols, cols + 1])
+        if self.is_on_earth:
+            points = self._projected(xy, _GEOCENTRIC)
+        else:
+            points = np.vstack([xy * self.crs.units_factor[1], np.zeros(xy.shape[1])])
+        points = points.reshape(3, 3, len(rows)).T
+        return np.asarray(points[:, 1:] - points[:, :1])
 
     def _projected(self, xy: np.ndarray, crs: str) -> np.ndarray:
         count = xy.shape[1]
@@ -70,5 +77,5 @@ class Georeference:
                 return np.where(np.isfinite(points), points, np.nan)
             except GDAL_ERRORS:
                 if count > 1:  # one point off the Earth fails them all
-                    return np.hstack([self._projected(xy[:, [i]], crs) for i in range(count)])
+                    return np.hstack([self._projected(x, crs) for x in np.array_split(xy, 2, 1)])
         return np.full((3, count), np.nan)

@@ -6,15 +6,17 @@ import math
 import queue
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from ..detectors.protocol import Scene
 from ..errors import InputError
 from ..window import Window
+from .emptiness import Occupancy, occupancy
 from .gdal import explained, open_dataset
 from .georeference import Georeference
 
@@ -55,6 +57,34 @@ class RasterSource:
     def cache_bytes(self, rows: int) -> int:
         """What GDAL must keep so that tiles this high do not decode a strip again and again."""
         return rows * self._row_bytes if self._shared else 0
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that the pixels come from."""
+        with self._dataset() as dataset:
+            return _files(dataset)
+
+    def is_empty(self, window: Window) -> bool:
+        """True only if the file's layout shows that the window has no valid pixel."""
+        return self._occupancy is not None and self._occupancy.is_empty(window)
+
+    @cached_property
+    def _occupancy(self) -> Occupancy | None:
+        with self._dataset() as dataset:
+            band, marks = self.bands[0], (self._tagged[0], self._nodata)
+            alphas = self._alpha_bands if dataset.interleaving == Interleaving.pixel else []
+
+            def holds_data(window: Window) -> bool:
+                """Judged only by what is stored in the blocks of the first band."""
+                values = dataset.read(band, window=window.ranges)
+                masks = [
+                    np.isfinite(values),
+                    *(_differs(values, x) for x in marks if x is not None),
+                ]
+                masks += [dataset.read(alpha, window=window.ranges) > 0 for alpha in alphas]
+                return bool(np.logical_and.reduce(masks).any())
+
+            return occupancy(dataset, band, holds_data)
 
     def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
         where = window.ranges
@@ -112,12 +142,23 @@ class RasterSource:
         ]
         self._scaling = None if (scaling[0] == 1).all() and not scaling[1].any() else scaling
 
+        self.encoding = repr([self._tagged, scaling.ravel().tolist()])  # a sidecar can change it
+
         count = 3 if self._palette is not None else len(self.bands)
         self.scene = Scene(dataset.shape, count, is_colour=count == 3)
         self.georeference = Georeference.of(dataset)
         # Strips are decoded whole, so threads share one handle and its cache.
         self._shared = dataset.block_shapes[0][1] >= dataset.width
         self._row_bytes = dataset.width * dataset.count * np.dtype(kinds.pop()).itemsize
+
+
+def _files(dataset: Any) -> list[str]:
+    # A GIS writes statistics and overviews beside any raster that it shows.
+    files = [name for name in dataset.files if not name.endswith((".aux.xml", ".ovr"))]
+    for member in [name for name in files[1:] if name.lower().endswith(".vrt")]:
+        with open_dataset(member) as inner:
+            files += _files(inner)
+    return files
 
 
 def _chosen_bands(

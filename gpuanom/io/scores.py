@@ -1,50 +1,70 @@
-"""``score.tif``: a tiled, sparse float32 GeoTIFF in which NaN means not searched."""
+"""Reading ``score.tif``, whose max-pooled overviews show where the high scores are."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import OutputError
-from ..tiling.grid import BLOCK
-from ..window import Shape, Window
+from ..errors import InputError, OutputError
+from ..window import Window
+from .cog import level_shapes
 from .gdal import explained, open_dataset
-from .georeference import Georeference
+from .raster import RasterSource
+
+_GUIDE_LEVEL = 4  # each pixel of it has the maximum of 16 x 16 scores
+_FEW_SPOTS = 4
 
 
-def write_scores(
-    path: Path, shape: Shape, place: Georeference, tiles: Iterable[tuple[Window, np.ndarray]]
-) -> dict[Window, int]:
-    """Write the tiles, check them, and return how many pixels were searched in each."""
-    searched = {}
-    layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "sparse_ok": True}
-    band = {"count": 1, "dtype": "float32", "nodata": np.nan, "height": shape[0], "width": shape[1]}
-    with (
-        explained(OutputError, f"cannot write {path.name}"),
-        open_dataset(path, "w", driver="GTiff", **band, **layout, **place.profile) as dataset,
-    ):
-        dataset.set_band_description(1, "score")
-        for window, scores in tiles:
-            if count := _searched(scores):
-                dataset.write(scores, 1, window=window.ranges)
-                searched[window] = count
-    # GDAL can fail to write and say nothing, and a lost block would pass for nodata.
-    with reading_scores(path) as read:
-        if any(_searched(read(window)) != count for window, count in searched.items()):
-            raise OutputError(
-                f"cannot write {path.name}: it came out incomplete; is the disk full?"
-            )
-    return searched
+class SavedScores(RasterSource):
+    def __init__(self, path: Path) -> None:
+        self._guide = None
+        try:
+            super().__init__(str(path))
+        except InputError as error:
+            raise OutputError(f"{path} {error}") from error
+        self.whole = Window.whole(self.scene.shape)
+        self._level = min(len(level_shapes(self.scene.shape)) - 1, _GUIDE_LEVEL)
+        with self._dataset() as dataset:
+            # Overviews that a GIS has rebuilt are averages, and would hide the peaks.
+            is_as_written = dataset.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG"
+        if self._level and is_as_written:
+            self._guide = open_dataset(path, overview_level=self._level - 1)
+        self._strip = Window(0, 0, 0, 0), np.empty((0, 0))
+
+    def close(self) -> None:
+        super().close()
+        if self._guide is not None:
+            self._guide.close()
+
+    def values(self, window: Window) -> np.ndarray:
+        with self._dataset() as dataset:
+            return np.asarray(dataset.read(1, window=window.ranges))
+
+    def reaching(self, core: Window, least: float) -> Iterator[Window]:
+        """Disjoint parts of `core` that hold all its scores of `least` or more. For one thread."""
+        if self._guide is None:
+            yield core
+            return
+        cell = 1 << self._level
+        top, left = core.top // cell, core.left // cell
+        strip = Window(top, 0, -(-core.bottom // cell) - top, self._guide.width)
+        if strip != self._strip[0]:
+            with explained(InputError, "cannot be read"):
+                self._strip = strip, self._guide.read(1, window=strip.ranges)
+        hot = self._strip[1][:, left : -(-core.right // cell)] >= np.float64(least)
+        if not np.count_nonzero(hot):
+            return
+        bands = _runs(hot.any(axis=1))
+        if len(bands) > _FEW_SPOTS:
+            bands = [(bands[0][0], bands[-1][1])]
+        for first, last in bands:
+            cols = np.flatnonzero(hot[first:last].any(axis=0))
+            cells = top + first, left + cols[0], last - first, cols[-1] + 1 - cols[0]
+            yield Window(*(int(number) * cell for number in cells)).clipped(core)
 
 
-@contextmanager
-def reading_scores(path: Path) -> Iterator[Callable[[Window], np.ndarray]]:
-    with explained(OutputError, f"cannot read back {path.name}"), open_dataset(path) as dataset:
-        yield lambda window: dataset.read(1, window=window.ranges)
-
-
-def _searched(scores: np.ndarray) -> int:
-    return scores.size - int(np.count_nonzero(np.isnan(scores)))
+def _runs(flags: np.ndarray) -> list[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..api.contacts import check_selection
-from ..backend import Backend, select
-from ..errors import BatchError, GpuanomError, InputError, OptionError, OutputError
-from ..io.sources import Reading
-from .inputs import Input, PathLike, find_inputs
-from .job import Detection, Settings, run_job
+import rasterio
+
+from ..backend import Backend, every_device, select
+from ..errors import InputError, OptionError, OutputError
+from ..io.sources import Reading, open_source
+from ..threads import thread_count
+from ..tiling.cluster import connected
+from ..tiling.executor import OneEach, threads
+from ..tiling.runner import Progress, silent
+from . import folder, memory, merged
+from .deliverables import Detection
+from .inputs import Input, PathLike, find_inputs, placed
+from .job import run_job
 from .lengths import Length
+from .observer import Observer, Tally
+from .selection import Selection
+from .settings import Machine, Settings, plan_job
 
+__all__ = ["Detection", "Observer", "detect"]
 
-class Observer:
-    """Hears how a batch is going. This one ignores it."""
-
-    def planned(self, inputs: Sequence[Input]) -> None: ...
-
-    def progress(self, stage: str, done: int, total: int) -> None: ...
-
-    def finished(self, detection: Detection) -> None: ...
-
-    def failed(self, error: GpuanomError) -> None: ...
+_SMALL = 1 << 21  # values; such a raster has too few tiles to share among threads
+_SMALL_JOB = 96 * memory.MB
 
 
 def detect(
@@ -34,12 +41,17 @@ def detect(
     method: str | None = None,
     threshold: float | None = None,
     top: int | None = None,
+    per_km2: float | None = None,
     bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
     tile_size: int | None = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
+    max_memory: int | str | None = None,
+    scheduler: Any = None,
+    client: Any = None,
     overwrite: bool = False,
+    resume: bool = False,
     observer: Observer | None = None,
     **method_options: Any,
 ) -> list[Detection]:
@@ -48,59 +60,113 @@ def detect(
     Parameters
     ----------
     path : path, or several
-        Files that GDAL reads, or folders of them.
+        Files that GDAL reads, folders of them, or globs.
     output : path
-        The folder for the results.
+        The folder for the results. With several inputs, it also gets one merged contact list.
     threshold : float, optional
-        The least score of a contact. The default is the method's own, or none if `top` is given.
+        The least score of a contact. The default is the method's own, or none if a count is given.
     top : int, optional
         Keep only the strongest contacts of each raster.
+    per_km2 : float, optional
+        Keep only the strongest, up to this many for each km2 that was searched.
     bidx : int, or several, optional
         The bands to use, counted from 1.
     nodata : float, optional
         A value that marks missing data, besides any that the file declares.
+    max_memory : int or str, optional
+        The most memory that the run may take, in bytes or as text (``"2GB"``).
+    scheduler, client : str or distributed.Client, optional
+        Either one gives a Dask cluster to score on, whose workers can read the inputs.
     overwrite : bool
         Replace earlier results.
+    resume : bool
+        Keep the finished inputs and tiles of an earlier run with the same settings.
     method, tile_size, backend, jobs, **method_options
         As for `score`. ``target_size`` may also be text, in metres (``"2.5m"``) or pixels.
 
     Returns
     -------
     list of Detection
-        With ``input``, ``folder``, ``contacts`` and ``searched_pixels``.
+        With ``input``, ``folder``, ``contacts``, ``searched_pixels`` and ``searched_km2``.
 
     Raises
     ------
     BatchError
         If some of several inputs failed. The others are finished first, and are in its ``results``.
     """
-    check_selection(threshold, top)
+    selection = Selection(threshold, top, per_km2)
     if isinstance(size := method_options.get("target_size"), str):
-        method_options["target_size"] = Length.parse(size)
+        method_options["target_size"] = size = Length.parse(size)
     reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata)
-    settings = Settings(
-        select(backend), method, method_options, threshold, top, reading, tile_size, jobs, overwrite
+    limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
+    inputs = [placed(item, output) for item in find_inputs(path)]
+    # Only a size in metres makes an option right for one file and wrong for another.
+    forgiven = (InputError, OutputError, *[OptionError] * getattr(size, "in_metres", False))
+    with _machine(backend, client or scheduler, jobs, limit) as machine:
+        settings = Settings(
+            method, method_options, selection, reading, tile_size, overwrite, resume, machine
+        )
+        tally = Tally(inputs, observer, forgiven)
+        for item in _after_the_small(tally, output, settings):
+            work = partial(_alone, item, output, settings, tally.observer.progress)
+            tally.add(item, tally.attempt(item, work))
+    is_survey = len(inputs) > 1 or (output / folder.SURVEY_RECORD).exists()
+    if tally.results and (is_survey or len(merged.results_folders(output)) > 1):
+        tally.merge(output, overwrite)
+    return tally.outcome()
+
+
+@contextmanager
+def _machine(
+    backend: str | Backend, scheduler: Any, jobs: int | None, limit: int | None
+) -> Iterator[Machine]:
+    if scheduler is None:
+        devices = every_device(select(backend))
+        yield Machine(devices[0], OneEach(devices), len(devices), None, jobs, limit)
+        return
+    name = backend if isinstance(backend, str) else backend.name
+    with connected(scheduler) as cluster:
+        yield Machine(cluster.backend(name), partial(select, name), 1, cluster, jobs, limit)
+
+
+def _alone(item: Input, output: Path, settings: Settings, progress: Progress) -> Detection:
+    item.check()
+    with open_source(item.name, settings.reading) as source:
+        plan = plan_job(source, settings)
+        with rasterio.Env(GDAL_CACHEMAX=plan.cache):
+            return run_job(item, source, plan, output, settings, progress)
+
+
+def _after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[Input]:
+    """Search the small inputs side by side, one to a thread, and return the others."""
+    machine, inputs = settings.machine, tally.inputs
+    wanted = (
+        machine.cluster.count
+        if machine.cluster
+        else machine.jobs or max(thread_count(None), machine.device_count)
     )
-    inputs, observer = find_inputs(path), observer or Observer()
-    observer.planned(inputs)
-    results, errors = [], []
-    for item in inputs:
-        try:
-            results.append(run_job(item, Path(output), settings, observer.progress))
-        except (InputError, OutputError, OptionError) as error:
-            # Only a size in metres makes an option right for one file and wrong for another.
-            if isinstance(error, OptionError) and not _depends_on_the_file(settings):
-                raise
-            errors.append(type(error)(f"{item.given}: {error}"))
-            if len(inputs) == 1:
-                raise errors[0] from error
-            observer.failed(errors[-1])
-        else:
-            observer.finished(results[-1])
-    if errors:
-        raise BatchError(results, errors)
-    return results
+    count = min(wanted, len(inputs), (machine.limit - memory.PROGRAM) // _SMALL_JOB)
+    if count < 2:
+        return inputs
+    share = memory.PROGRAM + (machine.limit - memory.PROGRAM) // count
+    single = replace(settings, machine=replace(machine, jobs=1, max_memory=None))
 
+    def if_small(item: Input) -> Detection | None:
+        item.check()
+        with open_source(item.name, settings.reading) as source:
+            if math.prod(source.scene.shape) * source.scene.bands > _SMALL:
+                return None
+            plan = plan_job(source, single)
+            if plan.peak > share and not machine.cluster:
+                return None
+            return run_job(item, source, plan, output, single, silent)
 
-def _depends_on_the_file(settings: Settings) -> bool:
-    return getattr(settings.method_options.get("target_size"), "in_metres", False)
+    others = []
+    with rasterio.Env(GDAL_CACHEMAX=count * memory.LEAST_CACHE), threads(count) as workers:
+        outcomes = workers.map(lambda item: tally.attempt(item, partial(if_small, item)), inputs)
+        for item, outcome in zip(inputs, outcomes, strict=True):
+            if outcome is None:
+                others.append(item)
+            else:
+                tally.add(item, outcome)
+    return others

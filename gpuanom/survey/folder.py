@@ -2,17 +2,48 @@
 
 from __future__ import annotations
 
+import json
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..errors import GpuanomError, OutputError
 
-SCORES, CSV, GEOJSON, RECORD = "score.tif", "contacts.csv", "contacts.geojson", "run.json"
+SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
+CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"
+RECORD, SURVEY_RECORD = "run.json", "survey.json"
 
-# Statistics and overviews that a GIS keeps beside the scores would be stale after a new run.
-RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, CSV, GEOJSON, RECORD)
+# What a GIS keeps beside the files that it has opened would be stale after a new run.
+LISTS = (f"{GPKG}-wal", f"{GPKG}-shm", CSV, GEOJSON, GPKG)
+CHOSEN = (*LISTS, REPORT, RECORD)  # all that depends on the threshold
+RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, OVERVIEW, SEARCHED, *CHOSEN)
+MERGED = (*LISTS, SEARCHED, SURVEY_RECORD)
+
+_STAGED, _MOVES = "partial-", "moves.json"
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Raise the system's errors as one line."""
+    try:
+        yield
+    except GpuanomError:
+        raise
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise OutputError(
+            f"cannot write to {error.filename or folder}: {cause or error}"
+        ) from error
+
+
+def refuse_to_replace(folder: Path, names: Sequence[str]) -> None:
+    if any((folder / name).exists() for name in names):
+        raise OutputError(f"{folder} holds earlier results; use --overwrite to replace them")
 
 
 @contextmanager
@@ -21,27 +52,103 @@ def publishing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[
 
     Other files in `folder` are the user's, and are left alone.
     """
-
-    def refuse_to_replace() -> None:
-        if not overwrite and any((folder / name).exists() for name in names):
-            raise OutputError(f"{folder} holds earlier results; use --overwrite to replace them")
-
-    try:
-        refuse_to_replace()
+    kept = () if overwrite else names
+    with writing_to(folder):
+        refuse_to_replace(folder, kept)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as private:
             yield Path(private)
-            refuse_to_replace()
+            refuse_to_replace(folder, kept)
             folder.mkdir(exist_ok=True)
             for name in names:
                 if (written := Path(private, name)).exists():
+                    _sync(written)
                     written.replace(folder / name)
                 else:
                     (folder / name).unlink(missing_ok=True)
-    except GpuanomError:
-        raise
-    except OSError as error:
-        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise OutputError(
-            f"cannot write to {error.filename or folder}: {cause or error}"
-        ) from error
+
+
+def workspace_of(folder: Path) -> Path:
+    return folder.with_name(f".unfinished-{folder.name}")
+
+
+class Workspace:
+    """The hidden folder of the one run that may write to `folder`. It outlasts a crash."""
+
+    def __init__(self, folder: Path, path: Path) -> None:
+        self.folder, self.path = folder, path
+
+    def staged(self, name: str) -> Path:
+        """Where to write the file that `publish` will call `name`."""
+        return self.path / f"{_STAGED}{name}"
+
+    def publish(self, names: Sequence[str]) -> None:
+        """Replace all of `names`. If this is cut short, the next run to come by completes it."""
+        moves = {name: self.staged(name).exists() for name in names}
+        for name in filter(moves.get, names):
+            _sync(self.staged(name))
+        self.folder.mkdir(exist_ok=True)
+        self.write(_MOVES, json.dumps(moves))
+        try:
+            self._move()
+        except KeyboardInterrupt:
+            self._move()
+            raise
+
+    def write(self, name: str, text: str) -> None:
+        """Keep a small file in the workspace, whole or not at all."""
+        self.staged(name).write_text(text, encoding="utf-8")
+        _sync(self.staged(name))
+        self.staged(name).replace(self.path / name)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.path)
+        self.path.mkdir()
+
+    def _move(self) -> None:
+        if not (self.path / _MOVES).exists():
+            return
+        self.folder.mkdir(exist_ok=True)
+        for name, is_new in json.loads((self.path / _MOVES).read_bytes()).items():
+            final = self.folder / Path(name).name
+            if not is_new:
+                final.unlink(missing_ok=True)
+            elif self.staged(name).exists():
+                self.staged(name).replace(final)
+        (self.path / _MOVES).unlink()
+
+    def _drop_staged(self) -> None:
+        if not (self.path / _MOVES).exists():
+            for path in self.path.glob(f"{_STAGED}*"):
+                path.unlink()
+
+
+@contextmanager
+def claimed(folder: Path, *, shared: bool = False) -> Iterator[Workspace]:
+    """The workspace of a results folder; or, after a wait, of the `shared` folder above them."""
+    path = folder / ".unfinished" if shared else workspace_of(folder)
+    lock = path.with_name(path.name.replace("unfinished", "lock", 1))
+    workspace = Workspace(folder, path)
+    with writing_to(folder), ExitStack() as stack:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(FileLock(lock, timeout=-1 if shared else 0))
+        except Timeout:
+            raise OutputError(f"another run is writing to {folder}") from None
+        try:
+            path.mkdir(exist_ok=True)
+            workspace._move()
+            workspace._drop_staged()
+            yield workspace
+        finally:
+            with suppress(OSError):
+                workspace._drop_staged()
+                path.rmdir()  # unless it holds tiles
+            with suppress(OSError):
+                lock.unlink()  # while it is held; whoever waited on it then makes another
+
+
+def _sync(path: Path) -> None:
+    """A network disk may say only now that it is full."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
+from . import folder, record
 
 PathLike = str | os.PathLike[str]
+
+JOB = "job.json"  # in a workspace: what its tiles belong to
 
 # GDAL claims these, but in a folder of images they are labels, metadata or documents.
 _NOT_IMAGES = {"txt", "xml", "json", "geojson", "hdr", "ovr", "aux", "kml", "kmz", "pdf", "gpkg"}
 _GDAL_NAME = re.compile(r"/vsi\w+/|[\w+]{2,}:")
+_WILDCARD = re.compile(r"[*?[]")
+_LONGEST_STEM = 200  # bytes, which leaves room for a prefix and a suffix
 
 
 @dataclass(frozen=True)
@@ -29,38 +37,73 @@ class Input:
 
     def check(self) -> None:
         if not (_GDAL_NAME.match(self.name) or Path(self.name).exists()):
-            raise InputError("no such file or folder")
+            is_glob = _WILDCARD.search(self.given)
+            raise InputError("no such file, or match" if is_glob else "no such file or folder")
         if _is_folder(Path(self.name)):
             raise InputError("this folder holds no image that GDAL reads")
 
 
 def find_inputs(paths: PathLike | Iterable[PathLike]) -> list[Input]:
-    """Files as given, and the images directly inside folders; each once."""
+    """Files as given, the images directly inside folders, and those that globs match; each once."""
     named: dict[str, str] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for given in _expanded(os.fspath(path)):
             local = Path(given).exists() or not _GDAL_NAME.match(given)
             named.setdefault(os.path.abspath(given) if local else given, given)  # noqa: PTH100
     stems = {name: _stem(name) for name in named}
-    uses = Counter(stem.casefold() for stem in stems.values())
+    uses = Counter(map(_folded, [*stems.values(), *folder.MERGED, folder.RECORD]))
     return [
-        Input(named[name], name, stem if uses[stem.casefold()] == 1 else f"{stem}-{_digest(name)}")
+        Input(named[name], name, stem if uses[_folded(stem)] == 1 else _suffixed(name))
         for name, stem in stems.items()
     ]
 
 
+def placed(item: Input, output: Path) -> Input:
+    """`item` with the folder that it has had in `output`, and never with another input's."""
+    plain, suffixed = _stem(item.name), _suffixed(item.name)
+    if owner(output / suffixed) == item.name:
+        return replace(item, stem=suffixed)
+    if (taken_by := owner(output / plain)) is None:
+        return item
+    return replace(item, stem=plain if taken_by == item.name else suffixed)
+
+
+def owner(results: Path) -> str | None:
+    """The input whose results, finished or not, have this folder."""
+    for path in (results / folder.RECORD, folder.workspace_of(results) / JOB):
+        with suppress(OSError):
+            return str(record.read(path, {"input": str})["input"])
+    return None
+
+
+def display_name(name: str) -> str:
+    return os.fsencode(Path(name).name).decode(errors="replace")
+
+
 def _expanded(given: str) -> list[str]:
-    if not _is_folder(Path(given)):
+    if _is_folder(Path(given)):
+        return _images(map(str, Path(given).iterdir())) or [given]
+    if Path(given).exists() or _GDAL_NAME.match(given) or not _WILDCARD.search(given):
         return [given]
+    # An earlier run's own pictures are no input, though ``**/*.tif`` finds them.
+    found = glob.glob(os.path.expanduser(given), recursive=True)  # noqa: PTH111, PTH207
+    found = [
+        name
+        for name in found
+        if not (Path(name).parent / folder.RECORD).exists() or Path(name).name not in folder.RESULTS
+    ]
+    return _images(found) or sorted(name for name in found if Path(name).is_file()) or [given]
+
+
+def _images(names: Iterable[str]) -> list[str]:
     suffixes = {f".{suffix}" for suffix in raster_driver_extensions().keys() - _NOT_IMAGES}
-    images = [
+    return [
         str(path)
-        for path in sorted(Path(given).iterdir())
+        for path in sorted(map(Path, names))
         if path.suffix.lower() in suffixes
         and not path.name.startswith(".")
         and not _is_folder(path)
     ]
-    return images or [given]
 
 
 def _is_folder(path: Path) -> bool:
@@ -68,8 +111,14 @@ def _is_folder(path: Path) -> bool:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r'[":]', "_", Path(name).stem).lstrip(".") or "image"
+    stem = re.sub(r'[":]', "_", Path(name).stem).lstrip(".")
+    return os.fsencode(stem)[:_LONGEST_STEM].decode(errors="ignore") or "image"
 
 
-def _digest(name: str) -> str:
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:6]
+def _suffixed(name: str) -> str:
+    return f"{_stem(name)}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
+
+
+def _folded(stem: str) -> str:
+    """As a file system that ignores case, and how accents are encoded, sees a name."""
+    return unicodedata.normalize("NFC", stem).casefold()

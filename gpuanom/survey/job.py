@@ -2,137 +2,179 @@
 
 from __future__ import annotations
 
-import json
 import logging
-import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import rasterio
 
-from .. import __version__
-from ..api.contacts import search
-from ..backend import Backend
-from ..detectors import build_detector, choose_method
-from ..detectors.protocol import Detector, Scene
-from ..io.scores import reading_scores, write_scores
-from ..io.sources import Reading, open_source
-from ..tiling.executor import threads
-from ..tiling.grid import plan_grid
-from ..tiling.runner import Progress, Runner
-from ..window import Shape, Window
-from . import contact_files, folder
-from .inputs import Input
-from .lengths import Length
+from ..errors import InputError
+from ..io.raster import RasterSource
+from ..io.scores import SavedScores
+from ..tiling.executor import Workers, threads
+from ..tiling.runner import Progress, Runner, each
+from ..tiling.source import Source
+from ..window import Shape
+from . import contact_files, distribution, folder, layers, pyramid, record, resuming
+from .deliverables import Detection, Findings, deliver
+from .disk import check_space
+from .folder import Workspace
+from .identity import identify
+from .inputs import Input, display_name
+from .journal import Journal
+from .memory import in_source_pixels, in_words
+from .pictures import Overview
+from .record import Record
+from .remote import Reopened
+from .settings import Plan, Settings
+from .tiles import TileTask
 
-FORMAT_VERSION = 1  # of the results folder
-
-_LEAST_CACHE = 32 << 20  # GDAL's own default grows to 5% of the machine's memory
+_JOURNAL = "tiles"
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Settings:
-    backend: Backend
-    method: str | None
-    method_options: dict[str, Any]
-    threshold: float | None
-    top: int | None
-    reading: Reading
-    tile_size: int | None
-    jobs: int | None
-    overwrite: bool
+def run_job(
+    item: Input,
+    source: RasterSource,
+    plan: Plan,
+    output: Path,
+    settings: Settings,
+    progress: Progress,
+) -> Detection:
+    decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
+    identity = identify(item.name, source, settings.reading, decisive)
+    with folder.claimed(output / item.stem) as workspace:
+        if run := resuming.finished_run(workspace, identity, settings):
+            log.debug("%s: finished already", item.given)
+            contacts = contact_files.read_csv(workspace.folder / folder.CSV)
+        else:
+            tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, settings)
+            with threads(plan.grid.threads) as workers:
+                job = _Job(item, source, plan, settings, identity, workspace, workers, progress)
+                contacts, run = job.run(tile)
+    return Detection.of(item.given, workspace.folder, contacts, run)
 
 
 @dataclass(frozen=True)
-class Detection:
-    """What `detect` found in one raster, and where it wrote the results."""
+class _Job:
+    item: Input
+    source: RasterSource
+    plan: Plan
+    settings: Settings
+    identity: Record
+    workspace: Workspace
+    workers: Workers  # threads of this process
+    progress: Progress
+    seconds: dict[str, float] = field(default_factory=dict)
 
-    input: str
-    folder: Path
-    contacts: np.recarray = field(repr=False)  # the columns of contacts.csv
-    searched_pixels: int
+    def run(self, tile: Shape) -> tuple[np.recarray, Record]:
+        workspace, scene, place = self.workspace, self.source.scene, self.source.georeference
+        scores_path, overview = workspace.staged(folder.SCORES), Overview(scene)
+        with self._journal() as journal:
+            run = self._description() | self._score(journal, overview, tile)
+            with self._timed("score_tif"):
+                coverage, counts = pyramid.write_scores(
+                    scores_path, scene.shape, place, journal, self.workers, self.progress
+                )
+        with self._timed("deliverables"), SavedScores(scores_path) as scores:
+            run["searched_pixels"], run["searched_km2"] = coverage.pixels, coverage.km2(place)
+            run["distribution"] = distribution.bars(counts)
+            workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
+            polygons = [] if place.placement is None else coverage.polygons(place)
+            if place.is_on_earth:
+                features = layers.area_features(polygons, place.crs, display_name(self.item.name))
+                layers.write_geojson(workspace.staged(folder.SEARCHED), features)
+            searched = [layers.polygon_wkb(rings) for rings in polygons]
+            found = Findings(run, scores, picture, searched, self.source)
+            contacts, run = deliver(
+                found, self.settings.selection, workspace, self.workers, self.progress
+            )
+        run |= {"seconds": self.seconds, "finished": datetime.now(UTC).isoformat("T", "seconds")}
+        log.debug("%s: seconds %s; in tiles %s", self.item.given, self.seconds, run["tile_seconds"])
+        workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
+        workspace.publish(folder.RESULTS)
+        workspace.clear()
+        return contacts, run
 
+    @contextmanager
+    def _journal(self) -> Iterator[Journal]:
+        path = self.workspace.path / _JOURNAL
+        try:
+            with closing(Journal(path)) as journal:
+                yield journal
+        except BaseException:
+            if not (path.exists() and path.stat().st_size):
+                self.workspace.clear()  # there is nothing to resume
+            raise
 
-def run_job(item: Input, output: Path, settings: Settings, progress: Progress) -> Detection:
-    started = time.perf_counter()
-    item.check()
-    with open_source(item.name, settings.reading) as source:
-        scene, place = source.scene, source.georeference
-        method, options = choose_method(settings.method, scene), dict(settings.method_options)
-        if isinstance(size := options.get("target_size"), Length):
-            options["target_size"] = size.pixels(place, scene.shape)
-        detector = build_detector(method, scene, options)
-        grid = plan_grid(scene, detector, settings.backend, settings.tile_size, settings.jobs)
-        threshold = settings.threshold
-        if threshold is None and settings.top is None:
-            threshold = detector.threshold
-        separation = _in_source_pixels((detector.separation,) * 2, detector, scene)
-        halo = _in_source_pixels(detector.halo, detector, scene)
-        cache = _LEAST_CACHE + source.cache_bytes(grid.tile[0] + 2 * halo[0])
+    def _score(self, journal: Journal, overview: Overview, tile: Shape) -> Record:
+        """Score the tiles that the journal lacks."""
+        machine, files, grid = self.settings.machine, self.identity["files"], self.plan.grid
+        done = set()
+        for window, samples in journal.replay():
+            done.add(window)
+            overview.add(window, samples)
+        source: Source = self.source
+        if machine.cluster is not None:
+            source = Reopened(self.item.name, self.settings.reading, source.scene, files)
+            source.check(machine.cluster)
+        workers = machine.cluster or self.workers
+        runner = Runner(source, machine.backend, tile, workers, self.progress, machine.devices)
+        to_do = [window for window in runner.windows() if window not in done]
+        check_space(self.workspace.path, self.source, to_do, int(journal.blocks[:, 3].sum()))
+        if done:
+            log.info("%s: resuming, with %d tiles finished", self.item.given, len(done))
         log.debug(
-            "%s: %s on %s, in tiles of %d x %d",
-            item.given,
-            method,
-            settings.backend.name,
-            *grid.tile,
+            "%s: %s on %s, in tiles of %d x %d, with %d at once, in about %s",
+            *(self.item.given, self.plan.method, machine.backend.name, *grid.tile),
+            *(workers.count, in_words(self.plan.peak)),
         )
 
-        with (
-            folder.publishing(output / item.stem, folder.RESULTS, settings.overwrite) as private,
-            rasterio.Env(GDAL_CACHEMAX=cache),
-            threads(grid.threads) as workers,
-        ):
-            runner = Runner(source, settings.backend, grid.tile, workers, progress)
-            tiles = runner.scores(runner.fit(detector), on_host=True)
-            searched = write_scores(private / folder.SCORES, scene.shape, place, tiles)
-            # Peaks come from the finished raster, so both sides of a seam see the same numbers.
-            with reading_scores(private / folder.SCORES) as read:
-                whole = Window.whole(scene.shape)
-                peaks = search(read, whole, searched, separation, threshold, settings.top)
+        detector, spent = self.plan.detector, np.zeros(3)
+        with self._timed("fitting"):
+            if to_do:
+                detector = replace(runner, tile=grid.tile).fit(detector)
+        with self._timed("scoring"):
+            task = TileTask(source, machine.devices, detector, grid.tile)
+            for scored in each(workers, self.progress, "scoring", task, to_do):
+                journal.add(scored)
+                overview.add(scored.window, scored.samples)
+                spent += scored.seconds
+        if record.stamps(files) != files:
+            raise InputError("changed while it was being searched; run again")
+        return {
+            "tile": tile,
+            "tiles_scored": len(to_do),
+            "tiles_resumed": len(done),
+            "tile_seconds": dict(
+                zip(("read", "compute", "write"), spent.round(3).tolist(), strict=True)
+            ),
+        }
 
-            contacts = contact_files.located(peaks, place)
-            contact_files.write_csv(private / folder.CSV, contacts)
-            if place.is_on_earth:
-                contact_files.write_geojson(private / folder.GEOJSON, contacts)
-            record = {
-                "format_version": FORMAT_VERSION,
-                "gpuanom": __version__,
-                "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-                "seconds": round(time.perf_counter() - started, 3),
-                "input": item.name,
-                "shape": scene.shape,
-                "bands": source.bands,
-                "nodata": _json_number(settings.reading.nodata),
-                "crs": place.crs.to_string() if place.crs else None,
-                "method": method,
-                "options": options,
-                "backend": settings.backend.name,
-                "tile": grid.tile,
-                "threshold": _json_number(threshold),
-                "top": settings.top,
-                "separation": separation,
-                "searched_pixels": sum(searched.values()),
-                "contacts": len(contacts),
-            }
-            text = json.dumps(record, indent=2, allow_nan=False, default=_plain)
-            (private / folder.RECORD).write_text(text + "\n", encoding="utf-8")
-    return Detection(item.given, output / item.stem, contacts, sum(searched.values()))
+    def _description(self) -> Record:
+        scene, crs, detector = self.source.scene, self.source.georeference.crs, self.plan.detector
+        return {
+            "input": self.item.name,
+            "shape": scene.shape,
+            "bands": self.source.bands,
+            "nodata": self.settings.reading.nodata,
+            "crs": crs.to_string() if crs else None,
+            "method": self.plan.method,
+            "options": self.plan.options,
+            "backend": self.settings.machine.backend.name,
+            "default_threshold": detector.threshold,
+            "separation": in_source_pixels((detector.separation,) * 2, detector, scene),
+            "estimated_memory": self.plan.peak,
+            "identity": self.identity,
+        }
 
-
-def _in_source_pixels(distance: Shape, detector: Detector, scene: Scene) -> Shape:
-    down, across = np.multiply(distance, scene.shape) / detector.view.shape
-    return max(round(down), 1), max(round(across), 1)
-
-
-def _json_number(number: float | None) -> float | str | None:
-    return number if number is None or math.isfinite(number) else str(number)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] = round(time.perf_counter() - started, 3)

@@ -18,7 +18,7 @@ _CPU_SIDE = 512  # smaller tiles repeat too much halo, and larger ones leave the
 _GPU_SIDE = 2048
 _LARGEST_SIDE = 4096
 _TILE_BYTES = {False: 1 << 28, True: 1 << 29}  # on a CPU, and on a GPU
-_GPU_THREADS = 4  # enough to read while the device computes
+_THREADS_FOR_A_GPU = (2, 6)  # least and most; the others decode and encode while one computes
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,12 @@ class Grid:
 
 
 def plan_grid(
-    scene: Scene, detector: Detector, backend: Backend, tile_size: int | None, jobs: int | None
+    scene: Scene,
+    detector: Detector,
+    backend: Backend,
+    tile_size: int | None,
+    jobs: int | None,
+    devices: int = 1,
 ) -> Grid:
     if tile_size is None:
         affordable = math.isqrt(_TILE_BYTES[backend.on_gpu] // detector.bytes_per_pixel)
@@ -43,7 +48,8 @@ def plan_grid(
         raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
     threads = thread_count(jobs)
     if backend.on_gpu and jobs is None:
-        threads = min(threads, _GPU_THREADS)
+        least, most = _THREADS_FOR_A_GPU
+        threads = min(max(threads, least * devices), most * devices)
     tiles = math.ceil(scene.shape[0] / rows) * math.ceil(scene.shape[1] / cols)
     return Grid((rows, cols), min(threads, tiles))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -11,14 +11,17 @@ import numpy as np
 
 from ..arrays import Array, to_host
 from ..backend import Backend
-from ..detectors.protocol import Detector, FitPass
+from ..detectors.protocol import Detector, FitPass, View
+from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from .executor import Workers
 from .loading import Loader
 from .source import Source
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # the stage, tasks done, tasks in all
+Devices = Callable[[], Backend]  # the backend of the thread or process that asks
 
 _SMALLEST_SPLIT = 64
 _HEAP_HINT = 31 << 20
@@ -35,59 +38,101 @@ class Runner:
     tile: Shape
     workers: Workers
     progress: Progress = silent
+    devices: Devices | None = None  # without it, every task runs on `backend`
 
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
-            loader = Loader(self.source, detector.view, self.backend)
+            view, shape = detector.view, self.source.scene.shape
             rows, cols = (
                 max(side * viewed // length, 1)
-                for side, viewed, length in zip(
-                    self.tile, detector.view.shape, self.source.scene.shape, strict=True
-                )
+                for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
             )
-            cores = fit_pass.windows(Window.whole(detector.view.shape).split((rows, cols)))
-            results = self._each("fitting", partial(_summarise, loader, fit_pass), cores)
-            summaries = (summary for summary in results if summary is not None)
+            cores = list(fit_pass.windows(Window.whole(view.shape).split((rows, cols))))
+            if view.shape == shape:
+                cores = [core for core in cores if self._may_hold_data(core)]
+            else:
+                needs = Resampling(shape, view.shape).needs
+                cores = [core for core in cores if self._may_hold_data(needs(core))]
+            task = partial(_summarise, self.source, self._devices, view, fit_pass)
+            results = each(self.workers, self.progress, "fitting", task, cores)
+            summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
             detector = fit_pass.solve(reduce(fit_pass.merge, summaries, first))
         return detector
 
+    def windows(self) -> list[Window]:
+        """The tiles, but for those that the source knows to be empty."""
+        tiles = Window.whole(self.source.scene.shape).split(self.tile)
+        return [window for window in tiles if self._may_hold_data(window)]
+
     def scores(self, detector: Detector, *, on_host: bool) -> Iterator[tuple[Window, Array]]:
         """Scores of a fitted detector, in tile order. Windows with no data are left out."""
-        # Freeing one large block tells glibc to keep freed pages, not fault them in for each tile.
-        np.empty(_HEAP_HINT, np.uint8)
-        loader = Loader(self.source, detector.view, self.backend)
-        windows = Window.whole(self.source.scene.shape).split(self.tile)
-        for pieces in self._each("scoring", partial(_score, loader, detector, on_host), windows):
+        task = partial(score_window, self.source, self._devices, detector, on_host)
+        for pieces in each(self.workers, self.progress, "scoring", task, self.windows()):
             yield from pieces
 
-    def _each(
-        self, stage: str, task: Callable[[Window], Result], windows: Iterable[Window]
-    ) -> Iterator[Result]:
-        windows = list(windows)
-        self.progress(stage, 0, len(windows))
-        for done, result in enumerate(self.workers.map(task, windows), 1):
-            yield result
-            self.progress(stage, done, len(windows))
+    @property
+    def _devices(self) -> Devices:
+        return self.devices or (lambda: self.backend)
+
+    def _may_hold_data(self, window: Window) -> bool:
+        """A source may offer ``is_empty(window)``, true only if it knows that without reading."""
+        return not (hasattr(self.source, "is_empty") and self.source.is_empty(window))
 
 
-def _summarise(loader: Loader, fit_pass: FitPass[Any], core: Window) -> Any:
+def each(
+    workers: Workers,
+    progress: Progress,
+    stage: str,
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+) -> Iterator[Result]:
+    """`Workers.map`, with progress."""
+    # Freeing one large block tells glibc to keep freed pages, not fault them in for each tile.
+    np.empty(_HEAP_HINT, np.uint8)
+    progress(stage, 0, len(items))
+    for done, result in enumerate(workers.map(task, items), 1):
+        yield result
+        progress(stage, done, len(items))
+
+
+def score_window(
+    source: Source, devices: Devices, detector: Detector, on_host: bool, window: Window
+) -> list[tuple[Window, Array]]:
+    loader = Loader(source, detector.view, devices())
+
+    def score(part: Window) -> tuple[Window, Array] | None:
+        scores = loader.scores(part, detector.halo, detector.score)
+        return None if scores is None else (part, to_host(scores) if on_host else scores)
+
     with loader.backend.active():
-        tile = loader.tile(core, fit_pass.halo)
+        return _in_parts(score, window, _SMALLEST_SPLIT)
+
+
+def _summarise(
+    source: Source, devices: Devices, view: View, fit_pass: FitPass[Any], core: Window
+) -> list[Any]:
+    loader = Loader(source, view, devices())
+
+    def summarise(part: Window) -> Any:
+        tile = loader.tile(part, fit_pass.halo)
         return None if tile is None else fit_pass.summarise(tile)
 
+    takes_any_tiling = type(fit_pass).windows is FitPass.windows
+    with loader.backend.active():
+        return _in_parts(summarise, core, _SMALLEST_SPLIT if takes_any_tiling else max(core.shape))
 
-def _score(
-    loader: Loader, detector: Detector, on_host: bool, window: Window
-) -> list[tuple[Window, Array]]:
-    """Score a window; in quarters, if the device has too little memory for all of it."""
+
+def _in_parts(
+    work: Callable[[Window], Result | None], window: Window, smallest: int
+) -> list[Result]:
+    """Work on a window; in quarters, if the device has too little memory for all of it."""
     try:
-        with loader.backend.active():
-            scores = loader.scores(window, detector.halo, detector.score)
-            return [] if scores is None else [(window, to_host(scores) if on_host else scores)]
+        result = work(window)
+        return [] if result is None else [result]
     except MemoryError:
-        if max(window.shape) <= _SMALLEST_SPLIT:
+        if max(window.shape) <= smallest:
             raise
     # Out here the traceback, and the arrays that it held, are gone.
     quarters = window.split(((window.rows + 1) // 2, (window.cols + 1) // 2))
-    return [piece for part in quarters for piece in _score(loader, detector, on_host, part)]
+    return [result for part in quarters for result in _in_parts(work, part, smallest)]

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from contextlib import closing
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command()
+@click.argument("results", metavar="DIR")
+@options.threshold
+@options.top
+@options.per_km2
+@options.jobs
+@click.option("--overwrite", is_flag=True, help="Replace even contact files that were edited.")
+@options.verbosity
+def contacts(results: str, **settings: Any) -> None:
+    """Choose contacts again from saved scores.
+
+    DIR is the output folder of detect, or one input's folder in it. The contact lists and the
+    report are replaced.
+    """
+    from ..survey.rethreshold import select_contacts
+    from .reporter import Reporter
+
+    with closing(Reporter()) as reporter:
+        select_contacts(results, observer=reporter, **settings)

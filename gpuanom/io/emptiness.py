@@ -1,0 +1,109 @@
+"""Which parts of a file hold no data, as far as its layout shows without decoding them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ..window import Shape, Window
+
+_PIXELS_WORTH_A_LOOK = 1 << 22
+_LEAST_RATIO = 20  # a block of one value compresses better than this
+_MOST_DECODED = 64  # of the blocks that prove to hold data
+_VRT_CELL = 128
+
+HoldsData = Callable[[Window], bool]
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    cell: Shape
+    occupied: np.ndarray
+
+    def cells(self, window: Window) -> np.ndarray:
+        rows, cols = self.cell
+        return self.occupied[
+            window.top // rows : -(-window.bottom // rows),
+            window.left // cols : -(-window.right // cols),
+        ]
+
+    def is_empty(self, window: Window) -> bool:
+        return not np.count_nonzero(self.cells(window))
+
+
+def occupancy(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
+    if dataset.height * dataset.width < _PIXELS_WORTH_A_LOOK:
+        return None
+    if dataset.driver == "VRT":
+        return _of_vrt(dataset, band, holds_data)
+    if dataset.driver == "GTiff" and Path(dataset.name).is_file():
+        return _of_tiff(dataset, band, holds_data)
+    return None
+
+
+def _of_tiff(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
+    """Blocks with the same bytes have the same pixels, so one of each kind is decoded."""
+    from tifffile import TiffFile
+
+    whole, cell = Window.whole(dataset.shape), dataset.block_shapes[band - 1]
+    down, across = -(-whole.rows // cell[0]), -(-whole.cols // cell[1])
+    with TiffFile(dataset.name) as tiff:
+        page = tiff.pages.first
+        is_planar = page.planarconfig == 2
+        layout = (
+            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, whole.cols)
+        )
+        count = down * across
+        if layout != cell or len(page.dataoffsets) != count * (dataset.count if is_planar else 1):
+            return None  # GDAL presents the file in blocks of its own
+        first = (band - 1) * count * is_planar
+        offsets, sizes = (x[first : first + count] for x in (page.dataoffsets, page.databytecounts))
+        small = math.prod(page.chunks) * page.bitspersample // (8 * _LEAST_RATIO)
+
+    occupied = np.ones(count, bool)
+    verdicts: dict[tuple[bytes, bool, bool], bool] = {}
+    in_vain = 0
+    with Path(dataset.name).open("rb") as file:
+        for index in np.flatnonzero(np.array(sizes) <= small).tolist():
+            row, col = divmod(index, across)
+            stored = b""
+            if sizes[index]:
+                file.seek(offsets[index])
+                stored = file.read(sizes[index])
+                if len(stored) < sizes[index]:
+                    continue  # cut short; reading it will say so
+            kind = (stored, row == down - 1, col == across - 1)  # edge blocks show only a part
+            if kind not in verdicts and in_vain < _MOST_DECODED:
+                block = Window(row * cell[0], col * cell[1], *cell).clipped(whole)
+                verdicts[kind] = holds_data(block)
+                in_vain += verdicts[kind]
+            occupied[index] = verdicts.get(kind, True)
+    return Occupancy(cell, occupied.reshape(down, across))
+
+
+def _of_vrt(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
+    """Outside its members, a plain mosaic has one value."""
+    whole = Window.whole(dataset.shape)
+    bands = ElementTree.fromstring(dataset.tags(ns="xml:VRT").get("xml:VRT", "<none/>"))
+    described = bands.find(f"VRTRasterBand[@band='{band}']")
+    if described is None or "subClass" in described.attrib | bands.attrib:
+        return None
+    shape = [-(-length // _VRT_CELL) for length in whole.shape]
+    found = Occupancy((_VRT_CELL, _VRT_CELL), np.zeros(shape, bool))
+    for member in bands.iterfind("VRTRasterBand/*[SourceFilename]"):
+        if member.tag == "Overview":
+            continue
+        if (box := member.find("DstRect")) is None:
+            return None
+        place = Window(*(int(float(box.attrib[key])) for key in ("yOff", "xOff", "ySize", "xSize")))
+        found.cells(place.grown((2, 2)).clipped(whole))[...] = True
+    row, col = divmod(int(found.occupied.argmin()), shape[1])
+    if found.occupied[row, col] or holds_data(Window(row * _VRT_CELL, col * _VRT_CELL, 1, 1)):
+        return None
+    return found

@@ -1,0 +1,127 @@
+"""The area that was searched. Where its outline is simplified, it shrinks and never grows."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+from rasterio import Affine, features
+
+from ..io.georeference import Georeference
+from ..io.scores import SavedScores
+from ..tiling.grid import BLOCK
+from ..window import Window
+
+Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
+
+_MOST_CELLS = 1 << 22
+_MOST_EDGES = 200_000
+_LONGEST_EDGE = 1024  # pixels; a longer one would bend in another CRS
+_AREA_SAMPLES = 256
+
+
+class Coverage:
+    """Exact counts for each block, and square cells that are True if all of a cell was searched."""
+
+    def __init__(self, blocks: np.ndarray) -> None:
+        """`blocks` has the row and column of each block that will be added."""
+        self._corner = blocks.min(axis=0) if len(blocks) else np.zeros(2, np.int64)
+        self._counts = np.zeros((blocks - self._corner).max(axis=0, initial=0) + 1, np.int64)
+        self._cell = 1
+        while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
+            self._cell *= 2
+        self._cells = np.zeros(np.multiply(self._counts.shape, BLOCK // self._cell), bool)
+
+    @classmethod
+    def of(cls, scores: SavedScores) -> Coverage:
+        blocks = [x for x in scores.whole.split((BLOCK, BLOCK)) if not scores.is_empty(x)]
+        coverage = cls(np.array([block[:2] for block in blocks], np.int64).reshape(-1, 2) // BLOCK)
+        for block in blocks:
+            values = np.full((BLOCK, BLOCK), np.nan, np.float32)
+            values[: block.rows, : block.cols] = scores.values(block)
+            coverage.add(block.top // BLOCK, block.left // BLOCK, values)
+        return coverage
+
+    def add(self, row: int, col: int, scores: np.ndarray) -> None:
+        """Threads may add different blocks at once."""
+        row, col, side = row - self._corner[0], col - self._corner[1], BLOCK // self._cell
+        searched = scores == scores
+        count = self._counts[row, col] = np.count_nonzero(searched)
+        cells = self._cells[Window(row * side, col * side, side, side).slices]
+        cells[...] = True if count == searched.size else _all_of_each(searched, self._cell)
+
+    @property
+    def pixels(self) -> int:
+        return int(self._counts.sum())
+
+    def km2(self, place: Georeference) -> float | None:
+        """Ground area, from the size of a pixel at places spread evenly over the searched ones."""
+        if not self.pixels:
+            return 0.0 if place.crs else None
+        ranks = (np.arange(_AREA_SAMPLES) + 0.5) * self.pixels / _AREA_SAMPLES
+        blocks = np.unique(np.searchsorted(self._counts.cumsum(), ranks), return_counts=True)
+        rows, cols = np.array(np.divmod(blocks[0], self._counts.shape[1]))
+        side = BLOCK // self._cell
+        middles = [
+            _middle(self._cells[Window(row * side, col * side, side, side).slices])
+            for row, col in zip(rows, cols, strict=True)
+        ]
+        pixels = (np.column_stack([rows, cols]) + self._corner + middles) * BLOCK
+        steps = place.ground_steps(*pixels.T)
+        areas = np.linalg.norm(np.cross(steps[:, 0], steps[:, 1]), axis=1)
+        if not (known := np.isfinite(areas)).any():
+            return None
+        return float(np.average(areas[known], weights=blocks[1][known])) * self.pixels / 1e6
+
+    def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """Whether each of these rows was searched at each of these columns."""
+        framed = np.pad(self._cells, 1)
+        down, across = (
+            ((pixels - corner * BLOCK) // self._cell + 1).clip(0, length - 1)
+            for pixels, corner, length in zip((rows, cols), self._corner, framed.shape, strict=True)
+        )
+        return np.asarray(framed[down][:, across])
+
+    def polygons(self, place: Georeference) -> list[Polygon]:
+        """The outline, in the raster's CRS."""
+        cells, cell = self._cells, self._cell
+        while _edges(cells) > _MOST_EDGES:
+            even = np.pad(cells, [(0, length % 2) for length in cells.shape])
+            cells, cell = _all_of_each(even, 2), 2 * cell
+        top, left = self._corner * BLOCK
+        # One pixel to the side, because rasterio warns of a transform that is the identity.
+        to_pixels = Affine(cell, 0, left + 1, 0, cell, top)
+        shapes = features.shapes(cells.view(np.uint8), cells, transform=to_pixels)
+        polygons = [[_divided(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
+        if not polygons:
+            return []
+        rings = [ring for polygon in polygons for ring in polygon]
+        cols, rows = (np.concatenate(rings) - (1.5, 0.5)).T  # `xy` counts from pixel centres
+        placed = iter(np.split(place.xy(rows, cols).T, np.cumsum([len(ring) for ring in rings])))
+        return [[next(placed) for _ in polygon] for polygon in polygons]
+
+
+def _all_of_each(flags: np.ndarray, side: int) -> np.ndarray:
+    rows = flags.reshape(-1, side, flags.shape[1]).all(axis=1)
+    return np.asarray(rows.reshape(len(rows), -1, side).all(axis=2))
+
+
+def _middle(cells: np.ndarray) -> list[float]:
+    """The centre of the True cells, as a share of each side."""
+    profiles = (np.flatnonzero(cells.any(axis=axis)) for axis in (1, 0))
+    return [float(used.mean()) / len(cells) if len(used) else 0.0 for used in profiles]
+
+
+def _edges(cells: np.ndarray) -> int:
+    return sum(int(np.count_nonzero(np.diff(cells, axis=axis))) for axis in (0, 1))
+
+
+def _divided(corners: list[tuple[float, float]]) -> np.ndarray:
+    ring = np.array(corners)
+    steps = np.ceil(np.abs(np.diff(ring, axis=0)).max(axis=1) / _LONGEST_EDGE).astype(int)
+    if steps.max() <= 1:
+        return ring
+    edges = zip(pairwise(ring), steps, strict=True)
+    return np.concatenate(
+        [*(np.linspace(*ends, n, endpoint=False) for ends, n in edges), ring[-1:]]
+    )

@@ -1,0 +1,79 @@
+"""All that follows from saved scores and a threshold. `detect` and `contacts` both end here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..io.scores import SavedScores
+from ..tiling.executor import Workers
+from ..tiling.runner import Progress
+from ..tiling.source import Source
+from . import contact_files, folder, layers, record
+from .folder import Workspace
+from .record import Record
+from .report import write_report
+from .selection import Selection, choose, measure
+
+GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What was found in one raster, and where the results are."""
+
+    input: str
+    folder: Path
+    contacts: np.recarray = field(repr=False)  # the columns of contacts.csv
+    searched_pixels: int
+    searched_km2: float | None  # None without a CRS
+
+    @classmethod
+    def of(cls, given: str, path: Path, contacts: np.recarray, run: Record) -> Detection:
+        return cls(given, path, contacts, run["searched_pixels"], run["searched_km2"])
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What scoring a raster leaves behind."""
+
+    run: Record
+    scores: SavedScores
+    overview: bytes
+    searched: list[bytes]  # polygons as WKB
+    source: Source | None  # None if the input is gone or has changed
+
+
+def deliver(
+    found: Findings,
+    selection: Selection,
+    workspace: Workspace,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[np.recarray, Record]:
+    """Stage `folder.CHOSEN` but for the record, and return the contacts and that record."""
+    place, staged = found.scores.georeference, workspace.staged
+    peaks, facts = choose(found.scores, found.run, selection, workers)
+    run, (down, across) = found.run | facts, found.run["separation"]
+    measures = measure(found.scores, peaks, (down, across), workers, progress)
+    contacts = contact_files.located(peaks, *measures, place, workspace.folder.name)
+
+    # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
+    contact_files.write_csv(staged(folder.CSV), contacts)
+    if place.is_on_earth:
+        layers.write_geojson(staged(folder.GEOJSON), layers.contact_features(contacts))
+    if place.placement is not None:
+        points = np.array([contacts.x, contacts.y])
+        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.searched, place.crs)
+    write_report(
+        staged(folder.REPORT),
+        run | {"chips_show": "the input" if found.source else "the scores"},
+        contacts,
+        found.overview,
+        found.source or found.scores,
+        workers,
+        progress,
+    )
+    return contacts, run | {"checksums": record.checksums(workspace, GUARDED)}

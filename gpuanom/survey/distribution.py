@@ -1,0 +1,34 @@
+"""The distribution of scores, counted in one pass with no knowledge of their range."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_BINS = 1 << 16
+_BARS = 60
+
+
+def counts(*blocks: np.ndarray) -> np.ndarray:
+    """Scores counted by their leading 16 bits, which makes bins under 1% wide."""
+    leading = [block.astype("<f4", copy=False).view("<u2")[..., 1::2] for block in blocks]
+    return np.bincount(np.concatenate(leading, dtype=np.intp).ravel(), minlength=_BINS)
+
+
+def bars(fine: np.ndarray) -> dict[str, list[float]]:
+    """Edges and counts, even in asinh: linear among ordinary scores, logarithmic in the tail."""
+    used = np.flatnonzero(fine).astype(np.uint32)
+    bounds = np.stack([used << 16, used << 16 | 0xFFFF]).view(np.float32)
+    finite = np.isfinite(bounds).all(axis=0)
+    if not finite.any():
+        return {"edges": [], "counts": []}
+    low, high = np.sort(bounds[:, finite].astype(np.float64), axis=0)
+    order = np.argsort(low)
+    low, high, amounts = low[order], high[order], fine[used[finite]][order]
+    after = amounts.cumsum()
+    usual = max(abs(high[np.searchsorted(after, after[-1] / 2)]), 1e-6 * (high[-1] - low[0]))
+    edges = usual * np.sinh(np.linspace(*np.arcsinh([low[0] / usual, high[-1] / usual]), _BARS + 1))
+    ramps = np.column_stack([low, high]).ravel(), np.column_stack([after - amounts, after]).ravel()
+    return {
+        "edges": [float(f"{edge:.6g}") for edge in edges],
+        "counts": np.diff(np.interp(edges, *ramps).round()).astype(np.int64).tolist(),
+    }

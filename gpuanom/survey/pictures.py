@@ -1,0 +1,145 @@
+"""The report's pictures of an input with any number of bands: an overview, and chips."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from PIL import Image
+
+from ..detectors.protocol import Scene
+from ..tiling.executor import Workers
+from ..tiling.runner import Progress, each
+from ..tiling.source import Source
+from ..window import Shape, Window
+from .coverage import Coverage
+
+CHIP, SHEET = 64, 10  # pixels along a chip, and chips along a sheet of them
+
+_OVERVIEW = 1280
+_CHIP_SEPARATIONS = 3.2
+_STRETCH = (0.005, 0.998)
+_STRETCH_SAMPLES = 1 << 16
+_HATCH, _HATCH_GROUND = (214, 72, 160), (58, 36, 58)
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Every `step`-th pixel of a scene, down and across."""
+
+    step: int
+    planes: int
+
+    @classmethod
+    def over(cls, scene: Scene) -> Lattice:
+        return cls(-(-max(scene.shape) // _OVERVIEW), len(_shown_bands(scene.bands)))
+
+    def points(self, window: Window) -> Window:
+        """The points that lie in `window`, counted in points."""
+        top, left, bottom, right = (
+            -(-edge // self.step) for edge in (window.top, window.left, window.bottom, window.right)
+        )
+        return Window(top, left, bottom - top, right - left)
+
+    def picks(self, part: Window, window: Window) -> tuple[slice, slice]:
+        """What takes the points in `part` out of the pixels of `window`."""
+        local = part.within(window)
+        return (
+            slice(local.top + -part.top % self.step, local.bottom, self.step),
+            slice(local.left + -part.left % self.step, local.right, self.step),
+        )
+
+    def blank(self, window: Window) -> np.ndarray:
+        return np.full((self.planes, *self.points(window).shape), np.nan, np.float32)
+
+
+class Overview:
+    def __init__(self, scene: Scene) -> None:
+        self._lattice = Lattice.over(scene)
+        self._samples = self._lattice.blank(Window.whole(scene.shape))
+
+    def add(self, window: Window, samples: bytes) -> None:
+        part = self._samples[:, *self._lattice.points(window).slices]
+        part[...] = np.frombuffer(samples, "<f4").reshape(part.shape)
+
+    def jpeg(self, coverage: Coverage) -> bytes:
+        """The image, hatched wherever it was not searched."""
+        rows, cols = (np.arange(length) for length in self._samples.shape[1:])
+        searched = coverage.at(rows * self._lattice.step, cols * self._lattice.step)
+        picture = _picture(_stretched(self._samples))
+        if not searched.all():
+            period = max(max(searched.shape) // 80, 4)
+            stripe = (np.arange(len(rows) + len(cols)) % period < period / 4).astype(np.uint8)
+            stripes = np.lib.stride_tricks.sliding_window_view(stripe, len(cols))[: len(rows)]
+            hatch = Image.fromarray(np.ascontiguousarray(stripes))
+            hatch.putpalette([*_HATCH_GROUND, *_HATCH])
+            picture = Image.composite(
+                picture.convert("RGB"), hatch.convert("RGB"), Image.fromarray(searched)
+            )
+        return _jpeg(picture)
+
+
+def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice]) -> np.ndarray:
+    """One or three planes of what a source has read, with NaN where it is not valid."""
+    with np.errstate(over="ignore"):
+        planes = pixels[:, *picks][_shown_bands(len(pixels))].astype(np.float32)
+    for mask in masks:
+        np.copyto(planes, np.nan, where=~mask[picks])
+    return planes
+
+
+def chip_sheets(
+    source: Source, places: np.ndarray, separation: Shape, workers: Workers, progress: Progress
+) -> Iterator[bytes]:
+    """JPEG sheets of a chip around each ``(row, col)``, in the order given."""
+    rows, cols = (max(round(_CHIP_SEPARATIONS * pixels), CHIP // 2) for pixels in separation)
+    chips = each(workers, progress, "chips", partial(_chip, source, (rows, cols)), places.tolist())
+    while some := list(islice(chips, SHEET * SHEET)):
+        size = min(len(some), SHEET) * CHIP, -(-len(some) // SHEET) * CHIP
+        sheet = Image.new(some[0].mode, size)
+        for index, chip in enumerate(some):
+            sheet.paste(chip, (index % SHEET * CHIP, index // SHEET * CHIP))
+        yield _jpeg(sheet)
+
+
+def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
+    window = Window(place[0] - shape[0] // 2, place[1] - shape[1] // 2, *shape)
+    inside = window.clipped(Window.whole(source.scene.shape))
+    seen = _stretched(shown(*source.read(inside), (slice(None), slice(None))))
+    planes = np.zeros((len(seen), *shape), np.uint8)
+    planes[:, *inside.within(window).slices] = seen
+    method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
+    return _picture(planes).resize((CHIP, CHIP), method)
+
+
+def _shown_bands(count: int) -> list[int]:
+    """Grey, colour, or false colour with the longest wavelength as red."""
+    if count > 3:
+        return [3 * count // 4, count // 2, count // 4]
+    return [0, 1, 2] if count == 3 else [0]
+
+
+def _stretched(planes: np.ndarray) -> np.ndarray:
+    """8-bit planes with the full range of contrast, and black where there is no data."""
+    stretched = np.zeros(planes.shape, np.uint8)
+    for plane, out in zip(planes, stretched, strict=True):
+        known = np.isfinite(plane)
+        if len(values := plane[known]):
+            ordered = np.sort(values[:: len(values) // _STRETCH_SAMPLES + 1])
+            low, high = (float(ordered[int(share * len(ordered))]) for share in _STRETCH)
+            shares = (values.astype(np.float64) - low) / (high - low or 1)
+            out[known] = 255 * shares.clip(0, 1)
+    return stretched
+
+
+def _picture(planes: np.ndarray) -> Image.Image:
+    return Image.merge("L" if len(planes) == 1 else "RGB", [Image.fromarray(x) for x in planes])
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    picture.save(stream := io.BytesIO(), "JPEG", quality=80)
+    return stream.getvalue()

@@ -1,0 +1,105 @@
+"""The JSON files that describe results, and what they say of the files around them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..errors import OutputError
+from .folder import RECORD, Workspace
+
+FORMAT_VERSION = 1  # of every file in a results folder, and of the workspace
+
+Record = dict[str, Any]
+
+_NONE = type(None)
+_RUN = {
+    "input": str,
+    "method": str,
+    "options": dict,
+    "identity": dict,
+    "shape": list,
+    "separation": list,
+    "default_threshold": int | float | str,
+    "searched_pixels": int,
+    "searched_km2": int | float | _NONE,
+    "distribution": dict,
+    "checksums": dict,
+}
+
+
+def to_json(record: Record) -> str:
+    stamped = {"format_version": FORMAT_VERSION, "gpuanom": __version__}
+    return json.dumps(stamped | plain(record) | stamped, indent=2, allow_nan=False) + "\n"
+
+
+def plain(value: Any) -> Any:
+    """`value` as it would come back from JSON. Numbers that are not finite become text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if value is None or is_number else str(value)
+
+
+def read(path: Path, needs: Mapping[str, Any]) -> Record:
+    """A record that has each key of `needs`, with a value of that type."""
+    damaged = OutputError(f"{path} is cut short or damaged; run detect with --overwrite")
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError:
+        raise damaged from None
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise damaged
+    if record["format_version"] > FORMAT_VERSION:
+        raise OutputError(
+            f"{path} has format version {record['format_version']}, from a later gpuanom; "
+            f"this one reads version {FORMAT_VERSION}"
+        )
+    if not all(isinstance(record.get(key, ...), kind) for key, kind in needs.items()):
+        raise damaged
+    return record
+
+
+def read_run(folder: Path) -> Record:
+    return read(folder / RECORD, _RUN)
+
+
+def checksums(workspace: Workspace, names: Iterable[str]) -> dict[str, str]:
+    """Of the files that are staged, so that a later run can tell if the user has edited one."""
+    return {name: _checksum(path) for name in names if (path := workspace.staged(name)).exists()}
+
+
+def edited(folder: Path, names: Iterable[str], known: Mapping[str, str]) -> list[str]:
+    """The files of these names that are not as they were written."""
+    present = (name for name in names if (folder / name).exists())
+    return [name for name in present if _checksum(folder / name) != known.get(name)]
+
+
+def stamps(names: Iterable[str]) -> dict[str, list[int] | None]:
+    """The size and time of each file, or of the archive that holds it; None if it is remote."""
+    return {name: _stamp(name) for name in names}
+
+
+def _stamp(name: str) -> list[int] | None:
+    inner = re.sub(r"^(/vsi(zip|gzip|tar|7z|rar)/\{?)+", "", name).replace("}/", "/")
+    path = Path(inner)
+    if inner != name:
+        path = next((parent for parent in path.parents if parent.is_file()), path)
+    if not path.exists():
+        return None
+    stats = [file.stat() for file in ([path] if path.is_file() else path.rglob("*"))]
+    return [sum(x.st_size for x in stats), max((x.st_mtime_ns for x in stats), default=0)]
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,0 +1,116 @@
+"""`select_contacts`: new contact lists from saved scores."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import rasterio
+
+from ..errors import InputError, OutputError
+from ..io.scores import SavedScores
+from ..io.sources import Reading, open_source
+from ..threads import thread_count
+from ..tiling.executor import threads
+from ..tiling.runner import Progress
+from ..tiling.source import Source
+from . import folder, layers, memory, merged, record
+from .coverage import Coverage
+from .deliverables import GUARDED, Detection, Findings, deliver
+from .inputs import Input, PathLike
+from .observer import Observer, Tally
+from .record import Record
+from .selection import Selection
+
+log = logging.getLogger(__name__)
+
+
+def select_contacts(
+    results: PathLike,
+    *,
+    threshold: float | None = None,
+    top: int | None = None,
+    per_km2: float | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+) -> list[Detection]:
+    """Choose contacts again from saved scores. This is ``gpuanom contacts``.
+
+    The contact files, the report and the merged list are replaced; nothing is scored again.
+
+    Parameters
+    ----------
+    results : path
+        The results folder of one input, or the output folder of `detect`, for all of them.
+    threshold, top, per_km2, jobs
+        As for `detect`.
+    overwrite : bool
+        Replace even contact files that have been edited.
+
+    Returns
+    -------
+    list of Detection
+    """
+    selection, given, count = Selection(threshold, top, per_km2), Path(results), thread_count(jobs)
+    is_one = (given / folder.RECORD).exists()
+    paths = [given] if is_one else merged.results_folders(given)
+    if not paths:
+        raise InputError(f"{given} holds no results of `gpuanom detect`")
+    items = [Input(str(path), str(path.resolve()), path.resolve().name) for path in paths]
+    tally = Tally(items, observer)
+    for item in items:
+        work = partial(_select, item, selection, overwrite, count, tally.observer.progress)
+        tally.add(item, tally.attempt(item, work))
+    output = given.resolve().parent if is_one else given
+    if tally.results and (len(paths) > 1 or (output / folder.SURVEY_RECORD).exists()):
+        tally.merge(output, overwrite and not is_one)
+    return tally.outcome()
+
+
+def _select(
+    item: Input, selection: Selection, overwrite: bool, count: int, progress: Progress
+) -> Detection:
+    path = Path(item.name)
+    with folder.claimed(path) as workspace:
+        run = record.read_run(path)
+        if not overwrite and (names := record.edited(path, GUARDED, run["checksums"])):
+            raise OutputError(f"{names[0]} has been edited; use --overwrite to replace it")
+        for name in (folder.SCORES, folder.OVERVIEW):
+            if not (path / name).exists():
+                raise OutputError(f"{name} is missing; run detect with --overwrite")
+        with (
+            rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
+            SavedScores(path / folder.SCORES) as scores,
+            _unchanged_input(run) as source,
+            threads(count) as workers,
+        ):
+            overview = (path / folder.OVERVIEW).read_bytes()
+            found = Findings(run, scores, overview, _searched(path, scores), source)
+            contacts, run = deliver(found, selection, workspace, workers, progress)
+        workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
+        workspace.publish(folder.CHOSEN)
+    return Detection.of(item.given, Path(item.given), contacts, run)
+
+
+def _searched(path: Path, scores: SavedScores) -> list[bytes]:
+    place = scores.georeference
+    if place.placement is None:
+        return []
+    if (path / folder.GPKG).exists():
+        return layers.read_searched(path / folder.GPKG)
+    return [layers.polygon_wkb(rings) for rings in Coverage.of(scores).polygons(place)]
+
+
+@contextmanager
+def _unchanged_input(run: Record) -> Iterator[Source | None]:
+    files = run["identity"]["files"]
+    if None in files.values() or record.stamps(files) != files:
+        log.info("%s is not here as it was, so the chips show scores.", run["input"])
+        yield None
+        return
+    with open_source(run["input"], Reading(**run["identity"]["reading"])) as source:
+        yield source
