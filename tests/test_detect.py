@@ -119,12 +119,12 @@ def test_an_interrupted_overwrite_changes_nothing(cli, folder, monkeypatch):
 def test_a_write_that_fails_is_an_error_and_leaves_no_results(folder):
     limited = (
         "import resource, sys, gpuanom.cli;"
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000));"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000));"
         "sys.exit(gpuanom.cli.run('detect bay.tif -o out --backend numpy'.split()))"
     )
     done = subprocess.run([sys.executable, "-c", limited], capture_output=True, text=True)
-    assert (done.returncode, "score.tif" in done.stderr) == (1, True)
-    assert not list(folder.glob("out/*"))
+    assert (done.returncode, "cannot write to" in done.stderr) == (1, True)
+    assert not (folder / "out/bay").exists()
 
 
 def test_a_folder_is_searched_past_labels_and_bad_files(cli, folder):

@@ -35,14 +35,15 @@ class Reporter(Observer):
         self._stage(stage, done, total)
 
     def finished(self, detection: Detection) -> None:
-        found = _found(len(detection.contacts), detection.searched_km2)
+        found = _found(len(detection.contacts), detection.folder, detection.searched_km2)
         if not detection.searched_pixels:
-            found = "nothing was searched (no usable data, or too little)"
+            found = f"nothing was searched (no usable data, or too little) -> {detection.folder}"
         with tqdm.external_write_mode():
-            click.echo(click.format_filename(f"{detection.input}: {found} -> {detection.folder}"))
+            click.echo(click.format_filename(f"{detection.input}: {found}"))
         if not (detection.folder / GEOJSON).exists() and not self._explained_geojson:
             log.info(
-                "No GeoJSON is written for an input with no CRS: it has no longitude or latitude."
+                "No GeoJSON is written for an input with no CRS, which has no longitude or "
+                "latitude; nor a GeoPackage, if it has no georeference at all."
             )
             self._explained_geojson = True
         self._advance()
@@ -54,13 +55,13 @@ class Reporter(Observer):
 
     def merged(self, path: Path, contacts: int, searched_km2: float | None) -> None:
         self.close()
-        log.info("Merged list: %s -> %s", _found(contacts, searched_km2), path)
+        log.info("Merged list: %s", _found(contacts, path, searched_km2))
 
     def _advance(self) -> None:
         if self._files is not None:
             self._files.advance()
 
 
-def _found(count: int, searched_km2: float | None) -> str:
-    area = "" if searched_km2 is None else f" in {searched_km2:.4g} km2"
-    return f"{count} contact{'s' * (count != 1)}{area}"
+def _found(count: int, path: Path, searched_km2: float | None) -> str:
+    area = "" if searched_km2 is None else f" ({searched_km2:.4g} km2 searched)"
+    return f"{count} contact{'s' * (count != 1)} -> {path}{area}"

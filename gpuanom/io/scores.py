@@ -56,7 +56,7 @@ class SavedScores(RasterSource):
         hot = self._strip[1][:, left : -(-core.right // cell)] >= np.float64(least)
         if not np.count_nonzero(hot):
             return
-        bands = _runs(hot.any(axis=1))
+        bands = _runs(np.count_nonzero(hot, axis=1) > 0)
         if len(bands) > _FEW_SPOTS:
             bands = [(bands[0][0], bands[-1][1])]
         for first, last in bands:

@@ -60,7 +60,7 @@ def records(contacts: np.ndarray) -> Iterator[dict[str, Any]]:
 def write_csv(path: Path, contacts: np.ndarray) -> None:
     names = contacts.dtype.names or ()
     # Where `;` separates cells, a part of a file's name that is not quoted could start one.
-    quoting = csv.QUOTE_MINIMAL if names == CONTACT.names else csv.QUOTE_NONNUMERIC
+    quoting: Any = csv.QUOTE_MINIMAL if names == CONTACT.names else csv.QUOTE_NONNUMERIC
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerow(names)
         writer = csv.writer(file, quoting=quoting)

@@ -102,7 +102,7 @@ class Coverage:
 
 
 def _all_of_each(flags: np.ndarray, side: int) -> np.ndarray:
-    rows = flags.reshape(-1, side, flags.shape[1]).all(axis=1)
+    rows = np.asarray(flags.reshape(-1, side, flags.shape[1]).all(axis=1))
     return np.asarray(rows.reshape(len(rows), -1, side).all(axis=2))
 
 

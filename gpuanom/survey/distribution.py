@@ -26,7 +26,8 @@ def bars(fine: np.ndarray) -> dict[str, list[float]]:
     low, high, amounts = low[order], high[order], fine[used[finite]][order]
     after = amounts.cumsum()
     usual = max(abs(high[np.searchsorted(after, after[-1] / 2)]), 1e-6 * (high[-1] - low[0]))
-    edges = usual * np.sinh(np.linspace(*np.arcsinh([low[0] / usual, high[-1] / usual]), _BARS + 1))
+    first, last = np.arcsinh([low[0] / usual, high[-1] / usual])
+    edges = usual * np.sinh(np.linspace(first, last, _BARS + 1))
     ramps = np.column_stack([low, high]).ravel(), np.column_stack([after - amounts, after]).ravel()
     return {
         "edges": [float(f"{edge:.6g}") for edge in edges],

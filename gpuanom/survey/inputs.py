@@ -85,14 +85,14 @@ def _expanded(given: str) -> list[str]:
         return _images(map(str, Path(given).iterdir())) or [given]
     if Path(given).exists() or _GDAL_NAME.match(given) or not _WILDCARD.search(given):
         return [given]
-    # An earlier run's own pictures are no input, though ``**/*.tif`` finds them.
     found = glob.glob(os.path.expanduser(given), recursive=True)  # noqa: PTH111, PTH207
-    found = [
-        name
-        for name in found
-        if not (Path(name).parent / folder.RECORD).exists() or Path(name).name not in folder.RESULTS
-    ]
+    found = [name for name in found if not _is_a_result(Path(name))]
     return _images(found) or sorted(name for name in found if Path(name).is_file()) or [given]
+
+
+def _is_a_result(path: Path) -> bool:
+    """``**/*.tif`` also finds the scores of an earlier run."""
+    return path.name in folder.RESULTS and path.with_name(folder.RECORD).exists()
 
 
 def _images(names: Iterable[str]) -> list[str]:

@@ -69,12 +69,12 @@ def write_geopackage(
     columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
     with _ogr("cannot write the GeoPackage") as ogr:
         for layer, kind, geometry, fields in [
-            (CONTACTS_LAYER, "Point", shapes, columns),
-            (SEARCHED_LAYER, "Polygon", searched, {}),
+            (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
+            (SEARCHED_LAYER, "Polygon", np.array(searched, object), {}),
         ]:
             ogr.raw.write(
                 path,
-                np.array(geometry, object),
+                geometry,
                 list(fields.values()),
                 list(fields),
                 layer=layer,

@@ -75,7 +75,8 @@ def _gathered(output: Path) -> tuple[np.ndarray, dict[Path, Record]]:
             log.warning("Left out of the merged list: %s", error)
             continue
         part = np.empty(len(own), _MERGED)
-        part[list(own.dtype.names)] = own
+        for name in own.dtype.names or ():
+            part[name] = own[name]
         part["input"], part["folder"] = display_name(run["input"]), display_name(path.name)
         part["method"] = run["method"]
         parts.append(part)

@@ -21,6 +21,8 @@ from .record import Record
 
 MOST_CONTACTS = 100_000
 
+_NEIGHBOURS = np.ones((3, 3), bool)
+
 log = logging.getLogger(__name__)
 
 
@@ -53,7 +55,7 @@ def choose(
     is_guarded = selection.top is None and (top is None or top > MOST_CONTACTS)
     most = MOST_CONTACTS + 1 if is_guarded else top
     cores, (down, across) = scores.whole.split(SEARCH_TILE), run["separation"]
-    peaks = search(
+    peaks: np.ndarray = search(
         scores.values,
         scores.whole,
         cores,
@@ -107,18 +109,16 @@ def _measured(scores: SavedScores, separation: Shape, places: list[list[int]]) -
     return np.array([(*_extent(patch), np.isnan(patch).any()) for patch in patches])
 
 
-def _extent(patch: np.ndarray) -> np.ndarray:
+def _extent(patch: np.ndarray) -> tuple[float, float]:
     """The long axis of the central peak, cut halfway between its top and its surroundings."""
     from scipy.ndimage import label
 
     centre = patch.shape[0] // 2, patch.shape[1] // 2
-    around = np.sort(patch[patch == patch])
-    ground = float(around[len(around) // 4])
-    regions, _ = label(
-        patch >= min((float(patch[centre]) + ground) / 2, patch[centre]), np.ones((3, 3))
-    )
-    rows, cols = np.nonzero(regions == regions[centre])
-    rows, cols = rows - rows.mean(), cols - cols.mean()
+    around, peak = np.sort(patch[patch == patch]), float(patch[centre])
+    halfway = (peak + float(around[len(around) // 4])) / 2
+    regions, _ = label(patch >= min(peak, halfway), _NEIGHBOURS)
+    rows, cols = (x - x.mean() for x in np.nonzero(regions == regions[centre]))
     angle = math.atan2(2 * rows @ cols, rows @ rows - cols @ cols) / 2
-    along = rows * math.cos(angle) + cols * math.sin(angle)
-    return np.multiply([math.cos(angle), math.sin(angle)], along.max() - along.min() + 1)
+    down, across = math.cos(angle), math.sin(angle)
+    length = float(np.ptp(rows * down + cols * across)) + 1
+    return length * down, length * across

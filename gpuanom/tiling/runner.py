@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -85,7 +85,7 @@ def each(
     progress: Progress,
     stage: str,
     task: Callable[[Item], Result],
-    items: Sequence[Item],
+    items: Collection[Item],
 ) -> Iterator[Result]:
     """`Workers.map`, with progress."""
     # Freeing one large block tells glibc to keep freed pages, not fault them in for each tile.

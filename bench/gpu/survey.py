@@ -1,0 +1,34 @@
+"""A compressed mosaic from file to deliverables on every visible GPU, with the time by stage."""
+
+from __future__ import annotations
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import gpuanom
+
+from ..survey import by_stage, dense, timed
+from ._device import cupy_or_exit
+
+MEGAPIXELS = 400
+
+
+def main() -> None:
+    print(f"{cupy_or_exit().cuda.runtime.getDeviceCount()} visible GPUs")
+    with tempfile.TemporaryDirectory() as name:
+        folder, found = Path(name), {}
+        small, path = dense(folder / "small.tif", 40), dense(folder / "dense.tif", MEGAPIXELS)
+        for backend in ("cuda", "numba"):
+            gpuanom.detect(small, folder / "warm" / backend, backend=backend)
+            (result,), seconds = timed(
+                partial(gpuanom.detect, path, folder / backend, backend=backend)
+            )
+            print(f"{backend}: {MEGAPIXELS / seconds:.0f} megapixels a second")
+            by_stage(result.folder, MEGAPIXELS * 1e6)
+            found[backend] = set(result.contacts.id)
+        assert found["cuda"] == found["numba"]
+
+
+if __name__ == "__main__":
+    main()
