@@ -1,6 +1,5 @@
 """`gpuanom detect` and `gpuanom demo`, from file to results."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import gpuanom
 from gpuanom.detectors.sonar import Sonar
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
+from .support.surveys import table
 
 TARGETS = [(128, 124), (40, 100, 180), (40, 150)]  # a four-tile corner, and both sides of a seam
 IMAGE = seabed((200, 260), TARGETS)
@@ -22,11 +22,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "bay.tif", IMAGE, **UTM)
     return tmp_path
-
-
-def table(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def contents(folder):

@@ -18,7 +18,7 @@ from ..tiling.source import Source
 from ..window import Shape, Window
 from .coverage import Coverage
 
-CHIP, SHEET = 64, 10  # pixels along a chip, and chips along a sheet of them
+CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 
 _OVERVIEW = 1280
 _CHIP_SEPARATIONS = 3.2

@@ -41,7 +41,7 @@ function card(contact) {
   });
   const score = contact.score === null ? "∞" : +contact.score.toPrecision(4);
   const note = element("small", {}, size(contact) + (contact.near_edge ? " · near edge" : ""));
-  const made = element("button", { className: "card" }, chip, element("b", {}, `#${contact.rank}`), ` score ${score}`, note);
+  const made = element("button", { className: "card" }, chip, element("b", {}, `#${contact.rank}`), ` · ${score}`, note);
   made.dataset.rank = contact.rank;
   made.onclick = () => choose(contact);
   return made;
