@@ -102,6 +102,14 @@ def test_the_layers_hold_the_contacts_and_exactly_what_was_searched(folder, tran
     assert turns[0] > 0 > turns[1]
 
 
+def test_the_searched_area_has_the_longitudes_of_its_contacts(folder):
+    write(folder / "a.tif", SMALL, crs="EPSG:4326", transform=Affine(1e-6, 0, 200, 0, -1e-6, 20))
+    (result,) = gpuanom.detect("a.tif", "out")
+    (area,) = json.loads((result.folder / "searched.geojson").read_text())["features"]
+    longitudes = np.array(area["geometry"]["coordinates"][0])[:, 0]
+    assert -160 == longitudes.min() < result.contacts.lon[0] < longitudes.max()
+
+
 @pytest.mark.parametrize(("limit", "value"), [("_MOST_CELLS", 4000), ("_MOST_EDGES", 300)])
 def test_a_simplified_outline_never_claims_an_unsearched_pixel(monkeypatch, limit, value):
     monkeypatch.setattr(coverage, limit, value)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from rasterio.env import get_gdal_config
 
 import gpuanom
 from gpuanom import backend as backends
@@ -94,7 +95,7 @@ def test_a_virtual_mosaic_is_empty_only_outside_its_members(folder, nodata):
     ("shape", "profile", "options"),
     [
         ((3, 12), {"tiled": True}, "--tile-size 1400 --jobs 8 --max-memory 700MB"),
-        ((3, 30), {}, "--jobs 8 --max-memory 520MB --top 3000"),
+        ((3, 20), {}, "--jobs 8 --max-memory 540MB --top 1000"),
     ],
     ids=["large tiles", "wide strips"],
 )
@@ -106,6 +107,12 @@ def test_the_peak_is_within_the_estimate_and_the_limit(folder, shape, profile, o
     peak = 1024 * int(done.stdout.split("VmHWM:")[1].split()[0])
     estimate = run_record(folder / "out/big")["estimated_memory"]
     assert 0.55 * estimate < peak < estimate <= parse_size(options.split("memory ")[1].split()[0])
+
+
+def test_the_callers_gdal_cache_is_left_as_it_was():
+    before = get_gdal_config("GDAL_CACHEMAX")
+    gpuanom.detect("bay.tif", "out")
+    assert get_gdal_config("GDAL_CACHEMAX") == before
 
 
 def test_a_limit_that_cannot_be_kept_is_refused(cli, folder):

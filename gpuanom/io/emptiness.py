@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+from tifffile import TiffFile, TiffFileError
 
 from ..window import Shape, Window
 
@@ -19,6 +22,9 @@ _MOST_DECODED = 64  # of the blocks that prove to hold data
 _VRT_CELL = 128
 
 HoldsData = Callable[[Window], bool]
+
+# It remarks on tags, such as nodata, that only GDAL is asked to understand.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,13 @@ def occupancy(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | Non
     if dataset.driver == "VRT":
         return _of_vrt(dataset, band, holds_data)
     if dataset.driver == "GTiff" and Path(dataset.name).is_file():
-        return _of_tiff(dataset, band, holds_data)
+        with suppress(TiffFileError):
+            return _of_tiff(dataset, band, holds_data)
     return None
 
 
 def _of_tiff(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
     """Blocks with the same bytes have the same pixels, so one of each kind is decoded."""
-    from tifffile import TiffFile
-
     whole, cell = Window.whole(dataset.shape), dataset.block_shapes[band - 1]
     down, across = -(-whole.rows // cell[0]), -(-whole.cols // cell[1])
     with TiffFile(dataset.name) as tiff:

@@ -131,7 +131,12 @@ def _machine(
 
 def _alone(item: Input, output: Path, settings: Settings, progress: Progress) -> Detection:
     item.check()
-    with open_source(item.name, settings.reading) as source:
+    # Our threads take turns at a striped file, so for a GPU's large tiles GDAL brings its own.
+    decoders = {"GDAL_NUM_THREADS": "ALL_CPUS"} if settings.machine.backend.on_gpu else {}
+    with (
+        rasterio.Env(GDAL_CACHEMAX=memory.LEAST_CACHE, **decoders),  # only the outermost restores
+        open_source(item.name, settings.reading) as source,
+    ):
         plan = plan_job(source, settings)
         with rasterio.Env(GDAL_CACHEMAX=plan.cache):
             return run_job(item, source, plan, output, settings, progress)

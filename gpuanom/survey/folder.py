@@ -87,6 +87,9 @@ class Workspace:
         moves = {name: self.staged(name).exists() for name in names}
         for name in filter(moves.get, names):
             _sync(self.staged(name))
+            # Freeing a large file takes a while, which must not fall between two of the moves.
+            with suppress(OSError):
+                self.staged(f"earlier-{name}").hardlink_to(self.folder / name)
         self.folder.mkdir(exist_ok=True)
         self.write(_MOVES, json.dumps(moves))
         try:

@@ -44,13 +44,15 @@ def contact_features(contacts: np.ndarray) -> Iterator[Feature]:
 
 
 def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feature]:
-    """RFC 7946: cut at the antimeridian, with outer rings anticlockwise."""
+    """RFC 7946: outer rings run anticlockwise, and a projected one is cut at the antimeridian."""
     shapes = [{"type": "Polygon", "coordinates": [x.tolist() for x in rings]} for rings in polygons]
     for geometry in _in_lonlat(shapes, crs):
         parts = geometry["coordinates"]
         for rings in [parts] if geometry["type"] == "Polygon" else parts:
             wound = [_wound(np.array(ring), index == 0) for index, ring in enumerate(rings)]
-            outline = {"type": "Polygon", "coordinates": [ring.round(9).tolist() for ring in wound]}
+            turns = max(wound[0][:, 0].min() + 180, 0) // 360  # a raster may count from 0 to 360
+            placed = [(ring - (360 * turns, 0)).round(9).tolist() for ring in wound]
+            outline = {"type": "Polygon", "coordinates": placed}
             yield {"type": "Feature", "geometry": outline, "properties": {"input": name}}
 
 

@@ -16,7 +16,7 @@ from ..window import Shape
 
 MB = 1 << 20
 LEAST_CACHE = 16 * MB  # GDAL's own default grows to 5% of the machine's memory
-PROGRAM = 390 * MB  # Python, the libraries, the kernels, and the longest contact list
+PROGRAM = 400 * MB  # Python, the libraries, the kernels, and the longest contact list
 LEAST_FOR_A_THREAD = 24 * MB  # for fitting, overviews and contacts, however small the tiles
 
 _DEFAULT, _DEFAULT_FOR_A_THREAD = 1024 * MB, 384 * MB

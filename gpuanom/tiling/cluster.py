@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ class Cluster(Workers):
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         import cloudpickle
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         # A task holds the fitted model, so it is sent once. Unlike scattered data, the result of
         # a call is made again when the worker that held it dies.
@@ -36,6 +38,8 @@ class Cluster(Workers):
                 "workers died again and again on one tile; give them more memory, or use a "
                 "smaller --tile-size, and go on with --resume"
             ) from error
+        except (CancelledError, CommClosedError) as error:
+            raise BackendError("the cluster was lost; go on with --resume") from error
 
     def ask(self, question: Callable[..., Result], *arguments: Any) -> dict[str, Result]:
         """Every worker's answer, by its address."""
