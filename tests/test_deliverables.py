@@ -2,6 +2,7 @@
 
 import json
 import struct
+import sys
 
 import numpy as np
 import pyogrio
@@ -200,7 +201,7 @@ def test_too_many_contacts_keep_the_strongest_and_say_so(cli, folder, monkeypatc
 
 
 def test_a_glob_gives_one_merged_list_in_which_names_stay_text(cli, folder):
-    names = ["=1+1.tif", "é x;=2.tif", "<script>.tif", "contacts.csv.tif"]
+    names = ["=1+1.tif", "é x!;=2.tif", "<script>.tif", "contacts.csv.tif"]
     (folder / "in").mkdir()
     for name in names:
         write(folder / "in" / name, SMALL, **UTM)
@@ -219,6 +220,13 @@ def test_a_glob_gives_one_merged_list_in_which_names_stay_text(cli, folder):
     assert cli("contacts", "out/bay", "--top", 1)[0] == 0
     assert len(table(folder / "out/contacts.csv")) == 5
     assert len(cli("detect", "**/*.tif", "-o", "out", "--overwrite")[1].splitlines()) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a name that is not UTF-8")
+def test_a_name_that_gdal_cannot_take_does_not_stop_the_batch(folder):
+    (folder / "caf\udce9.tif").touch()
+    with pytest.raises(gpuanom.BatchError, match=r"1 of 2 inputs failed.*not UTF-8"):
+        gpuanom.detect(".", "out")
 
 
 def test_a_list_that_is_the_users_own_is_not_replaced(cli, folder):

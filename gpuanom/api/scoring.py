@@ -69,7 +69,8 @@ def score(
     detector = build_detector(choose_method(method, source.scene), source.scene, method_options)
     chosen = select(backend, near=image)
     on_host = not is_foreign(image)
-    devices = [chosen] if is_foreign(image) or is_foreign(mask) else every_device(chosen)
+    all_on_host = on_host and (mask is None or not is_foreign(mask))
+    devices = every_device(chosen) if all_on_host else [chosen]
     grid = plan_grid(source.scene, detector, chosen, tile_size, jobs, len(devices))
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:

@@ -131,7 +131,7 @@ def claimed(folder: Path, *, shared: bool = False) -> Iterator[Workspace]:
     """The workspace of a results folder; or, after a wait, of the `shared` folder above them."""
     path = folder / ".unfinished" if shared else workspace_of(folder)
     lock = path.with_name(path.name.replace("unfinished", "lock", 1))
-    workspace = Workspace(folder, path)
+    workspace = Workspace(folder, path.absolute())  # or GDAL could take ``zip:a`` for a URL
     with writing_to(folder), ExitStack() as stack:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

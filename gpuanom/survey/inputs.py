@@ -36,6 +36,8 @@ class Input:
     stem: str  # of its results folder
 
     def check(self) -> None:
+        if os.fsencode(self.name).decode(errors="replace") != self.name:
+            raise InputError("its name is not UTF-8, so GDAL cannot open it; rename it")
         if not (_GDAL_NAME.match(self.name) or Path(self.name).exists()):
             is_glob = _WILDCARD.search(self.given)
             raise InputError("no such file, or match" if is_glob else "no such file or folder")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import shutil
 import struct
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -69,13 +71,13 @@ def write_geopackage(
         struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
     ]
     columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
-    with _ogr("cannot write the GeoPackage") as ogr:
+    with _ogr("cannot write the GeoPackage") as (ogr, local):
         for layer, kind, geometry, fields in [
             (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
             (SEARCHED_LAYER, "Polygon", np.array(searched, object), {}),
         ]:
             ogr.raw.write(
-                path,
+                local,
                 geometry,
                 list(fields.values()),
                 list(fields),
@@ -85,24 +87,27 @@ def write_geopackage(
                 crs=crs.to_wkt(version="WKT2_2019") if crs else None,
                 dataset_options={"VERSION": "1.3"},  # a later one makes an older QGIS warn
             )
-            if ogr.read_info(path, layer=layer)["features"] != len(geometry):
+            if ogr.read_info(local, layer=layer)["features"] != len(geometry):
                 raise OutputError("the GeoPackage came out incomplete; is the disk full?")
+        shutil.copyfile(local, path)
 
 
 def read_searched(path: Path) -> list[bytes]:
-    with _ogr(f"cannot read the searched area from {path}") as ogr:
-        return list(ogr.raw.read(path, layer=SEARCHED_LAYER)[2])
+    with _ogr(f"cannot read the searched area from {path}") as (ogr, local):
+        shutil.copyfile(path, local)
+        return list(ogr.raw.read(local, layer=SEARCHED_LAYER)[2])
 
 
 @contextmanager
-def _ogr(action: str) -> Iterator[Any]:
+def _ogr(action: str) -> Iterator[tuple[Any, Path]]:
+    """pyogrio, and a file for it. It takes a path for a URL, and would misread ``!`` or ``;``."""
     import pyogrio.raw
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        with warning_filters():
+        with warning_filters(), tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch:
             warnings.filterwarnings("ignore", "'crs' was not provided")
-            yield pyogrio
+            yield pyogrio, Path(scratch, "layers.gpkg")
     except (DataSourceError, DataLayerError) as error:
         raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
 
