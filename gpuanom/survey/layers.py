@@ -71,7 +71,7 @@ def write_geopackage(
         struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
     ]
     columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
-    with _ogr("cannot write the GeoPackage") as (ogr, local):
+    with _ogr("cannot write the GeoPackage (is a disk full?)") as (ogr, local):
         for layer, kind, geometry, fields in [
             (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
             (SEARCHED_LAYER, "Polygon", np.array(searched, object), {}),
