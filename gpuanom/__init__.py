@@ -35,6 +35,7 @@ _HOMES = {
     "simulate_ar": "api.simulation",
     "simulate_arch": "api.simulation",
     "simulate_lsw": "api.lsw",
+    "select_contacts": "survey.rethreshold",
 }
 
 if _TYPE_CHECKING:
@@ -48,6 +49,7 @@ if _TYPE_CHECKING:
     from .model import Model
     from .survey.batch import detect
     from .survey.evaluating import evaluate
+    from .survey.rethreshold import select_contacts
     from .survey.training import train
 
 __all__ = [
@@ -72,6 +74,7 @@ __all__ = [
     "lsw_solve",
     "lsw_spectrum",
     "score",
+    "select_contacts",
     "simulate_ar",
     "simulate_arch",
     "simulate_lsw",

@@ -1,6 +1,5 @@
 """`gpuanom detect` and `gpuanom demo`, from file to results."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import gpuanom
 from gpuanom.detectors.sonar import Sonar
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
+from .support.surveys import table
 
 TARGETS = [(128, 124), (40, 100, 180), (40, 150)]  # a four-tile corner, and both sides of a seam
 IMAGE = seabed((200, 260), TARGETS)
@@ -22,11 +22,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "bay.tif", IMAGE, **UTM)
     return tmp_path
-
-
-def table(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def contents(folder):
@@ -119,12 +114,12 @@ def test_an_interrupted_overwrite_changes_nothing(cli, folder, monkeypatch):
 def test_a_write_that_fails_is_an_error_and_leaves_no_results(folder):
     limited = (
         "import resource, sys, gpuanom.cli;"
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000));"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000));"
         "sys.exit(gpuanom.cli.run('detect bay.tif -o out --backend numpy'.split()))"
     )
     done = subprocess.run([sys.executable, "-c", limited], capture_output=True, text=True)
-    assert (done.returncode, "score.tif" in done.stderr) == (1, True)
-    assert not list(folder.glob("out/*"))
+    assert (done.returncode, "cannot write to" in done.stderr) == (1, True)
+    assert not (folder / "out/bay").exists()
 
 
 def test_a_folder_is_searched_past_labels_and_bad_files(cli, folder):

@@ -1,0 +1,43 @@
+"""What makes two runs the same run: the input as it was, and the settings that shape the result."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import numpy as np
+
+from .. import __version__
+from ..io.raster import RasterSource
+from ..io.sources import Reading
+from .record import Record, plain, stamps
+
+_OPTIONS = {"basis": "model"}
+_WORDS = {"files": "the input", "raster": "the input", "gpuanom": "the version of gpuanom"}
+
+
+def identify(name: str, source: RasterSource, reading: Reading, settings: Record) -> Record:
+    """Backends, tiles, threads and memory are left out, since the result is the same."""
+    place, (rows, cols) = source.georeference, source.scene.shape
+    corners = place.xy(np.array([0, 0, rows]), np.array([0, cols, 0]))
+    identity: Record = plain(
+        {
+            "files": stamps(getattr(source, "files", None) or [name]),
+            "raster": [rows, cols, place.crs, corners, getattr(source, "encoding", None)],
+            "reading": asdict(reading),
+            "settings": settings,
+            "gpuanom": __version__,
+        }
+    )
+    return identity
+
+
+def difference(earlier: Record, now: Record) -> str | None:
+    """What has changed, in words."""
+    for key in now:
+        if earlier.get(key) != now[key]:
+            if key in _WORDS:
+                return _WORDS[key]
+            old, new = earlier.get(key, {}), now[key]
+            names = (_OPTIONS.get(x, x) for x in {**old, **new} if old.get(x) != new.get(x))
+            return ", ".join(f"--{name.replace('_', '-')}" for name in names) or "a setting"
+    return None
