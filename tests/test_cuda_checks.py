@@ -114,6 +114,7 @@ def test_kernels_compile_on_a_numpy_without_row_stack():
     script = """
 import numpy as np
 vars(np).pop("row_stack", None)
+np.__all__ = [name for name in np.__all__ if name != "row_stack"]
 from gpuanom.kernels.cuda.windows import _column_sums
 from tests.support.compiler import compile_and_link
 plane = np.zeros((2, 8), np.float32)

@@ -14,22 +14,16 @@ from . import options
 @click.option(
     "--method", metavar="NAME", help="sonar or ar-arch.  [default: chosen by the input's bands]"
 )
-@click.option("--waterfall", is_flag=True, help="Rows are pings, and nadir runs down the middle.")
-@click.option(
-    "--target-size",
-    metavar="SIZE",
-    help="An object with its shadow, in metres (2.5m) or pixels (49px or 49).  [default: 20px]",
-)
+@options.waterfall
+@options.target_size
 @click.option("--model", metavar="FILE", help="A model from `gpuanom train`.")
-@click.option("--paper", is_flag=True, help="For ar-arch: the form as published.")
-@click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
+@options.paper
+@options.decibels
 @options.threshold
 @options.top
 @options.per_km2
-@click.option(
-    "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
-)
-@click.option("--nodata", type=float, help="A value that marks missing data.")
+@options.bidx
+@options.nodata
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
 @options.backend
 @options.jobs
@@ -49,7 +43,5 @@ def detect(inputs: tuple[str, ...], output: str, **settings: Any) -> None:
     from ..survey import batch
     from .reporter import Reporter
 
-    # A method is sent only the options that the user gave, since it may lack the others.
-    given = {name: x for name, x in settings.items() if x is not None and x is not False}
     with closing(Reporter()) as reporter:
-        batch.detect(inputs, output, observer=reporter, **given)
+        batch.detect(inputs, output, observer=reporter, **options.given(settings))

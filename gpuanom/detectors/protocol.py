@@ -34,6 +34,7 @@ class View:
 
     shape: Shape  # if this is not the scene's, the scene is resampled and so are the scores
     brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
+    sharp_black: bool = False  # zero may be an untagged border, which resampling must not blur
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,8 @@ def build(
     if basis is not None and basis.shape[:1] + basis.shape[2:] != (1, shapes.CHIP, shapes.CHIP):
         raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
     looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
-    return Sonar(brightness_view(scene, target_size, NATIVE_SIZE), looks, waterfall, decibels)
+    view = replace(brightness_view(scene, target_size, NATIVE_SIZE), sharp_black=not decibels)
+    return Sonar(view, looks, waterfall, decibels)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class Loader:
         xp, forth = self.backend.xp, Resampling(self.source.scene.shape, self.view.shape)
         rows = max(window.rows * _SOURCE_PIXELS_AT_ONCE // forth.needs(window).size, 4)
         strips = [
-            forth.apply(*self._read(forth.needs(strip)), strip, sharp_black=True)
+            forth.apply(*self._read(forth.needs(strip)), strip, sharp_black=self.view.sharp_black)
             for strip in window.split((rows, window.cols))
         ]
         pixels, valid = zip(*strips, strict=True)
