@@ -21,12 +21,14 @@ _HOMES = {
     "detect": "survey.batch",
     "find_contacts": "api.contacts",
     "score": "api.scoring",
+    "semip_test": "api.semip",
 }
 
 if _TYPE_CHECKING:
     from .api.contacts import find_contacts
     from .api.glrt import chip_glrt
     from .api.scoring import score
+    from .api.semip import semip_test
     from .survey.batch import detect
 
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "detect",
     "find_contacts",
     "score",
+    "semip_test",
 ]
 
 

@@ -26,7 +26,7 @@ LAYERS = [
     "ops",
     "backend",
     "kernels",
-    "tables threads",
+    "tables threads cells newton",
     "arrays",
     "window errors __version__",
 ]

@@ -6,24 +6,31 @@ import importlib
 import inspect
 from typing import Any
 
-from ..errors import InputError, OptionError
+from ..errors import OptionError
 from .protocol import Detector, Scene
 
-METHODS = {"sonar": "sonar"}  # name: module
+METHODS = {  # name: module, or module:function where several share one
+    "sonar": "sonar",
+    "semip": "semip",
+    "rx": "rx",
+    "local-rx": "local_rx",
+    "pca": "dual_window:pca",
+    "est": "dual_window:est",
+    "fld": "dual_window:fld",
+}
 
 
 def choose_method(method: str | None, scene: Scene) -> str:
     if method is None:
-        if scene.bands != 1 and not scene.is_colour:
-            raise InputError(f"no method takes {scene.bands} bands; choose one band with --bidx")
-        return "sonar"
+        return "sonar" if scene.bands == 1 or scene.is_colour else "semip"
     if method not in METHODS:
         raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     return method
 
 
 def build_detector(method: str, scene: Scene, options: dict[str, Any]) -> Detector:
-    build = importlib.import_module(f".{METHODS[method]}", __package__).build
+    module, _, function = METHODS[method].partition(":")
+    build = getattr(importlib.import_module(f".{module}", __package__), function or "build")
     _, *known = inspect.signature(build).parameters
     for name in options:
         if name not in known:

@@ -8,7 +8,7 @@ tile is scored. Detectors see tiles, never files, threads or devices.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -26,6 +26,7 @@ class Scene:
     shape: Shape
     bands: int = 1
     is_colour: bool = False  # red, green and blue, in that order
+    block: Shape = (1, 1)  # storage is decoded in blocks of this shape, so read whole ones
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class View:
 
     shape: Shape  # if this is not the scene's, the scene is resampled and so are the scores
     brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
+    # Takes ``(bands, rows, cols)`` to a few planes, pixel by pixel. It is applied piece by piece as
+    # a tile is read, so that no tile holds all the bands of a cube. It may be given missing pixels.
+    condense: Callable[[Array, Backend], Array] | None = None
 
 
 @dataclass(frozen=True)

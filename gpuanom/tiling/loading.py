@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, device, namespace
+from ..arrays import Array, device, empty, namespace
 from ..backend import Backend
+from ..detectors.pieces import pieces
 from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
@@ -29,7 +30,10 @@ class Loader:
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
         window = core.grown(halo).clipped(Window.whole(self.view.shape))
-        pixels, valid = self._resampled(window) if self.resamples else self._read(window)
+        if self.view.condense is not None:
+            pixels, valid = self._condensed(window, self.view.condense)
+        else:
+            pixels, valid = self._resampled(window) if self.resamples else self._read(window)
         if not namespace(valid).any(valid[core.within(window).slices]):
             return None
         return Tile(pixels, valid, window, core, self.backend)
@@ -71,6 +75,20 @@ class Loader:
         elif self.view.brightness:
             pixels = pixels[0, ...]
         return pixels if self.backend.can_skip(~valid) else xp.where(valid, pixels, 0.0), valid
+
+    def _condensed(
+        self, window: Window, condense: Callable[[Array, Backend], Array]
+    ) -> tuple[Array, Array]:
+        xp, planes = self.backend.xp, None
+        valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
+        for piece in pieces(window, self.source.scene, window.shape, self.backend.on_gpu):
+            place = piece.within(window).slices
+            raw, valid[place] = self._raw(piece)
+            part = condense(xp.astype(raw, xp.float32, copy=False), self.backend)
+            if planes is None:
+                planes = empty((part.shape[0], *window.shape), part)
+            planes[(..., *place)] = part
+        return planes if self.backend.can_skip(~valid) else xp.where(valid, planes, 0.0), valid
 
     def _resampled(self, window: Window) -> tuple[Array, Array]:
         """Strip by strip, because the source window can be hundreds of times larger."""

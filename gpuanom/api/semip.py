@@ -1,0 +1,91 @@
+"""`semip_test`: the semiparametric two-sample test, for a batch of sample pairs."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, full, itemsize
+from ..backend import Backend, deliver, select
+from ..detectors.semip import checked_tau
+from ..errors import InputError
+from ..ops.logistic import fit_pairs
+from .inputs import floating
+
+
+class SemipResult(NamedTuple):
+    """Each field has the shape of the batch."""
+
+    alpha: Array
+    beta: Array
+    chi2: Array
+    divergence: Array
+
+
+def semip_test(
+    test: Array, reference: Array, *, tau: float = 0.0, backend: str | Backend = "auto"
+) -> SemipResult:
+    """Fit ``g1(x) / g0(x) = exp(alpha + beta x)`` to each pair of samples (Rosario, 2004).
+
+    This is a logistic regression of the label on x. With ``m = n0 n1 / (n0 + n1)``, it maximises
+    the log-likelihood less ``m tau**2 beta**2 / 2``.
+
+    Parameters
+    ----------
+    test, reference : array, ``(..., n1)`` and ``(..., n0)``
+        Samples from g1 and from g0. The leading axes broadcast. Values that are masked or not
+        finite are left out, so pad samples of different sizes with NaN. float64 is kept; other
+        types compute in float32.
+    tau : float
+        A floor under the samples' standard deviation, in their units. Zero gives the maximum
+        likelihood estimate.
+    backend : str
+        ``"auto"``, ``"cuda"``, ``"cupy"``, ``"numba"`` or ``"numpy"``.
+
+    Returns
+    -------
+    SemipResult
+        ``alpha``, ``beta``, ``chi2 = m beta**2 V``, where V is the variance under the fitted g0,
+        and ``divergence = m beta (mean(test) - mean(reference))``. All are zero for samples with
+        equal means, and NaN if a sample is empty. With ``tau = 0`` and samples whose ranges at most
+        touch, no estimate exists: ``beta``, ``chi2`` and ``divergence`` are then infinite.
+
+    Examples
+    --------
+    >>> import gpuanom
+    >>> fit = gpuanom.semip_test([[2.0, 4.0, 5.0], [7.0, 8.0, 9.0]], [1.0, 2.0, 3.0])
+    >>> fit.beta.round(2).tolist()
+    [1.25, inf]
+    """
+    tau = checked_tau(tau)
+    chosen = select(backend, near=test)
+    xp = chosen.xp
+    with chosen.active():
+        x1, x0 = floating(test, "test", chosen), floating(reference, "reference", chosen)
+        batch = _batch_shape(tuple(x1.shape), tuple(x0.shape))
+        widest = max(x1, x0, key=itemsize)
+        if 0 in (*x1.shape, *x0.shape):
+            fit = full((4, math.prod(batch)), math.nan, widest)
+        else:
+            x1, x0 = (
+                xp.reshape(
+                    xp.broadcast_to(xp.astype(x, widest.dtype, copy=False), (*batch, x.shape[-1])),
+                    (-1, x.shape[-1]),
+                )
+                for x in (x1, x0)
+            )
+            fit = chosen.run(fit_pairs, x1, x0, tau)
+        return SemipResult(*(deliver(xp.reshape(fit[i, :], batch), test) for i in range(4)))
+
+
+def _batch_shape(test: tuple[int, ...], reference: tuple[int, ...]) -> tuple[int, ...]:
+    if not (test and reference):
+        raise InputError("test and reference must be samples, not single numbers")
+    try:
+        return np.broadcast_shapes(test[:-1], reference[:-1])
+    except ValueError:
+        raise InputError(
+            f"test has shape {test} and reference {reference}; all axes but the last must broadcast"
+        ) from None

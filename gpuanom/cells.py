@@ -1,0 +1,38 @@
+"""The cells of a sliding window: centred squares, perhaps with a hole."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+_LEAST_COVER = 0.15
+
+
+class Cell(NamedTuple):
+    """A square of side `outer`, less one of side `inner`. Sides are odd, or zero for no hole."""
+
+    outer: int
+    inner: int = 0
+
+    @property
+    def reach(self) -> int:
+        return self.outer // 2
+
+    @property
+    def size(self) -> int:
+        return self.outer**2 - self.inner**2
+
+    @property
+    def fewest(self) -> float:
+        """With fewer valid pixels than this, the cell says too little about the background."""
+        return max(_LEAST_COVER * self.size, 2.0)
+
+    @property
+    def offsets(self) -> list[tuple[int, int]]:
+        steps = range(-self.reach, self.reach + 1)
+        return [(y, x) for y in steps for x in steps if 2 * max(abs(y), abs(x)) >= self.inner]
+
+
+class SemipCells(NamedTuple):
+    test: Cell
+    reference: Cell
+    variability: Cell  # the outermost

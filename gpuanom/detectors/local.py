@@ -1,0 +1,67 @@
+"""What the local baselines share: the moments of the features around each pixel."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from ..arrays import Array, cut, empty, namespace
+from ..backend import Backend
+from ..cells import Cell
+from ..ops.cells import cell_moments
+from ..window import Window
+from .protocol import Tile
+from .spectral import Spectral
+
+_MOMENT_BYTES = {False: 8 << 20, True: 256 << 20}  # at once, on a CPU and on a GPU
+_MOMENT_SHARE = 512  # or this many bytes for each pixel of the tile, if that is less
+_FEWEST_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A part of a tile that is small enough for its pixels' covariances to fit in memory."""
+
+    planes: Array  # validity, then the features
+    centres: Window
+    backend: Backend
+
+    @property
+    def points(self) -> Array:
+        """``(planes, pixels)``."""
+        return namespace(self.planes).reshape(cut(self.planes, self.centres), (-1, self.centres.size))
+
+    def moments(self, cell: Cell) -> Array:
+        """Packed, ``(pairs, pixels)``. The first row counts each cell's valid pixels."""
+        around = cut(self.planes, self.centres.grown((cell.reach, cell.reach)))
+        moments = self.backend.run(cell_moments, around, cell)
+        return namespace(moments).reshape(moments, (-1, self.centres.size))
+
+
+@dataclass(frozen=True)
+class Local(Spectral):
+    @abstractmethod
+    def _compare(self, patch: Patch, outside: Array) -> Array:
+        """Scores ``(pixels,)``, given the moments of the background."""
+
+    @property
+    def _working_bytes(self) -> int:
+        return 16 * (self.most_features + 1) + 16 * _MOMENT_SHARE
+
+    def _search(self, tile: Tile) -> Array:
+        xp, reach = namespace(tile.pixels), self.background.reach
+        weight = xp.astype(tile.valid, xp.float32)
+        planes = self._reflected(tile, xp.concat([weight[None, ...], tile.pixels]))
+        budget = min(_MOMENT_BYTES[tile.backend.on_gpu], _MOMENT_SHARE * tile.window.size)
+        pixels = max(budget // (2 * planes.shape[0] * (planes.shape[0] + 1)), _FEWEST_AT_ONCE)
+        cols = min(tile.core.cols, pixels // _FEWEST_AT_ONCE * _FEWEST_AT_ONCE)
+        out = empty(tile.core.shape, planes)
+        for part in Window.whole(out.shape).split((pixels // cols, cols)):
+            centres = part._replace(top=part.top + reach, left=part.left + reach)
+            patch = Patch(planes, centres, tile.backend)
+            outside = patch.moments(self.background)
+            covered = outside[0, :] >= self.background.fewest
+            scores = xp.where(covered, self._compare(patch, outside), math.nan)
+            out[part.slices] = xp.reshape(scores, part.shape)
+        return out

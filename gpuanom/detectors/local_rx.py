@@ -1,0 +1,44 @@
+"""The `local-rx` method: each pixel's squared Mahalanobis distance from the ring around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+
+from ..arrays import Array
+from ..errors import OptionError
+from ..ops.cells import cell_distances
+from .local import Local, Patch
+from .protocol import Detector, Scene
+from .scale import TargetSize
+from .spectral import Components, checked_ring, guard_side
+
+_LEAST_SHRINKAGE = 1e-3  # less is lost in float32, where a ring's covariance is singular
+
+
+def build(
+    scene: Scene,
+    *,
+    target_size: TargetSize | None = None,
+    components: Components = 16,
+    ring_width: int = 2,
+    shrinkage: float = 0.1,
+) -> Detector:
+    if not (isinstance(shrinkage, Real) and _LEAST_SHRINKAGE <= shrinkage < 1):
+        raise OptionError(
+            f"shrinkage must be at least {_LEAST_SHRINKAGE} and less than 1, not {shrinkage!r}"
+        )
+    ring = checked_ring(guard_side(target_size), ring_width)
+    return LocalRx(scene, components, ring, float(shrinkage))
+
+
+@dataclass(frozen=True)
+class LocalRx(Local):
+    shrinkage: float
+
+    @property
+    def threshold(self) -> float:
+        return 10.0 * self.most_features
+
+    def _compare(self, patch: Patch, outside: Array) -> Array:
+        return patch.backend.run(cell_distances, outside, patch.points, self.shrinkage)

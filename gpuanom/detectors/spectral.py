@@ -1,0 +1,156 @@
+"""What the spectral methods share: one pass for the scene's statistics, and their options."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array, beside, full, namespace
+from ..backend import Backend
+from ..cells import Cell
+from ..errors import InputError, OptionError
+from .features import Projection, Statistics
+from .moments import Moments, MomentsPass
+from .pieces import reading_bytes
+from .protocol import Detector, FitPass, Scene, Tile, View
+from .scale import TargetSize
+
+Components: TypeAlias = int | Literal["all"]
+Condense: TypeAlias = Callable[[Array, Backend], Array]
+
+TARGET_SIZE, LARGEST_TARGET = 5, 50
+MOST_BANDS = 4096
+
+
+@dataclass(frozen=True)
+class Spectral(Detector):
+    """A detector on features that `_fitted` derives from the scene's mean and covariance."""
+
+    scene: Scene
+    components: Components
+    background: Cell  # its hole is the guard, which keeps a target out of its own background
+    is_fitted: bool = field(default=False, kw_only=True)
+    kept: tuple[int, ...] = field(default=(), kw_only=True)  # indices of the bands that count
+    condense: Condense | None = field(default=None, kw_only=True)  # None if nothing is searched
+
+    # Real targets reach 7 times the typical distance from the mean.
+    wildness: ClassVar[float] = 20.0
+
+    def __post_init__(self) -> None:
+        counted = isinstance(self.components, Integral) and int(self.components) >= 1
+        if not (counted or self.components == "all"):
+            raise OptionError(
+                f"components must be a positive whole number or 'all', not {self.components!r}"
+            )
+        if self.scene.bands > MOST_BANDS:
+            raise InputError(f"has {self.scene.bands} bands, and the most is {MOST_BANDS}")
+
+    @property
+    def view(self) -> View:
+        blank = self.is_fitted and self.condense is None
+        return View(self.scene.shape, condense=_no_features if blank else self.condense)
+
+    @property
+    def halo(self) -> tuple[int, int]:
+        return self.background.reach, self.background.reach
+
+    @property
+    def separation(self) -> int:
+        return self.background.inner // 2 + 1
+
+    @property
+    def most_features(self) -> int:
+        bands = self.scene.bands
+        return bands if self.components == "all" else min(self.components, bands)
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return reading_bytes(self.scene) + self._working_bytes
+
+    def next_pass(self) -> FitPass[Any] | None:
+        return None if self.is_fitted else MomentsPass(self.scene, self.wildness, self._solved)
+
+    def score(self, tile: Tile) -> Array:
+        if self.condense is None:
+            return full(tile.core.shape, math.nan, tile.pixels)
+        xp = namespace(tile.pixels)
+        return xp.where(tile.valid[tile.local_core.slices], self._search(tile), math.nan)
+
+    @property
+    @abstractmethod
+    def _working_bytes(self) -> int:
+        """`bytes_per_pixel`, reading aside."""
+
+    @abstractmethod
+    def _search(self, tile: Tile) -> Array:
+        """Scores of the core, from the features. Those of missing pixels are ignored."""
+
+    def _fitted(self, statistics: Statistics) -> Self:
+        if self.components == "all":
+            return replace(self, condense=Projection.of(whitening(statistics), statistics.mean))
+        return replace(self, condense=statistics.components(self.components)[0])
+
+    def _solved(self, moments: Moments | None) -> Self:
+        done = replace(self, is_fitted=True)
+        if moments is None or max(self.scene.shape) <= 2 * self.halo[0]:
+            return done
+        statistics = Statistics.of(moments)
+        if not len(statistics.kept):
+            return done
+        return replace(done, kept=tuple(statistics.kept.tolist()))._fitted(statistics)
+
+    def _reflected(self, tile: Tile, planes: Array) -> Array:
+        """The core and its whole halo, mirrored where that lies outside the scene."""
+        xp, needed = namespace(planes), tile.core.grown(self.halo)
+        for axis, length in enumerate(self.scene.shape):
+            if needed.shape[axis] != tile.window.shape[axis]:
+                index = np.arange(*needed.ranges[axis]) % (2 * length)
+                index = np.minimum(index, 2 * length - 1 - index) - tile.window[axis]
+                planes = xp.take(planes, beside(tile.pixels, index), axis=planes.ndim - 2 + axis)
+        return planes
+
+
+def _no_features(pixels: Array, backend: Backend) -> Array:
+    return pixels[:1, ...]
+
+
+def whitening(statistics: Statistics) -> np.ndarray:
+    """Full whitening, or a refusal if it would put every pixel at much the same distance."""
+    pixels, bands = statistics.pixels, len(statistics.kept)
+    if pixels < 2 * bands:
+        raise InputError(
+            f"{pixels} valid pixels are too few for the covariance of {bands} bands; "
+            "use --components or --bidx to take fewer"
+        )
+    return statistics.whitening()
+
+
+def guard_side(target_size: TargetSize | None) -> int:
+    """The side of a square that holds a target, whichever of the target's pixels is its centre."""
+    sizes = np.asarray(TARGET_SIZE if target_size is None else target_size)
+    if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
+        raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")
+    for size in sizes.ravel():
+        if not 0 < size <= LARGEST_TARGET:
+            raise OptionError(
+                f"the target size must come to between 0 and {LARGEST_TARGET} pixels, not {size:.4g}"
+            )
+    return 2 * max(round(sizes.max()), 2) - 1
+
+
+def checked_test_cell(test_size: int, guard: int) -> Cell:
+    if not (isinstance(test_size, Integral) and test_size % 2 and 1 <= test_size <= guard):
+        raise OptionError(f"test_size must be an odd number from 1 to {guard}, not {test_size!r}")
+    return Cell(int(test_size))
+
+
+def checked_ring(guard: int, ring_width: int) -> Cell:
+    if not (isinstance(ring_width, Integral) and 1 <= ring_width <= LARGEST_TARGET):
+        raise OptionError(f"ring_width must be from 1 to {LARGEST_TARGET}, not {ring_width!r}")
+    return Cell(guard + 2 * int(ring_width), guard)

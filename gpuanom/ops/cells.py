@@ -1,0 +1,87 @@
+"""Moments of the features in a sliding cell, which the local spectral baselines share.
+
+The first plane is one where a pixel is valid, and all are zero elsewhere. So the sums of products
+of every two planes hold the count, the first moments and the second. They are packed as a lower
+triangle, row by row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, beside, empty, namespace
+from ..backend import hot_loop
+from ..cells import Cell
+
+
+def _example_planes() -> np.ndarray:
+    planes = np.random.default_rng(0).standard_normal((6, 9, 150))
+    planes[0] = 1
+    return planes
+
+
+def _moment_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield upload(_example_planes()), Cell(7, 3)
+
+
+def _distance_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    planes = _example_planes()
+    moments = cell_moments.definition(planes, Cell(7, 3)).reshape(21, -1)
+    yield upload(moments), upload(planes[:, 3:-3, 3:-3].reshape(6, -1)), 0.1
+
+
+def cell_sums(planes: Array, cell: Cell) -> Array:
+    """Sums over every cell that lies wholly in the last two axes. None is made by subtracting."""
+    rows, cols = (side + 1 - cell.outer for side in planes.shape[-2:])
+    rim = [step for step in range(cell.outer) if 2 * abs(step - cell.reach) >= cell.inner]
+    hole = [step for step in range(cell.outer) if step not in rim]
+    ends = sum(planes[..., down : down + rows, :] for down in rim)
+    whole = sum((planes[..., down : down + rows, :] for down in hole), ends)
+    lines: list[Array] = [whole if step in rim else ends for step in range(cell.outer)]
+    return sum(line[..., across : across + cols] for across, line in enumerate(lines))
+
+
+@hot_loop("cells", _moment_examples)
+def cell_moments(planes: Array, cell: Cell) -> Array:
+    """Packed moments ``(pairs, rows, cols)`` of every cell that lies wholly in `planes`."""
+    count, rows, cols = planes.shape
+    out = empty((count * (count + 1) // 2, rows + 1 - cell.outer, cols + 1 - cell.outer), planes)
+    for i in range(count):
+        first = i * (i + 1) // 2
+        out[first : first + i + 1, ...] = cell_sums(planes[i, ...] * planes[: i + 1, ...], cell)
+    return out
+
+
+def centred(moments: Array, planes: int) -> tuple[Array, Array, Array]:
+    """The count ``(n,)``, mean ``(n, d)`` and scatter ``(n, d, d)`` from moments ``(pairs, n)``."""
+    xp = namespace(moments)
+    i, j = np.indices((planes, planes))
+    packed = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+    square = xp.take(xp.matrix_transpose(moments), beside(moments, packed.ravel()), axis=1)
+    square = xp.reshape(square, (-1, planes, planes))
+    count, total = square[:, 0, 0], square[:, 0, 1:]
+    mean = total / xp.clip(count, min=1.0)[:, None]
+    return count, mean, square[:, 1:, 1:] - total[:, :, None] * mean[:, None, :]
+
+
+def solved(matrices: Array, ridge: Array, vectors: Array) -> Array:
+    """``(matrix + ridge I)^-1 vector`` for each pixel."""
+    identity = beside(matrices, np.eye(matrices.shape[-1]))
+    solve = namespace(matrices).linalg.solve
+    return solve(matrices + ridge[:, None, None] * identity, vectors[:, :, None])[:, :, 0]
+
+
+@hot_loop("cells", _distance_examples)
+def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
+    """Squared Mahalanobis distances of `points`, ``(planes, n)``, each from its own cell.
+
+    The covariance is ``(1 - shrinkage) C + shrinkage I``, with C the cell's unbiased estimate.
+    """
+    xp = namespace(moments)
+    count, mean, scatter = centred(moments, points.shape[0])
+    gain = xp.clip(count - 1, min=1.0) / (1 - shrinkage)
+    gap = xp.matrix_transpose(points[1:, :]) - mean
+    return gain * xp.sum(gap * solved(scatter, gain * shrinkage, gap), axis=1)

@@ -1,0 +1,64 @@
+"""The SemiP score: the two-sample fit, on the angles within each pixel's window."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, cut, empty, namespace
+from ..backend import hot_loop
+from ..cells import Cell, SemipCells
+from ..window import Window
+from .cells import cell_sums
+from .logistic import fit_pairs, values_at_once
+
+
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    features = np.random.default_rng(0).normal(0.5, 1, (3, 12, 40))
+    planes = features, 1 / np.linalg.norm(features, axis=0)
+    yield *map(upload, planes), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
+
+
+@hot_loop("semip", _examples)
+def semip_scores(
+    features: Array, inverse_length: Array, cells: SemipCells, tau: float, wants_chi2: bool
+) -> Array:
+    """Scores of the pixels whose whole window lies in `features`, ``(count, rows, cols)``.
+
+    A missing pixel has features of zero, and an `inverse_length` of NaN.
+    """
+    reach = cells.variability.reach
+    out = empty(tuple(side - 2 * reach for side in inverse_length.shape), features)
+    units = features * inverse_length
+    pixels = max(4 * values_at_once(features) // max(cells.variability.size, features.shape[0]), 1)
+    cols = min(out.shape[1], pixels)
+    for part in Window.whole(out.shape).split((pixels // cols, cols)):
+        centres = part._replace(top=part.top + reach, left=part.left + reach)
+        out[part.slices] = _scores(features, units, centres, cells, tau, wants_chi2)
+    return out
+
+
+def _scores(
+    features: Array, units: Array, centres: Window, cells: SemipCells, tau: float, wants_chi2: bool
+) -> Array:
+    xp = namespace(features)
+
+    def angles_to(cell: Cell) -> Array:
+        total = cell_sums(cut(features, centres.grown((cell.reach, cell.reach))), cell)
+        direction = total / xp.sqrt(xp.sum(total * total, axis=0))
+        chords = []
+        for down, across in cells.variability.offsets:
+            moved = centres._replace(top=centres.top + down, left=centres.left + across)
+            chords.append(xp.sum((cut(units, moved) - direction) ** 2, axis=0))
+        squares = xp.reshape(xp.stack(chords, axis=-1), (centres.size, -1))
+        # The arccosine of a float32 dot product would be 1e-3 radians off, or NaN.
+        return 2 * xp.asin(xp.sqrt(xp.clip(squares / 4, max=1.0)))
+
+    x0, x1 = angles_to(cells.reference), angles_to(cells.test)
+    fit = fit_pairs.definition(x1, x0, tau)
+    score = fit[2, :] if wants_chi2 else xp.where(fit[1, :] > 0, fit[3, :], 0.0)
+    present = xp.sum(xp.astype(xp.isfinite(x0 + x1), x0.dtype), axis=1)
+    return xp.reshape(xp.where(present < cells.variability.fewest, math.nan, score), centres.shape)

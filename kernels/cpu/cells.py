@@ -1,0 +1,50 @@
+"""Cell moments on the CPU, through a line buffer; and a vector of factorisations at a time."""
+
+from __future__ import annotations
+
+from ...arrays import Array, empty
+from ...cells import Cell
+from ..cells import cell_distance, packed, sum_cell_across, sum_products_down
+from ..lanes import Plane, constant, store_inside
+from .target import kernel, with_dense_rows
+from .vectors import lane_count, scratch
+
+_WIDEST_VECTOR = 32
+
+
+@kernel(registers=2)
+def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
+    lanes, span = lane_count(planes), out.shape[2] + cell.outer - 1
+    lines = scratch(planes, 2, span + lanes)
+    for i in range(len(planes)):
+        for j in range(i + 1):
+            a, b, sums = planes[i], planes[j], out[packed(i) + j]
+            for row in range(sums.shape[0]):
+                for col in range(0, span, lanes):
+                    sum_products_down(a, b, cell, row, col, lines, 0, col)
+                for col in range(0, sums.shape[1], lanes):
+                    store_inside(sums, row, col, sum_cell_across(lines, 0, col, cell))
+
+
+@kernel()
+def _cell_distances(moments: Plane, points: Plane, shrinkage: float, out: Plane) -> None:
+    work = scratch(out, len(moments) + len(points), lane_count(out))
+    for col in range(0, out.shape[1], lane_count(out)):
+        distance = cell_distance(moments, points, constant(out, shrinkage), col, work, 0)
+        store_inside(out, 0, col, distance)
+
+
+def cell_moments(planes: Array, cell: Cell) -> Array:
+    count, rows, cols = planes.shape
+    out = empty((packed(count), rows + 1 - cell.outer, cols + 1 - cell.outer), planes)
+    # Whole, aligned vectors to a row, so that no load needs a check.
+    padded = empty((count, rows, -(-cols // _WIDEST_VECTOR) * _WIDEST_VECTOR), planes)
+    padded[..., :cols], padded[..., cols:] = planes, 0
+    _cell_moments(padded, cell, out)
+    return out
+
+
+def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
+    out = empty((1, points.shape[1]), moments)
+    _cell_distances(*map(with_dense_rows, (moments, points)), float(shrinkage), out)
+    return out[0]

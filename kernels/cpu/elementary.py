@@ -1,0 +1,93 @@
+"""The wide meaning of `elementary`: polynomials, since LLVM would call libm lane by lane."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+
+from .. import elementary
+from .vectors import Vector, _elementwise, _function, _splat, _where_less
+
+# By the bytes in a value.
+_MANTISSA_BITS = {4: 23, 8: 52}
+_EXP_LIMIT = {4: 70.0, 8: 600.0}  # short of subnormal numbers, which are slow
+_EXP_DEGREE = {4: 5, 8: 11}
+_ASIN_DEGREE = {4: 7, 8: 17}
+
+
+class _Code:
+    """Arithmetic on one kind of vector, while code is being generated."""
+
+    def __init__(self, builder: Any, vector: Vector) -> None:
+        self.builder, self.vector = builder, vector
+
+    def number(self, value: float) -> Any:
+        return _splat(self.builder, self.vector.llvm.element(float(value)), self.vector.width)
+
+    def call(self, name: str, *args: Any) -> Any:
+        return _function(f"llvm.{name}.{{}}")(self.builder, self.vector, *args)
+
+    def where_less(self, *args: Any) -> Any:
+        return _where_less(self.builder, self.vector, *args)
+
+    def polynomial(self, x: Any, like: Callable[..., Any], degree: int, domain: list[float]) -> Any:
+        """The Chebyshev interpolant of the function `like`, at `x`."""
+        fit = Chebyshev.interpolate(like, degree, domain).convert(kind=Polynomial)
+        total, *lower = map(self.number, fit.coef[::-1])
+        for coefficient in lower:
+            total = self.call("fmuladd", total, x, coefficient)
+        return total
+
+
+def _exp(builder: Any, vector: Vector, x: Any) -> Any:
+    """``2**n * exp(r)``, where n is whole and ``r = x - n ln 2`` is small."""
+    code, size = _Code(builder, vector), vector.itemsize
+    least, most = code.number(-_EXP_LIMIT[size]), code.number(_EXP_LIMIT[size])
+    x = code.where_less(x, least, least, x)
+    x = code.where_less(most, x, most, x)
+    # Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
+    bits = _MANTISSA_BITS[size]
+    rounder = code.number(1.5 * 2**bits + 2 ** (8 * size - bits - 2) - 1)
+    rounded = code.call("fmuladd", x, code.number(1 / math.log(2)), rounder)
+    rest = code.call("fmuladd", builder.fsub(rounded, rounder), code.number(-math.log(2)), x)
+    integers = ir.VectorType(ir.IntType(8 * size), vector.width)
+    power = builder.shl(builder.bitcast(rounded, integers), integers([bits] * vector.width))
+    # In this form exp(0) is exactly 1.
+    slope = code.polynomial(rest, lambda r: np.expm1(r) / r, _EXP_DEGREE[size], [-0.35, 0.35])
+    near_one = code.call("fmuladd", slope, rest, code.number(1))
+    return builder.fmul(near_one, builder.bitcast(power, vector.llvm))
+
+
+def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
+    """Past 45 degrees it takes the complement, whose squared sine is ``1 - square``."""
+    code = _Code(builder, vector)
+    complement = builder.fsub(code.number(1), square)
+    lesser = code.where_less(complement, square, complement, square)
+    ratio = code.polynomial(
+        lesser, lambda s: np.arcsin(s**0.5) / s**0.5, _ASIN_DEGREE[vector.itemsize], [0, 0.5]
+    )
+    angle = builder.fmul(ratio, code.call("sqrt", lesser))
+    return code.where_less(complement, square, builder.fsub(code.number(math.pi / 2), angle), angle)
+
+
+_elementwise(elementary.exp, 1, _exp)
+_elementwise(elementary.asin_of_root, 1, _asin_of_root)
+
+
+@type_callable(elementary.any_less)
+def _type_any_less(context: Any) -> Any:
+    return lambda a, b: types.boolean if isinstance(a, Vector) and a == b else None
+
+
+@lower_builtin(elementary.any_less, Vector, Vector)
+def _any_less(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    flags = ir.IntType(signature.args[0].width)
+    less = builder.bitcast(builder.fcmp_ordered("<", *args), flags)
+    return builder.icmp_unsigned("!=", less, flags(0))

@@ -1,0 +1,55 @@
+"""Cell moments on a GPU, with columns meeting in shared memory; and a thread to a factorisation."""
+
+from __future__ import annotations
+
+from types import NotImplementedType
+
+from ...arrays import Array, empty
+from ...cells import Cell
+from ..cells import cell_distance, packed, sum_cell_across, sum_products_down
+from ..lanes import Plane, store, store_inside
+from .target import cuda, kernel, pieces, scalar_like
+
+_THREADS = 128
+_WIDEST = _THREADS // 2 + 1  # beyond this, most of a block's threads would hold only halo
+
+
+@kernel(block=(_THREADS, 1))
+def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
+    """A block takes a stretch of one row, and pairs one plane with each before it."""
+    lines = cuda.shared.array((2, _THREADS), out.dtype)
+    lane, step = cuda.threadIdx.x, _THREADS + 1 - cell.outer
+    across = pieces(out.shape[2], step)
+    i, place = cuda.blockIdx.x % len(planes), cuda.blockIdx.x // len(planes)
+    row, col = place // across, place % across * step + lane
+    for j in range(i + 1):
+        if col < planes.shape[2]:
+            sum_products_down(planes[i], planes[j], cell, row, col, lines, 0, lane)
+        cuda.syncthreads()
+        if lane < step:
+            store_inside(out[packed(i) + j], row, col, sum_cell_across(lines, 0, lane, cell))
+        cuda.syncthreads()
+
+
+@kernel(block=(_THREADS, 1))
+def _cell_distances(moments: Plane, points: Plane, shrinkage: float, work: Plane, out: Plane) -> None:
+    """Matrices are interleaved, so a warp's accesses coalesce and its threads never diverge."""
+    col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    if col < out.shape[1]:
+        store(out, 0, col, cell_distance(moments, points, shrinkage, col, work, col))
+
+
+def cell_moments(planes: Array, cell: Cell) -> Array | NotImplementedType:
+    if cell.outer > _WIDEST:
+        return NotImplemented
+    count, rows, cols = len(planes), *(side + 1 - cell.outer for side in planes.shape[1:])
+    out = empty((packed(count), rows, cols), planes)
+    _cell_moments(count * rows * pieces(cols, _THREADS + 1 - cell.outer), planes, cell, out)
+    return out
+
+
+def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
+    count, pixels = points.shape
+    work, out = empty((len(moments) + count, pixels), moments), empty((1, pixels), moments)
+    _cell_distances(pieces(pixels, _THREADS), moments, points, scalar_like(out, shrinkage), work, out)
+    return out[0]

@@ -1,0 +1,25 @@
+"""More of the vocabulary of `lanes`. `cpu.elementary` supplies the wide meaning."""
+
+from __future__ import annotations
+
+import math
+
+from .lanes import Lanes, _primitive
+
+
+@_primitive
+def exp(value: Lanes) -> Lanes:
+    """On the CPU it levels off beyond about ``+-70`` in float32, and ``+-600`` in float64."""
+    return math.exp(value)
+
+
+@_primitive
+def asin_of_root(square: Lanes) -> Lanes:
+    """``asin(sqrt(square))``, for a square between 0 and 1, or NaN."""
+    return math.asin(math.sqrt(square))
+
+
+@_primitive
+def any_less(a: Lanes, b: Lanes) -> bool:
+    """Whether ``a < b`` in any lane."""
+    return bool(a < b)
