@@ -34,7 +34,8 @@ def score(
         Any real type. Three bands are red, green and blue. Values that are not finite, or are
         masked in a NumPy masked array, are missing.
     method : str, optional
-        ``"sonar"``, the default for one band or colour.
+        ``"sonar"``, the default for one band or colour; ``"semip"``, the default for other bands;
+        or a spectral baseline: ``"rx"``, ``"local-rx"``, ``"pca"``, ``"est"`` or ``"fld"``.
     mask : array, ``(rows, cols)``, optional
         True where a pixel is valid.
     band_axis : int, optional

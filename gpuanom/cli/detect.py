@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from . import options
+from .spectral_options import spectral_options
 
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the results.")
-@click.option("--method", metavar="NAME", help="sonar.  [default: chosen by the input's bands]")
+@click.option("--method", metavar="NAME", help="sonar, semip, rx, local-rx, pca, est or fld.  [default: chosen by the input's bands]")
 @click.option("--waterfall", is_flag=True, help="Rows are pings, and nadir runs down the middle.")
 @click.option(
     "--target-size",
@@ -32,6 +33,7 @@ from . import options
 )
 @click.option("--nodata", type=float, help="A value that marks missing data.")
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
+@spectral_options
 @options.backend
 @options.jobs
 @options.overwrite

@@ -22,7 +22,7 @@ METHODS = {  # name: module, or module:function where several share one
 
 def choose_method(method: str | None, scene: Scene) -> str:
     if method is None:
-        return "sonar" if scene.bands == 1 or scene.is_colour else "semip"
+        return "semip" if scene.is_cube else "sonar"
     if method not in METHODS:
         raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     return method

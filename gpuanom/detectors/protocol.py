@@ -28,6 +28,10 @@ class Scene:
     is_colour: bool = False  # red, green and blue, in that order
     block: Shape = (1, 1)  # storage is decoded in blocks of this shape, so read whole ones
 
+    @property
+    def is_cube(self) -> bool:
+        return self.bands > 1 and not self.is_colour
+
 
 @dataclass(frozen=True)
 class View:

@@ -9,7 +9,7 @@ from typing import Any
 from ..api.contacts import check_selection
 from ..backend import Backend, select
 from ..errors import BatchError, GpuanomError, InputError, OptionError, OutputError
-from ..io.sources import Reading
+from ..io.reading import Ranges, Reading, ranges
 from .inputs import Input, PathLike, find_inputs
 from .job import Detection, Settings, run_job
 from .lengths import Length
@@ -36,6 +36,10 @@ def detect(
     top: int | None = None,
     bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
+    exclude_wavelengths: Ranges = None,
+    exclude_bands: Ranges = None,
+    variable: str | None = None,
+    band_axis: int | None = None,
     tile_size: int | None = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
@@ -59,6 +63,12 @@ def detect(
         The bands to use, counted from 1.
     nodata : float, optional
         A value that marks missing data, besides any that the file declares.
+    exclude_wavelengths, exclude_bands : text, or pairs, optional
+        Ranges to leave out, such as ``"1340-1450,1790-1960"``: in nanometres, or counted from 1.
+    variable : str, optional
+        The array to read from a MATLAB file.
+    band_axis : int, optional
+        Needed for a 3-D ``.npy`` file. In a MATLAB file it is the last by default.
     overwrite : bool
         Replace earlier results.
     method, tile_size, backend, jobs, **method_options
@@ -77,7 +87,8 @@ def detect(
     check_selection(threshold, top)
     if isinstance(size := method_options.get("target_size"), str):
         method_options["target_size"] = Length.parse(size)
-    reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata)
+    excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
+    reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata, *excluded, variable, band_axis)
     settings = Settings(
         select(backend), method, method_options, threshold, top, reading, tile_size, jobs, overwrite
     )

@@ -12,7 +12,7 @@ from ..errors import GpuanomError, OutputError
 SCORES, CSV, GEOJSON, RECORD = "score.tif", "contacts.csv", "contacts.geojson", "run.json"
 
 # Statistics and overviews that a GIS keeps beside the scores would be stale after a new run.
-RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, CSV, GEOJSON, RECORD)
+RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, CSV, GEOJSON, "spectra.csv", RECORD)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
+from ..io.sources import is_cube_file
 
 PathLike = str | os.PathLike[str]
 
@@ -56,7 +57,7 @@ def _expanded(given: str) -> list[str]:
     images = [
         str(path)
         for path in sorted(Path(given).iterdir())
-        if path.suffix.lower() in suffixes
+        if (path.suffix.lower() in suffixes or is_cube_file(path))
         and not path.name.startswith(".")
         and not _is_folder(path)
     ]

@@ -28,6 +28,7 @@ from ..window import Shape, Window
 from . import contact_files, folder
 from .inputs import Input
 from .lengths import Length
+from .spectra import write_spectra
 
 FORMAT_VERSION = 1  # of the results folder
 
@@ -89,7 +90,8 @@ def run_job(item: Input, output: Path, settings: Settings, progress: Progress) -
             threads(grid.threads) as workers,
         ):
             runner = Runner(source, settings.backend, grid.tile, workers, progress)
-            tiles = runner.scores(runner.fit(detector), on_host=True)
+            detector = runner.fit(detector)
+            tiles = runner.scores(detector, on_host=True)
             searched = write_scores(private / folder.SCORES, scene.shape, place, tiles)
             # Peaks come from the finished raster, so both sides of a seam see the same numbers.
             with reading_scores(private / folder.SCORES) as read:
@@ -98,6 +100,7 @@ def run_job(item: Input, output: Path, settings: Settings, progress: Progress) -
 
             contacts = contact_files.located(peaks, place)
             contact_files.write_csv(private / folder.CSV, contacts)
+            write_spectra(private, source, detector, contacts)
             if place.is_on_earth:
                 contact_files.write_geojson(private / folder.GEOJSON, contacts)
             record = {

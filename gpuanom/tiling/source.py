@@ -10,7 +10,8 @@ from ..arrays import Array, namespace
 from ..backend import is_foreign
 from ..detectors.protocol import Scene
 from ..errors import InputError, OptionError
-from ..window import Window
+from ..window import Shape, Window
+from .bands import live_bands, some_bands
 
 
 class Source(Protocol):
@@ -51,7 +52,9 @@ class ArraySource:
             raise OptionError(f"an image of shape {tuple(shape)} needs {need}")
         self._band_axis = None if band_axis is None or len(shape) == 2 else band_axis % 3
         bands = 1 if self._band_axis is None else shape.pop(self._band_axis)
-        self.scene = Scene((shape[0], shape[1]), bands, is_colour=bands == 3)
+        size = shape[0], shape[1]
+        self._bands = list(range(bands)) if bands == 3 else live_bands(self._present, size, bands)
+        self.scene = Scene(size, len(self._bands), bands == 3, self._block())
         self._mask = None if mask is None else as_array(mask, "mask")
         if self._mask is not None and tuple(self._mask.shape) != self.scene.shape:
             raise InputError(
@@ -59,23 +62,38 @@ class ArraySource:
             )
 
     def read(self, window: Window) -> tuple[Array, list[Array]]:
-        index = list(window.slices)
-        if self._band_axis is not None:
-            index.insert(self._band_axis, slice(None))
-        pixels = _loaded(self._image[tuple(index)])
-        if self._band_axis is None:
-            pixels = pixels[None, ...]
-        else:
-            pixels = namespace(pixels).moveaxis(pixels, self._band_axis, 0)
-        masks = []
+        pixels, masks = self._all_bands(window), []
         if isinstance(pixels, np.ma.MaskedArray):
-            masks.append(~np.ma.getmaskarray(pixels).any(axis=0))
+            masks.append(~some_bands(np.ma.getmaskarray(pixels), self._bands).any(axis=0))
             pixels = pixels.data
         if self._mask is not None:
             mask = _loaded(self._mask[window.slices])
             mask = mask.filled(0) if isinstance(mask, np.ma.MaskedArray) else mask
             masks.append(namespace(mask).astype(mask, namespace(mask).bool, copy=False))
-        return pixels, masks
+        return some_bands(pixels, self._bands), masks
+
+    def _all_bands(self, window: Window) -> Array:
+        index = list(window.slices)
+        if self._band_axis is None:
+            return _loaded(self._image[tuple(index)])[None, ...]
+        index.insert(self._band_axis, slice(None))
+        pixels = _loaded(self._image[tuple(index)])
+        return namespace(pixels).moveaxis(pixels, self._band_axis, 0)
+
+    def _present(self, window: Window) -> Array:
+        pixels = self._all_bands(window)
+        if isinstance(pixels, np.ma.MaskedArray):
+            return np.isfinite(pixels.data) & ~np.ma.getmaskarray(pixels)
+        return namespace(pixels).isfinite(pixels)
+
+    def _block(self) -> Shape:
+        """The chunks of a Zarr, HDF5, Dask or xarray array; or else one line as it lies."""
+        axes = [axis for axis in range(len(self._image.shape)) if axis != self._band_axis]
+        if chunks := getattr(self._image, "chunks", None):
+            down, across = (int(np.max(chunks[axis])) for axis in axes)
+            return down, across
+        is_fortran = isinstance(self._image, np.ndarray) and np.isfortran(self._image)
+        return (self._image.shape[axes[0]], 1) if is_fortran else (1, 1)
 
 
 def _loaded(piece: Any) -> Array:

@@ -1,0 +1,71 @@
+"""The user's choices of what to read from a file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ..errors import InputError, OptionError
+
+Range: TypeAlias = tuple[float, float]  # both ends included
+Ranges: TypeAlias = str | Iterable[str | float | Sequence[float]] | None
+
+_NUMBER = r"\s*(\d+\.?\d*)\s*"
+_NANOMETRES = {"n": 1.0, "u": 1e3, "µ": 1e3, "μ": 1e3, "mic": 1e3, "mil": 1e6, "mm": 1e6}
+_MOST_MICROMETRES = 100  # with no unit named, smaller wavelengths cannot be nanometres
+
+
+@dataclass(frozen=True)
+class Reading:
+    bidx: Sequence[int] | None = None
+    nodata: float | None = None
+    exclude_wavelengths: tuple[Range, ...] = ()  # in nanometres
+    exclude_bands: tuple[Range, ...] = ()
+    variable: str | None = None  # of a MATLAB file
+    band_axis: int | None = None  # of a 3-D array in a MATLAB or NumPy file
+
+    def choose(self, count: int, usual: Sequence[int], wavelengths: np.ndarray | None) -> list[int]:
+        """The bands to read, counted from 1: those asked for or else the `usual`, less exclusions."""
+        bands = list(self.bidx or usual)
+        for band in bands:
+            if not 1 <= band <= count:
+                raise InputError(f"has no band {band}; its bands are 1 to {count}")
+        bands = [band for band in bands if not _within(band, self.exclude_bands)]
+        if self.exclude_wavelengths:
+            if wavelengths is None:
+                raise InputError("gives no wavelengths; use --exclude-bands to name bands by number")
+            bands = [b for b in bands if not _within(wavelengths[b - 1], self.exclude_wavelengths)]
+        if not bands:
+            raise InputError("has no band left to search: all are excluded or marked bad")
+        return bands
+
+
+def ranges(given: Ranges) -> tuple[Range, ...]:
+    """From text such as ``"1340-1450,1790-1960"``, or several of those, numbers or pairs."""
+    found = []
+    for item in [given] if isinstance(given, str) else given or ():
+        text = item if isinstance(item, str) else "-".join(map(str, np.atleast_1d(item)))
+        for part in text.split(","):
+            match = re.fullmatch(f"{_NUMBER}(?:-{_NUMBER})?", part)
+            if not match or float(match[1]) > float(match[2] or match[1]):
+                raise OptionError(f"give a range as low-high, such as 1340-1450, not {part!r}")
+            found.append((float(match[1]), float(match[2] or match[1])))
+    return tuple(found)
+
+
+def in_nanometres(wavelengths: np.ndarray, unit: str) -> np.ndarray | None:
+    """None if the unit is not a length that spectrometers use."""
+    unit = unit.strip().lower()
+    if unit in ("", "unknown"):
+        return wavelengths * (1e3 if wavelengths.max() < _MOST_MICROMETRES else 1.0)
+    factors = (factor for start, factor in _NANOMETRES.items() if unit.startswith(start))
+    factor = next(factors, None)
+    return None if factor is None else (wavelengths * factor).round(6)
+
+
+def _within(value: float, spans: Iterable[Range]) -> bool:
+    return any(low <= value <= high for low, high in spans)
