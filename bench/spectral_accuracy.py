@@ -31,7 +31,9 @@ def figures(scores: np.ndarray, truth: np.ndarray, threshold: float) -> list[flo
     """AUC, Pd at 1e-3 and at 1e-2, and the shares of targets and background over `threshold`."""
     scores = np.nan_to_num(scores, nan=-1)
     targets, background = scores[truth], np.sort(scores[~truth])
-    wins = rankdata(scores).reshape(truth.shape)[truth].sum() - len(targets) * (len(targets) + 1) / 2
+    wins = (
+        rankdata(scores).reshape(truth.shape)[truth].sum() - len(targets) * (len(targets) + 1) / 2
+    )
     found = [np.mean(targets > background[-1 - int(p * len(background))]) for p in (1e-3, 1e-2)]
     passing = [np.mean(x >= threshold) for x in (targets, background)]
     return [wins / (len(targets) * len(background)), *found, *passing]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from functools import partial
 
-import numpy as np
-
 import gpuanom
 
 from . import spectral_peers as peers

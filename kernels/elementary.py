@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .lanes import Lanes, _primitive
+from .lanes import Lanes, Plane, _primitive, load
 
 
 @_primitive
@@ -23,3 +23,9 @@ def asin_of_root(square: Lanes) -> Lanes:
 def any_less(a: Lanes, b: Lanes) -> bool:
     """Whether ``a < b`` in any lane."""
     return bool(a < b)
+
+
+@_primitive
+def load_as(like: Plane, plane: Plane, row: int, col: int) -> Lanes:
+    """`load`, in the precision and with the lanes of `like`, which is at least as precise."""
+    return like.dtype.type(load(plane, row, col))

@@ -13,7 +13,6 @@ from ..newton import LONGEST_STEP, MOST_STEPS
 from .elementary import any_less, exp
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store_inside, where_less
 
-
 MOST_SAMPLES = 4096  # longer sums lose digits, unless taken pairwise as the array code does
 
 
@@ -56,7 +55,7 @@ def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
 def _misfit(
     work: Plane, lane: int, first: int, end: int, line: Line, odds: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Sums of r, ru, w, wu and wuu, where ``r = 1 / (1 + odds exp(line))`` and ``w = r (1 - r)``."""
+    """Sums of r, ru, w, wu and wuu, for ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)``."""
     one = constant(work, 1)
     sum_r = sum_ru = sum_w = sum_wu = sum_wuu = constant(work, 0)
     for row in range(first, end):
@@ -100,7 +99,9 @@ def _newton(
         if not any_less(zero, live):
             break
         a, b = height + rise, slope + turn
-        r0, ru0, w0, wu0, wuu0 = _misfit(work, lane, 0, split, Line(centre, scale, -a, -b), one / odds)
+        r0, ru0, w0, wu0, wuu0 = _misfit(
+            work, lane, 0, split, Line(centre, scale, -a, -b), one / odds
+        )
         r1, ru1, w1, wu1, wuu1 = _misfit(work, lane, split, end, Line(centre, scale, a, b), odds)
         by_height, by_slope = r1 - r0, ru1 - ru0 - ridge * b
         climbing = where_less(by_height * rise + by_slope * turn, zero, zero, one)
@@ -128,7 +129,14 @@ def _newton(
 
 @body
 def fit_line(
-    work: Plane, lane: int, split: int, end: int, x0: Sample, x1: Sample, tau: Lanes, tolerance: Lanes
+    work: Plane,
+    lane: int,
+    split: int,
+    end: int,
+    x0: Sample,
+    x1: Sample,
+    tau: Lanes,
+    tolerance: Lanes,
 ) -> Line:
     """The slope is infinite where ``tau = 0`` and the samples are separated."""
     zero, one, infinity = constant(work, 0), constant(work, 1), constant(work, math.inf)

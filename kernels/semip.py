@@ -51,7 +51,15 @@ def _next_across(down: int, across: int, inner: int) -> int:
 
 @body
 def _direction(
-    planes: Plane, job: Job, row: int, col: int, outer: int, inner: int, work: Plane, at: int, lane: int
+    planes: Plane,
+    job: Job,
+    row: int,
+    col: int,
+    outer: int,
+    inner: int,
+    work: Plane,
+    at: int,
+    lane: int,
 ) -> None:
     """Put the unit vector along a cell's mean in the rows of `work` from `at`."""
     reach, energy = outer // 2, constant(work, 0)
@@ -92,7 +100,14 @@ def _squared_chords(
 
 @body
 def score_pixel(
-    planes: Plane, job: Job, row: int, col: int, tau: Lanes, tolerance: Lanes, work: Plane, lane: int
+    planes: Plane,
+    job: Job,
+    row: int,
+    col: int,
+    tau: Lanes,
+    tolerance: Lanes,
+    work: Plane,
+    lane: int,
 ) -> Lanes:
     """The score of output (row, col), whose window has its corner at (row, col) of the planes."""
     reach, split, end = job.outer // 2, job.samples, 2 * job.samples
@@ -103,7 +118,9 @@ def score_pixel(
     for down in range(-reach, reach + 1):
         across = -reach
         while across <= reach:
-            to_reference, to_test = _squared_chords(planes, job, row + down, col + across, work, lane)
+            to_reference, to_test = _squared_chords(
+                planes, job, row + down, col + across, work, lane
+            )
             store(work, sample, lane, to_reference)
             store(work, split + sample, lane, to_test)
             sample, across = sample + 1, _next_across(down, across, job.inner)

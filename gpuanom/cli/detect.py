@@ -12,7 +12,11 @@ from .spectral_options import spectral_options
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the results.")
-@click.option("--method", metavar="NAME", help="sonar, semip, rx, local-rx, pca, est or fld.  [default: chosen by the input's bands]")
+@click.option(
+    "--method",
+    metavar="NAME",
+    help="sonar, semip, rx, local-rx, pca, est or fld.  [default: chosen by the input's bands]",
+)
 @click.option("--waterfall", is_flag=True, help="Rows are pings, and nadir runs down the middle.")
 @click.option(
     "--target-size",

@@ -34,8 +34,12 @@ _OPTIONS = [
         callback=_count_or_all,
         help="Principal components for a spectral method, or all.  [default: the method's]",
     ),
-    click.option("--tau", type=float, help="semip's floor on the spread of angles.  [default: 0.2]"),
-    click.option("--statistic", metavar="NAME", help="semip's score: divergence (default) or chi2."),
+    click.option(
+        "--tau", type=float, help="semip's floor on the spread of angles.  [default: 0.2]"
+    ),
+    click.option(
+        "--statistic", metavar="NAME", help="semip's score: divergence (default) or chi2."
+    ),
     click.option("--test-size", type=int, help="The side of the test cell: semip, pca, est, fld."),
     click.option("--ring-width", type=int, help="Of the background: local-rx, pca, est, fld."),
     click.option("--shrinkage", type=float, help="Of local-rx's covariance.  [default: 0.1]"),

@@ -75,7 +75,9 @@ class DualWindow(Local):
         vector = self.direction(near, far)
         length = xp.linalg.vector_norm(vector, axis=1)
         score = xp.abs(xp.sum(vector * (near.mean - far.mean), axis=1)) / length
-        return xp.where(near.pixels < self.inside.fewest, math.nan, xp.where(length > 0, score, 0.0))
+        return xp.where(
+            near.pixels < self.inside.fewest, math.nan, xp.where(length > 0, score, 0.0)
+        )
 
 
 def _builder(

@@ -9,6 +9,8 @@ from scipy.linalg import eigh, lapack
 
 from ..arrays import Array, namespace
 from ..backend import Backend
+from ..errors import InputError
+from ..ops.spectra import project
 from ..tables import Tables
 from .moments import Moments
 
@@ -18,30 +20,17 @@ _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
 
 @dataclass(frozen=True)
 class Projection:
-    """``weights @ (spectrum - origin)``, kept within ``+-limit``."""
+    """A `View.condense` that gives ``weights @ (spectrum - origin)``, or its squared length."""
 
-    tables: Tables
-    count: int
-    limit: float
-
-    @classmethod
-    def of(cls, weights: np.ndarray, origin: np.ndarray, limit: float = 1e3) -> Projection:
-        """The default limit is in standard deviations: no tame pixel is that far out."""
-        return cls(Tables(weights, origin), len(weights), limit)
+    tables: Tables  # of the weights and the origin
+    limit: float = 1e3  # in standard deviations; it keeps a wild pixel's squares in float32's range
+    summed: bool = False
 
     def __call__(self, pixels: Array, backend: Backend) -> Array:
         xp = namespace(pixels)
-        weights, origin = (self.tables.table(pixels, _source, index) for index in (0, 1))
-        features = weights @ (xp.reshape(pixels, (pixels.shape[0], -1)) - origin[:, None])
-        if not backend.can_skip(~(xp.abs(features) <= self.limit)):
-            # A wild pixel can overflow to NaN.
-            features = xp.where(features < self.limit, features, self.limit)
-            features = xp.clip(features, min=-self.limit)
-        return xp.reshape(features, (self.count, *pixels.shape[1:]))
-
-
-def _source(weights: np.ndarray, origin: np.ndarray, index: int) -> np.ndarray:
-    return (weights, origin)[index]
+        spectra = xp.reshape(pixels, (pixels.shape[0], -1))
+        features = backend.run(project, spectra, self.tables, self.limit, self.summed)
+        return xp.reshape(features, (-1, *pixels.shape[1:]))
 
 
 @dataclass(frozen=True)
@@ -72,10 +61,15 @@ class Statistics:
         # A wild pixel is clipped along each axis, so the axes must not flip by chance.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(variances))])
         weights = self._over_all_bands((vectors / np.sqrt(divisors)).T[::-1])
-        return Projection.of(weights, self.mean), float(np.sum(variances / divisors))
+        return Projection(Tables(weights, self.mean)), float(np.sum(variances / divisors))
 
-    def whitening(self) -> np.ndarray:
-        """Weights that give unit covariance. Bands that the others determine get none."""
+    def whitening(self) -> Projection:
+        """Features of unit covariance. Bands that the others determine get no weight."""
+        if self.pixels < 2 * len(self.kept):  # every pixel would be at much the same distance
+            raise InputError(
+                f"{self.pixels} valid pixels are too few for the covariance of {len(self.kept)} "
+                "bands; take fewer with --components or --bidx"
+            )
         magnitude = np.sqrt(np.diag(self.covariance) + self.mean[self.kept] ** 2)
         scaled = self.covariance / np.outer(magnitude, magnitude)
         _, order, rank, _ = lapack.dpstrf(scaled, tol=_RESOLUTION**2, lower=True)
@@ -83,13 +77,13 @@ class Statistics:
         factor, _ = lapack.dpotrf(scaled[np.ix_(chosen, chosen)], lower=True)
         weights = np.zeros((rank, len(self.kept)))
         weights[:, chosen] = lapack.dtrtri(factor, lower=True)[0] / magnitude[chosen]
-        return self._over_all_bands(weights)
+        return Projection(Tables(self._over_all_bands(weights), self.mean))
 
     def spectra(self) -> Projection:
         """The kept bands themselves, scaled alike so that no square overflows."""
         length = np.sqrt(np.trace(self.covariance) + np.sum(self.mean[self.kept] ** 2))
         weights = self._over_all_bands(np.eye(len(self.kept)) / length)
-        return Projection.of(weights, np.zeros_like(self.mean))
+        return Projection(Tables(weights, np.zeros_like(self.mean)))
 
     def _over_all_bands(self, weights: np.ndarray) -> np.ndarray:
         wide = np.zeros((len(weights), len(self.mean)))

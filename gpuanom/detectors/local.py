@@ -30,7 +30,9 @@ class Patch:
     @property
     def points(self) -> Array:
         """``(planes, pixels)``."""
-        return namespace(self.planes).reshape(cut(self.planes, self.centres), (-1, self.centres.size))
+        return namespace(self.planes).reshape(
+            cut(self.planes, self.centres), (-1, self.centres.size)
+        )
 
     def moments(self, cell: Cell) -> Array:
         """Packed, ``(pairs, pixels)``. The first row counts each cell's valid pixels."""

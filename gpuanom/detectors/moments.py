@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, beside, device, namespace, to_host
+from ..backend import Backend, select
 from ..ops.spectra import scatter_about, squared_distances
 from ..window import Window
 from .pieces import pieces
 from .protocol import Detector, FitPass, Scene, Tile
 
+_VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64
 _PIXELS_FOR_A_CENTRE = 15
 
@@ -69,25 +71,30 @@ class MomentsPass(FitPass[_Summary]):
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         tile = next(iter(tiles)).shape
-        return pieces(Window.whole(self.scene.shape), self.scene, tile, on_gpu=True)
+        return pieces(Window.whole(self.scene.shape), self.scene, tile, _VALUES_AT_ONCE)
 
     def summarise(self, tile: Tile) -> _Summary:
-        xp, backend = namespace(tile.pixels), tile.backend
-        spectra = xp.matrix_transpose(xp.reshape(tile.pixels, (self.scene.bands, -1)))
-        if not backend.can_skip(~tile.valid):
-            spectra = spectra[xp.reshape(tile.valid, (-1,))]
-        stride = max(spectra.shape[0] // _PIXELS_FOR_A_CENTRE, 1)
-        few = np.sort(to_host(spectra[::stride, :]), axis=0)
-        centre = few[len(few) // 2]
+        xp, valid = namespace(tile.pixels), to_host(tile.valid).ravel()
+        spectra = xp.reshape(tile.pixels, (self.scene.bands, -1))
 
-        distances = to_host(squared_distances(backend, spectra, beside(spectra, centre)))
-        pixels = max(len(distances) - _HELD_BACK, 0)
-        farthest = np.argpartition(distances, pixels)[pixels:]
-        outliers = to_host(xp.take(spectra, beside(spectra, farthest), axis=0))
-        total, products = scatter_about(backend, spectra, centre, farthest)
-        offset = total / max(pixels, 1)
-        products -= np.outer(offset, total)
-        return _Summary(Moments(pixels, centre + offset, products), outliers.astype(np.float64))
+        def on_host(pixels: np.ndarray) -> np.ndarray:
+            if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
+                return np.asarray(spectra[:, pixels].T)
+            return to_host(xp.take(spectra, beside(spectra, pixels), axis=1)).T
+
+        present = np.flatnonzero(valid)
+        few = np.sort(on_host(present[:: max(len(present) // _PIXELS_FOR_A_CENTRE, 1)]), axis=0)
+        centre = few[len(few) // 2]
+        distances = to_host(tile.backend.run(squared_distances, spectra, beside(spectra, centre)))
+        pixels = max(len(present) - _HELD_BACK, 0)
+        farthest = present[np.argpartition(distances[present], pixels)[pixels:]]
+        wanted = valid.copy()
+        wanted[farthest] = False
+
+        sums = _scatter_in_float64(tile.backend, centre, spectra, wanted)
+        offset = sums[-1] / max(pixels, 1)
+        bulk = Moments(pixels, centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
+        return _Summary(bulk, on_host(farthest).astype(np.float64))
 
     def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
         bulk = earlier.bulk.joined(later.bulk)
@@ -105,3 +112,13 @@ class MomentsPass(FitPass[_Summary]):
         wild = judged & (distances * pixels > self.wildness**2 * spread)
         tame = int(wild.argmax()) if wild.any() else len(wild)
         return self.then(summary.bulk.including(outliers[:tame]))
+
+
+def _scatter_in_float64(
+    backend: Backend, centre: np.ndarray, spectra: Array, wanted: np.ndarray
+) -> np.ndarray:
+    """A covariance of real spectra has a condition number near 1e8, beyond float32."""
+    if "float64" not in backend.xp.__array_namespace_info__().dtypes(device=device(spectra)):
+        backend, spectra = select("numpy"), to_host(spectra)
+    centre, wanted = (backend.upload(x.astype(np.float64)) for x in (centre, wanted))
+    return to_host(backend.run(scatter_about, centre, spectra, wanted))

@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from ..window import Shape, Window
 from .protocol import Scene
 
-_SHARE = 8  # a piece is at most this many times smaller than a tile, if the blocks allow
-_MOST_VALUES = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
+_SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow
 _BYTES_PER_VALUE = 20  # as stored, in float32, masked, and centred
 
 
-def pieces(window: Window, scene: Scene, tile: Shape, on_gpu: bool) -> Iterator[Window]:
+def pieces(window: Window, scene: Scene, tile: Shape, most_values: int) -> Iterator[Window]:
     """Cover `window` with whole blocks of the storage, in strips as wide as memory allows."""
     down, across = min(scene.block[0], tile[0]), min(scene.block[1], tile[1])
-    pixels = min(tile[0] * tile[1] // _SHARE, _MOST_VALUES[on_gpu] // scene.bands)
+    pixels = min(tile[0] * tile[1] // _SHARE, most_values // scene.bands)
     cols = max(pixels // (down * across), 1) * across
     rows = max(pixels // (down * min(cols, window.cols)), 1) * down
     top, left = window.top - window.top % down, window.left - window.left % across

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from ..arrays import Array, namespace
-from ..backend import Backend
+from ..arrays import Array
 from ..cells import Cell
-from .features import Projection, Statistics
+from .features import Statistics
 from .protocol import Detector, Scene, Tile
 from .scale import TargetSize
-from .spectral import Components, Spectral, guard_side, whitening
+from .spectral import Components, Spectral, guard_side
 
 _FARTHEST = 1e15
 
@@ -21,15 +20,6 @@ def build(
 ) -> Detector:
     guard = guard_side(target_size)  # it only separates contacts, and places their backgrounds
     return Rx(scene, components, Cell(guard + 4, guard))
-
-
-@dataclass(frozen=True)
-class _Distance:
-    whiten: Projection
-
-    def __call__(self, pixels: Array, backend: Backend) -> Array:
-        features = self.whiten(pixels, backend)
-        return namespace(features).sum(features * features, axis=0, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -43,22 +33,15 @@ class Rx(Spectral):
 
     @property
     def threshold(self) -> float:
-        return distance_threshold(len(self.kept) or self.scene.bands, self.most_features)
+        return 5.0 * self.most_features + 50
 
     @property
     def _working_bytes(self) -> int:
         return 16
 
     def _fitted(self, statistics: Statistics) -> Self:
-        if self.components == "all":
-            whiten = Projection.of(whitening(statistics), statistics.mean)
-        else:
-            whiten, _ = statistics.components(self.components)
-        return replace(self, condense=_Distance(replace(whiten, limit=_FARTHEST)))
+        distance = replace(self._whitening(statistics), limit=_FARTHEST, summed=True)
+        return replace(self, condense=distance)
 
     def _search(self, tile: Tile) -> Array:
         return tile.pixels[(0, *tile.local_core.slices)]
-
-
-def distance_threshold(bands: int, most: int) -> float:
-    return 5.0 * min(bands, most) + 50

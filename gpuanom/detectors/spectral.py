@@ -92,9 +92,12 @@ class Spectral(Detector):
         """Scores of the core, from the features. Those of missing pixels are ignored."""
 
     def _fitted(self, statistics: Statistics) -> Self:
+        return replace(self, condense=self._whitening(statistics))
+
+    def _whitening(self, statistics: Statistics) -> Projection:
         if self.components == "all":
-            return replace(self, condense=Projection.of(whitening(statistics), statistics.mean))
-        return replace(self, condense=statistics.components(self.components)[0])
+            return statistics.whitening()
+        return statistics.components(self.components)[0]
 
     def _solved(self, moments: Moments | None) -> Self:
         done = replace(self, is_fitted=True)
@@ -120,26 +123,15 @@ def _no_features(pixels: Array, backend: Backend) -> Array:
     return pixels[:1, ...]
 
 
-def whitening(statistics: Statistics) -> np.ndarray:
-    """Full whitening, or a refusal if it would put every pixel at much the same distance."""
-    pixels, bands = statistics.pixels, len(statistics.kept)
-    if pixels < 2 * bands:
-        raise InputError(
-            f"{pixels} valid pixels are too few for the covariance of {bands} bands; "
-            "use --components or --bidx to take fewer"
-        )
-    return statistics.whitening()
-
-
 def guard_side(target_size: TargetSize | None) -> int:
     """The side of a square that holds a target, whichever of the target's pixels is its centre."""
     sizes = np.asarray(TARGET_SIZE if target_size is None else target_size)
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
         raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")
     for size in sizes.ravel():
-        if not 0 < size <= LARGEST_TARGET:
+        if not 0.5 <= size <= LARGEST_TARGET:
             raise OptionError(
-                f"the target size must come to between 0 and {LARGEST_TARGET} pixels, not {size:.4g}"
+                f"the target size must come to 1 to {LARGEST_TARGET} pixels, not {size:.4g}"
             )
     return 2 * max(round(sizes.max()), 2) - 1
 

@@ -48,7 +48,9 @@ def open_matlab(path: Path, reading: Reading) -> Cube:
     with unreadable(*damage):
         if matlab.matfile_version(str(path))[0] == 2:
             return _open_hdf5(path, reading)
-        variables = {name: _Variable(shape, kind) for name, shape, kind in matlab.whosmat(str(path))}
+        variables = {
+            name: _Variable(shape, kind) for name, shape, kind in matlab.whosmat(str(path))
+        }
         name = _chosen(variables, reading.variable)
         return _reversed(matlab.loadmat(str(path), variable_names=[name])[name].T, reading)
 
@@ -60,7 +62,9 @@ def _open_hdf5(path: Path, reading: Reading) -> Cube:
     file = h5py.File(path, "r", locking=False)
     try:
         variables = {
-            name: _Variable(item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", "")).decode())
+            name: _Variable(
+                item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", "")).decode()
+            )
             for name in file
             # A link may lead to another file, which the user did not name.
             if isinstance(file.get(name, getlink=True), h5py.HardLink)

@@ -82,7 +82,9 @@ class CubeSource:
 
     def _present(self, window: Window) -> np.ndarray:
         pixels = self._stored(window)
-        return np.asarray(np.all([np.isfinite(pixels), *(_differs(pixels, x) for x in self._nodata)], 0))
+        return np.asarray(
+            np.all([np.isfinite(pixels), *(_differs(pixels, x) for x in self._nodata)], 0)
+        )
 
     def _describe(self, cube: Cube, reading: Reading) -> None:
         shape = cube.array.shape

@@ -29,7 +29,7 @@ class Reading:
     band_axis: int | None = None  # of a 3-D array in a MATLAB or NumPy file
 
     def choose(self, count: int, usual: Sequence[int], wavelengths: np.ndarray | None) -> list[int]:
-        """The bands to read, counted from 1: those asked for or else the `usual`, less exclusions."""
+        """The bands asked for or else the `usual`, less exclusions. All count from 1."""
         bands = list(self.bidx or usual)
         for band in bands:
             if not 1 <= band <= count:
@@ -37,7 +37,9 @@ class Reading:
         bands = [band for band in bands if not _within(band, self.exclude_bands)]
         if self.exclude_wavelengths:
             if wavelengths is None:
-                raise InputError("gives no wavelengths; use --exclude-bands to name bands by number")
+                raise InputError(
+                    "gives no wavelengths; use --exclude-bands to name bands by number"
+                )
             bands = [b for b in bands if not _within(wavelengths[b - 1], self.exclude_wavelengths)]
         if not bands:
             raise InputError("has no band left to search: all are excluded or marked bad")

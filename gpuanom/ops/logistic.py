@@ -78,7 +78,9 @@ def _describe(values: Array) -> _Sample:
     least = xp.min(xp.where(finite, values, math.inf), axis=1, keepdims=True)
     most = xp.max(xp.where(finite, values, -math.inf), axis=1, keepdims=True)
     values, size = xp.where(finite, values, 0.0), _sum(present)
-    return _Sample(values, present, size, least + _sum((values - least) * present) / size, least, most)
+    return _Sample(
+        values, present, size, least + _sum((values - least) * present) / size, least, most
+    )
 
 
 def _fit(x0: _Sample, x1: _Sample, tau: float) -> Array:
@@ -107,7 +109,7 @@ def _fit(x0: _Sample, x1: _Sample, tau: float) -> Array:
 
 
 def _misfit(sample: _Sample, line: _Line, odds: Array) -> tuple[Array, ...]:
-    """Sums of r, ru, w, wu and wuu, where ``r = 1 / (1 + odds exp(line))`` and ``w = r (1 - r)``."""
+    """Sums of r, ru, w, wu and wuu, for ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)``."""
     u = line.place(sample)
     r = sample.present / (1 + odds * namespace(u).exp(line.height + line.slope * u))
     w = r - r * r

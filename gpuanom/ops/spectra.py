@@ -1,36 +1,76 @@
-"""Sums over the bands of many spectra, ``(pixels, bands)``."""
+"""Sums over many spectra, ``(bands, pixels)``, which may be interleaved either way in memory."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
-from ..arrays import Array, beside, device, namespace, to_host
-from ..backend import Backend
-
-_VALUES_AT_ONCE = {False: 1 << 18, True: 1 << 23}  # on a CPU, and on a GPU
-
-
-def squared_distances(backend: Backend, spectra: Array, centre: Array) -> Array:
-    gaps = spectra - centre
-    return namespace(spectra).vecdot(gaps, gaps)
+from ..arrays import Array, namespace
+from ..backend import hot_loop
+from ..tables import Tables
+from .logistic import values_at_once
 
 
-def scatter_about(
-    backend: Backend, spectra: Array, centre: np.ndarray, left_out: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The float64 sums of ``spectrum - centre`` and of its outer square, on the host."""
-    xp = namespace(spectra)
-    if "float64" not in xp.__array_namespace_info__().dtypes(device=device(spectra)):
-        xp, spectra = np, to_host(spectra)
-    pixels, bands = spectra.shape
-    unwanted = np.zeros(pixels, bool)
-    unwanted[left_out] = True
+def _example() -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((7, 300)), rng.standard_normal(7)
+
+
+def _distance_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield tuple(map(upload, _example()))
+
+
+def _scatter_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    spectra, centre = _example()
+    yield upload(centre), upload(spectra), upload(spectra[0] < 1)
+
+
+def _projection_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    spectra, origin = _example()
+    for summed in (False, True):
+        yield upload(spectra), Tables(np.tri(7), origin), 3.0, summed
+
+
+@hot_loop("spectra", _distance_examples)
+def squared_distances(spectra: Array, centre: Array) -> Array:
+    gaps = spectra - centre[:, None]
+    gaps *= gaps
+    return namespace(spectra).sum(gaps, axis=0)
+
+
+@hot_loop("spectra", _scatter_examples)
+def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
+    """The sum of the outer squares of ``spectrum - centre``, and under it their plain sum.
+
+    It is taken in the precision of `centre`, over the pixels where `wanted` is one and not zero.
+    """
+    xp, (bands, pixels) = namespace(spectra), spectra.shape
     total = products = 0.0
-    step = max(_VALUES_AT_ONCE[backend.on_gpu] // bands, bands)
+    step = max(4 * values_at_once(spectra) // bands, bands)
     for first in range(0, pixels, step):
         part = slice(first, min(first + step, pixels))
-        wide = xp.astype(spectra[part, :], xp.float64)
-        wide -= beside(wide, centre)
-        wide[beside(wide, unwanted[part])] = 0.0
-        total, products = total + xp.sum(wide, axis=0), products + xp.matrix_transpose(wide) @ wide
-    return np.array(to_host(total)), np.array(to_host(products))
+        gaps = xp.astype(spectra[:, part], centre.dtype)
+        gaps -= centre[:, None]
+        gaps *= wanted[part]
+        total, products = total + xp.sum(gaps, axis=1), products + gaps @ xp.matrix_transpose(gaps)
+    return xp.concat([products, xp.expand_dims(total, axis=0)])
+
+
+@hot_loop("spectra", _projection_examples)
+def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:
+    """``weights @ (spectra - origin)``, from `tables` of the two, and kept within ``+-limit``.
+
+    If `summed`, the result is one row: the sum of the squares.
+    """
+    xp = namespace(spectra)
+    weights, origin = (tables.table(spectra, _source, index) for index in (0, 1))
+    features = weights @ (spectra - origin[:, None])
+    features = xp.where(features < limit, features, limit)  # a wild pixel can overflow to NaN
+    features = xp.where(features > -limit, features, -limit)
+    return xp.sum(features * features, axis=0, keepdims=True) if summed else features
+
+
+def _source(weights: np.ndarray, origin: np.ndarray, index: int) -> np.ndarray:
+    return (weights, origin)[index]

@@ -88,7 +88,9 @@ def detect(
     if isinstance(size := method_options.get("target_size"), str):
         method_options["target_size"] = Length.parse(size)
     excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
-    reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata, *excluded, variable, band_axis)
+    reading = Reading(
+        [bidx] if isinstance(bidx, int) else bidx, nodata, *excluded, variable, band_axis
+    )
     settings = Settings(
         select(backend), method, method_options, threshold, top, reading, tile_size, jobs, overwrite
     )

@@ -20,7 +20,9 @@ SPECTRA = "spectra.csv"
 log = logging.getLogger(__name__)
 
 
-def write_spectra(folder: Path, source: FileSource, detector: Detector, contacts: np.ndarray) -> None:
+def write_spectra(
+    folder: Path, source: FileSource, detector: Detector, contacts: np.ndarray
+) -> None:
     """If the fitted `detector` is spectral, say which bands it kept, and write `SPECTRA`."""
     if not isinstance(detector, Spectral):
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, device, empty, namespace
+from ..arrays import Array, device, empty, full, namespace
 from ..backend import Backend
 from ..detectors.pieces import pieces
 from ..detectors.protocol import Tile, View
@@ -14,6 +14,8 @@ from ..window import Shape, Window
 from .source import Source
 
 _LUMA = (0.299, 0.587, 0.114)
+_CUBE_VALUES_AT_ONCE = {False: 1 << 20, True: 1 << 25}  # on a CPU, and on a GPU
+_FEW_BANDS = 8
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 
 
@@ -58,8 +60,7 @@ class Loader:
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         if xp.isdtype(raw.dtype, "real floating"):
             raw = xp.astype(raw, xp.float32, copy=False)
-            valid = xp.isfinite(raw)
-            valid = valid[0, ...] if raw.shape[0] == 1 else xp.all(valid, axis=0)
+            valid = _finite(raw)
         else:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
@@ -81,7 +82,8 @@ class Loader:
     ) -> tuple[Array, Array]:
         xp, planes = self.backend.xp, None
         valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
-        for piece in pieces(window, self.source.scene, window.shape, self.backend.on_gpu):
+        most = _CUBE_VALUES_AT_ONCE[self.backend.on_gpu]
+        for piece in pieces(window, self.source.scene, window.shape, most):
             place = piece.within(window).slices
             raw, valid[place] = self._raw(piece)
             part = condense(xp.astype(raw, xp.float32, copy=False), self.backend)
@@ -100,3 +102,14 @@ class Loader:
         ]
         pixels, valid = zip(*strips, strict=True)
         return xp.concat(pixels), xp.concat(valid)
+
+
+def _finite(pixels: Array) -> Array:
+    """Where every band is finite."""
+    xp, bands = namespace(pixels), pixels.shape[0]
+    if bands == 1:
+        return xp.isfinite(pixels[0, ...])
+    if bands <= _FEW_BANDS:
+        return xp.all(xp.isfinite(pixels), axis=0)
+    # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
+    return xp.isfinite(xp.moveaxis(pixels, 0, -1) @ full((bands,), 0.5 / bands, pixels))

@@ -93,7 +93,8 @@ class ArraySource:
             down, across = (int(np.max(chunks[axis])) for axis in axes)
             return down, across
         is_fortran = isinstance(self._image, np.ndarray) and np.isfortran(self._image)
-        return (self._image.shape[axes[0]], 1) if is_fortran else (1, 1)
+        rows, cols = (int(self._image.shape[axis]) for axis in axes)
+        return (rows, 1) if is_fortran else (1, cols)
 
 
 def _loaded(piece: Any) -> Array:

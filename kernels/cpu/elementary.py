@@ -13,7 +13,7 @@ from numba.extending import lower_builtin, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from .. import elementary
-from .vectors import Vector, _elementwise, _function, _splat, _where_less
+from .vectors import Planes, Vector, _elementwise, _function, _Place, _splat, _where_less
 
 # By the bytes in a value.
 _MANTISSA_BITS = {4: 23, 8: 52}
@@ -91,3 +91,17 @@ def _any_less(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     flags = ir.IntType(signature.args[0].width)
     less = builder.bitcast(builder.fcmp_ordered("<", *args), flags)
     return builder.icmp_unsigned("!=", less, flags(0))
+
+
+@type_callable(elementary.load_as)
+def _type_load_as(context: Any) -> Any:
+    return lambda like, plane, row, col: Vector(like) if isinstance(like, Planes) else None
+
+
+@lower_builtin(elementary.load_as, Planes, Planes, types.Integer, types.Integer)
+def _load_as(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    wide = signature.return_type
+    place = _Place(context, builder, wide(*signature.args[1:]), args[1:])
+    stored = ir.VectorType(place.vector.llvm.element, wide.width)
+    pointer = builder.bitcast(place.element, stored.as_pointer())
+    return builder.fpext(builder.load(pointer, align=place.vector.itemsize), wide.llvm)

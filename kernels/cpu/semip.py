@@ -1,4 +1,4 @@
-"""Logistic fits on the CPU: a vector of pairs at a time, with their samples in the nearest cache."""
+"""Logistic fits on the CPU: a vector of pairs at a time, with the samples in the cache."""
 
 from __future__ import annotations
 

@@ -32,7 +32,9 @@ def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
 
 
 @kernel(block=(_THREADS, 1))
-def _cell_distances(moments: Plane, points: Plane, shrinkage: float, work: Plane, out: Plane) -> None:
+def _cell_distances(
+    moments: Plane, points: Plane, shrinkage: float, work: Plane, out: Plane
+) -> None:
     """Matrices are interleaved, so a warp's accesses coalesce and its threads never diverge."""
     col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     if col < out.shape[1]:
@@ -51,5 +53,7 @@ def cell_moments(planes: Array, cell: Cell) -> Array | NotImplementedType:
 def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
     count, pixels = points.shape
     work, out = empty((len(moments) + count, pixels), moments), empty((1, pixels), moments)
-    _cell_distances(pieces(pixels, _THREADS), moments, points, scalar_like(out, shrinkage), work, out)
+    _cell_distances(
+        pieces(pixels, _THREADS), moments, points, scalar_like(out, shrinkage), work, out
+    )
     return out[0]
