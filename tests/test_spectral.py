@@ -1,0 +1,275 @@
+"""The spectral methods on arrays."""
+
+import pickle
+import tracemalloc
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+import gpuanom
+from gpuanom.arrays import to_host
+from gpuanom.backend import select
+from gpuanom.detectors import build_detector
+from gpuanom.ops.spectra import project, scatter_about, squared_distances
+from gpuanom.tables import Tables
+from gpuanom.tiling.executor import Workers
+from gpuanom.tiling.loading import Loader
+from gpuanom.tiling.runner import Runner
+from gpuanom.tiling.source import ArraySource
+from gpuanom.window import Window
+
+from .support import spectral as oracles
+from .support.scenes import assert_close
+from .support.spectral import cube
+
+METHODS = ["semip", "rx", "local-rx", "pca", "est", "fld"]
+
+
+def score(values, method=None, **options):
+    return gpuanom.score(values, method, band_axis=2, **options)
+
+
+def holed(bands=12):
+    values = cube((17, 37), bands)
+    values[:3, :5] = values[12, 20:24] = values[8, 8, 3] = np.nan
+    return values
+
+
+@cache
+def expected(method):
+    if method == "semip":
+        return oracles.everywhere(oracles.semip, oracles.semip_features(holed(20)))
+    if method == "local-rx":
+        return oracles.everywhere(oracles.local_rx, oracles.components(holed(20), 16)[0])
+    if method == "rx":
+        return (oracles.components(holed(20), "all")[0] ** 2).sum(axis=2)
+    return oracles.everywhere(oracles.dual_window, oracles.components(holed(20), 10)[0], method)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_equals_a_plain_loop_at_every_pixel(backend, method):
+    found = score(holed(20), method, backend=backend, tile_size=30)
+    assert found.dtype == np.float32
+    assert_close(found, expected(method), 2e-3 if method == "fld" else 1e-4)
+
+
+def test_local_rx_on_more_bands_than_its_ring_has_pixels(backend):
+    values = holed(38)
+    found = score(
+        values, "local-rx", backend=backend, components="all", target_size=2, ring_width=1
+    )
+    features = oracles.components(values, "all")[0]
+    assert_close(found, oracles.everywhere(oracles.local_rx, features, 5, 3), 1e-4)
+
+
+def test_semips_windows_follow_the_target_size():
+    values = cube((40, 40), targets=[np.s_[15:24, 15:24]])
+    found, features = score(values, target_size=9), oracles.semip_features(values)
+    for pixel in [(0, 0), (15, 15), (19, 20), (39, 5)]:
+        assert found[pixel] == pytest.approx(oracles.semip(features, *pixel, 17), 1e-4, 1e-4)
+    assert found[15:24, 15:24].min() > 1.5 * score(values, target_size=2)[15:24, 15:24].min()
+
+
+def test_semip_as_printed(backend):
+    values = cube((16, 18), targets=[np.s_[7:10, 7:10]])
+    options = {"components": "all", "tau": 0, "statistic": "chi2", "test_size": 3}
+    found = score(values, backend=backend, **options)
+    for pixel in [(0, 0), (3, 17), (12, 2)]:
+        angles = oracles.semip_angles(values.astype(float), *pixel, test_size=3)
+        assert found[pixel] == pytest.approx(oracles.logistic_fit(*angles, 0)[2], 1e-3)
+    assert found[8, 8] == np.float32(1e30)  # its samples are separated
+
+
+@pytest.mark.parametrize("name", ["HYDICE_urban", "abu-airport-1"])
+def test_rx_equals_spectral_pythons(data, name):
+    spectral = pytest.importorskip("spectral")
+    values = loadmat(data / "hyperspectral" / f"{name}.mat")["data"]
+    np.testing.assert_allclose(score(values, "rx"), spectral.rx(values.astype(float)), rtol=2e-4)
+
+
+def test_semips_accuracy_on_real_scenes(data):
+    from bench.spectral_accuracy import measure
+
+    auc, strict, loose, _, false_alarms = measure(data / "hyperspectral", "semip").mean(axis=0)
+    assert round(auc, 3) >= 0.983
+    assert strict >= 0.39
+    assert loose >= 0.70
+    assert 3e-4 < false_alarms < 2e-3
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("bands", [1, 32, 45])
+def test_sums_over_spectra(backend, dtype, rng, bands, order):
+    spectra = rng.normal(5, 1, (bands, 333)).astype(np.float32).astype(dtype, order=order)
+    centre, wanted = spectra[:, 0].copy(), (rng.random(333) < 0.9).astype(dtype)
+    weights, gaps = np.tril(rng.normal(size=(min(bands, 20), bands)), 3), spectra - centre[:, None]
+    x, c, w = map(backend.upload, (spectra, centre, wanted))
+    for found, exact in [
+        (backend.run(squared_distances, x, c), (gaps**2).sum(axis=0)),
+        (backend.run(scatter_about, c, x, w), np.vstack([gaps * wanted @ gaps.T, gaps @ wanted])),
+        (backend.run(project, x, Tables(weights, centre), 4, False), (weights @ gaps).clip(-4, 4)),
+    ]:
+        assert_close(to_host(found), exact, 1e-5 if dtype == np.float32 else 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tiling_threads_and_layout_change_nothing(seed):
+    rng, method = np.random.default_rng(seed), METHODS[seed]
+    values = cube(tuple(rng.integers(25, 60, 2)), seed=seed)
+    mask, tile = rng.random(values.shape[:2]) < 0.9, int(rng.integers(9, 30))
+    by_band = np.moveaxis(values, 2, 0).astype(">f8", order="C")
+    by_band.flags.writeable = False
+    found = gpuanom.score(by_band, method, mask=mask, band_axis=0, tile_size=tile, jobs=3)
+    assert_close(found, score(np.where(mask[..., None], values, np.nan), method), 1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_dead_constant_and_duplicated_bands_change_nothing(method):
+    values = cube()
+    extra = [np.full(values.shape[:2], x) for x in (0, 0.1, np.nan)]
+    padded = np.dstack([extra[0], values, values[..., 4], *extra[1:], values[..., 0]])
+    assert_close(score(padded, method), score(values, method), 1e-4)
+
+
+def test_rx_ignores_bands_that_others_determine():
+    values = cube()
+    padded = np.dstack([0.3 * values[..., 1] + 0.7 * values[..., 2], values, 3 * values[..., 5]])
+    assert_close(score(padded, "rx"), score(values, "rx"), 1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("gain", [1e-20, 1e20])
+def test_gain_changes_nothing(method, gain):
+    assert_close(score((cube() + 500) * np.float32(gain), method), score(cube(), method), 1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("wild", [1e6, -3.4e38])
+@pytest.mark.parametrize("bands", [slice(None), 3])
+def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
+    values, far = cube(), np.ones((24, 40), bool)
+    values[10, 8, bands], far[3:18, 1:16] = wild, False
+    found = score(values, method, tile_size=20)
+    values[10, 8] = np.nan
+    assert_close(found[far], score(values, method)[far], 1e-3)
+    assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_scenes_with_nothing_to_search(method):
+    for values in (
+        np.full((20, 20, 5), 0.1),
+        np.full((20, 20, 5), np.nan),
+        cube((1, 1), targets=()),
+    ):
+        assert np.isnan(score(values, method)).all()
+    assert np.isnan(score(cube((10, 10), targets=()), method)).all() == (method != "rx")
+
+
+def test_a_lone_target_on_a_constant_background_is_found():
+    values = np.ones((30, 30, 5))
+    values[12, 17, 2] = 2
+    for method in ("semip", "rx", "local-rx"):
+        assert np.unravel_index(np.argmax(score(values, method)), (30, 30)) == (12, 17)
+
+
+def test_too_few_pixels_are_refused_or_regularised():
+    values = cube((16, 16), 300, [(8, 8)])
+    with pytest.raises(gpuanom.InputError, match=r"256 valid pixels are too few .* 300 bands"):
+        score(values, "rx")
+    for method, options in [("semip", {}), ("rx", {"components": 8}), ("local-rx", {})]:
+        assert np.argmax(score(values, method, **options)) == 8 * 16 + 8
+
+
+def test_a_pixel_with_too_little_background_is_not_searched():
+    mask = np.zeros((24, 40), bool)
+    mask[:, :15] = mask[10:13, 30:33] = True
+    for method in ("semip", "local-rx", "est"):
+        searched = np.isfinite(score(cube(), method, mask=mask))
+        assert searched[:, :15].all()
+        assert not searched[:, 15:].any()
+
+
+@pytest.mark.parametrize("method", ["semip", "rx", "local-rx"])
+def test_the_default_threshold_finds_the_targets_alone(method):
+    targets = [(9, 21), (40, 50)]
+    values = cube((60, 70), targets=targets)
+    threshold = build_detector(method, ArraySource(values, None, 2).scene, {}).threshold
+    contacts = gpuanom.find_contacts(score(values, method), threshold=threshold, separation=5)
+    assert sorted(contacts[["row", "col"]].tolist()) == targets
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+@pytest.mark.parametrize(
+    ("method", "bands", "options"),
+    [
+        ("semip", 4, {}),
+        ("semip", 100, {}),
+        ("semip", 40, {"components": "all"}),
+        ("rx", 100, {}),
+        ("local-rx", 30, {}),
+        ("fld", 30, {}),
+    ],
+)
+def test_declared_memory_covers_the_measured_peak(name, method, bands, options):
+    side = 128
+    values = cube((side, side), bands).astype(np.float64)
+    values[0, 0] = np.nan
+    source = ArraySource(values, None, 2)
+    detector = build_detector(method, source.scene, options)
+    score(values[:16, :16], method, backend=name, **options)  # compiles
+    runner = Runner(source, select(name), (side, side), Workers(None, 1))
+    tracemalloc.start()
+    fitted = runner.fit(detector)
+    with runner.backend.active():
+        Loader(source, fitted.view, runner.backend).scores(
+            Window(0, 0, side, side), fitted.halo, fitted.score
+        )
+    peak = tracemalloc.get_traced_memory()[1] / side**2
+    tracemalloc.stop()
+    print(name, method, bands, peak, detector.bytes_per_pixel)
+    assert detector.bytes_per_pixel / 6 < peak <= detector.bytes_per_pixel
+
+
+def test_lazy_cubes_are_read_in_whole_chunks():
+    class Chunked:
+        shape, dtype, chunks = (64, 96, 12), np.dtype("f4"), (32, 32, 12)
+
+        def __getitem__(self, index):
+            reads.append(values[index].shape[:2])
+            return values[index]
+
+    values, reads = cube((64, 96)), []
+    assert_close(score(Chunked(), "rx"), score(values, "rx"), 1e-5)
+    assert reads == [(1, 96)] + [(32, 32)] * 12
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_fitted_detectors_can_be_sent_to_other_processes(method):
+    source = ArraySource(cube(), None, 2)
+    runner = Runner(source, select("numpy"), (24, 40), Workers(None, 1))
+    detector = build_detector(method, source.scene, {})
+    pickle.dumps(detector.next_pass())
+    ((_, found),) = runner.scores(pickle.loads(pickle.dumps(runner.fit(detector))), on_host=True)
+    assert_close(found, score(cube(), method), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "message"),
+    [
+        ("semip", {"components": 0}, "components must be"),
+        ("semip", {"statistic": "lr"}, "divergence or chi2"),
+        ("semip", {"tau": -1}, "tau must be"),
+        ("semip", {"test_size": 2}, "odd number from 1 to 9"),
+        ("semip", {"target_size": 51}, "1 to 50 pixels"),
+        ("rx", {"target_size": "2m"}, "number of pixels"),
+        ("local-rx", {"shrinkage": 0}, "shrinkage must be"),
+        ("local-rx", {"ring_width": 0}, "ring_width must be"),
+        ("pca", {"test_size": 1}, "at least 3"),
+    ],
+)
+def test_bad_options_are_named(method, options, message):
+    with pytest.raises(gpuanom.OptionError, match=message):
+        score(cube(), method, **options)
