@@ -22,6 +22,7 @@ from .timing import DATA, verdict
 AS_PRINTED = {"components": "all", "tau": 0.0, "statistic": "chi2", "test_size": 3}
 ENTRIES = {
     "semip": ("semip", {}),
+    "semip, no pooling": ("semip", {"pooling": 0}),
     "semip as printed": ("semip", AS_PRINTED),
     **{method: (method, {}) for method in ("rx", "local-rx", "est", "fld", "pca")},
 }
@@ -53,17 +54,17 @@ def measure(folder: Path, method: str, **options: object) -> np.ndarray:
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else DATA / "hyperspectral"
     print("Scenes:", ", ".join(path.stem for path in sorted(folder.glob("*.mat"))))
-    print(f"{'':17} AUC     Pd 1e-3  Pd 1e-2  default threshold: Pd, Pfa   AUC of each scene")
+    print(f"{'':18} AUC     Pd 1e-3  Pd 1e-2  default threshold: Pd, Pfa   AUC of each scene")
     means = {}
     for name, (method, options) in ENTRIES.items():
         rows = measure(folder, method, **options)
         means[name] = rows.mean(axis=0)
         line = "{:.4f}  {:.3f}    {:.3f}    {:21.2f}  {:.4f}".format(*means[name])
-        print(f"{name:17} {line}", rows[:, 0].round(4))
+        print(f"{name:18} {line}", rows[:, 0].round(4))
     auc, strict, loose, *_ = means["semip"]
-    verdict("semip, AUC in %", round(100 * auc, 1), 98.3)
-    verdict("semip, Pd at 1e-3", round(strict, 2), 0.39)
-    verdict("semip, Pd at 1e-2", round(loose, 2), 0.70)
+    verdict("semip, AUC in %", 100 * auc, 98.3)
+    verdict("semip, Pd at 1e-3", strict, 0.39)
+    verdict("semip, Pd at 1e-2", loose, 0.70)
     verdict("semip, AUC in % (the aim)", 100 * auc, 99)
 
 

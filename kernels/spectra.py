@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..tables import Tables
 from .elementary import load_as
 from .lanes import (
     Lanes,
@@ -31,8 +32,13 @@ class Job(NamedTuple):
     summed: int
 
 
-def plan(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """The first two fields of a `Job`. Whitening is triangular, which halves the work."""
+def plan(tables: Tables, summed: bool) -> Job:
+    features, slack = tables.table(np.empty(0), _extent).tolist()
+    return Job(features, slack, int(summed))
+
+
+def _extent(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Whitening is triangular, and knowing so halves the work."""
     features, bands = np.nonzero(weights)
     return np.array([len(weights), (bands - features).max(initial=0)])
 

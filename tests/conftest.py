@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -32,7 +33,8 @@ def backend(request):
         registry.cuda_kernels()
         from .support.emulator import emulating
 
-        with emulating():
+        with emulating(), mock.patch.dict(backends._failures):
+            backends._failures.pop("cuda", None)  # an earlier test may have probed for a real GPU
             yield backends.Backend("cupy", np, "cpu", target="cuda")
     elif name == "cuda" and not backends.failure("cupy"):
         yield backends.select(name)  # with a working GPU, broken kernels are a failure

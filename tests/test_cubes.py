@@ -10,6 +10,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+from rasterio import Affine
 from scipy.io import savemat
 
 import gpuanom
@@ -18,7 +19,7 @@ from gpuanom.io.reading import ranges
 from gpuanom.io.sources import Reading, open_source
 from gpuanom.window import Window
 
-from .support.scenes import assert_close
+from .support.scenes import assert_close, read, write
 from .support.spectral import cell, cube
 
 CUBE = cube().round()
@@ -42,11 +43,7 @@ def write_envi(path, values=CUBE, interleave="bil", dtype="<f4", offset=0, **fie
 
 
 def write_tiff(path, values=CUBE, **profile):
-    rows, cols, bands = values.shape
-    size = {"height": rows, "width": cols, "count": bands, "dtype": values.dtype}
-    with open_dataset(path, "w", driver="GTiff", **size, **profile) as dataset:
-        dataset.write(np.moveaxis(values, 2, 0))
-    return path
+    return write(path, np.moveaxis(values, 2, 0), **profile)
 
 
 def write_v73(path, **variables):
@@ -76,8 +73,7 @@ def read_all(path, **choices):
 def detected(path, **options):
     """The scores, and the record of the run."""
     (result,) = gpuanom.detect(path, path.parent / "out", overwrite=True, **options)
-    with open_dataset(result.folder / "score.tif") as dataset:
-        return dataset.read(1), json.loads((result.folder / "run.json").read_text())
+    return read(result.folder / "score.tif"), json.loads((result.folder / "run.json").read_text())
 
 
 def scored(values):
@@ -110,6 +106,36 @@ def test_the_envi_samples(data, name):
         with open_source(str(given), Reading()) as source, open_dataset(path) as dataset:
             assert source.georeference.placement == dataset.transform
             assert source.wavelengths.tolist() == [450, 650, 1650, 2100, 2300]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b"bil", b"BIL").replace(b"samples =", b"Samples="),
+        lambda text: text.replace(b"ENVI", b"ENVI\nfwhm = {" + b"1.0, " * 4000 + b"}"),
+        lambda text: text + b"description = {caf\xe9\nbands = 3}\n; lines = 2\n",
+    ],
+    ids=["Notepad", "capitals", "a long line", "free text"],
+)
+def test_headers_as_users_save_them(tmp_path, edit):
+    place = "{UTM, 1, 1, 500000, 4000000, 2, 2, 11, North, WGS-84}"
+    header = write_envi(tmp_path / "a [1].img", map_info=place)
+    header.write_bytes(edit(header.read_bytes()))
+    np.testing.assert_array_equal(read_all(header), CUBE)
+    with open_source(str(header), Reading()) as source:
+        assert source.georeference.crs == "EPSG:32611"
+        assert source.georeference.placement[:6] == (2, 0, 500_000, 0, -2, 4_000_000)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3035", "EPSG:2263"])
+def test_envi_as_gdal_writes_it(tmp_path, crs):
+    place = {"crs": crs, "transform": Affine(0.5, 0, 10, 0, -0.5, 50)}
+    path = write(tmp_path / "a.dat", np.moveaxis(CUBE, 2, 0), driver="ENVI", **place)
+    np.testing.assert_array_equal(read_all(path), CUBE)
+    with open_source(str(path), Reading()) as source, open_dataset(path) as dataset:
+        assert source.georeference.crs == dataset.crs
+        assert source.georeference.placement == place["transform"]
 
 
 def test_the_isofit_samples(data, tmp_path, cli):
@@ -168,11 +194,11 @@ def test_every_format_scores_alike(tmp_path):
     write_envi(tmp_path / "bare")
     write_envi(tmp_path / "zipped.img", file_compression=1)
     (tmp_path / "zipped.img").write_bytes(gzip.compress((tmp_path / "bare").read_bytes()))
-    results = gpuanom.detect(tmp_path, tmp_path / "out", band_axis=2, tile_size=20)
+    results = gpuanom.detect(tmp_path, tmp_path / "out", band_axis=2, tile_size=20, top=6)
     assert len(results) == 8
     for result in results:
-        with open_dataset(result.folder / "score.tif") as dataset:
-            assert_close(dataset.read(1), scored(CUBE), 1e-4)
+        assert_close(read(result.folder / "score.tif"), scored(CUBE), 1e-4)
+    assert len({(result.folder / "spectra.csv").read_text() for result in results}) == 1
 
 
 @pytest.mark.parametrize("filler", [np.nan, -9999])
@@ -243,9 +269,9 @@ def test_only_real_colour_defaults_to_sonar(tmp_path):
         assert detected(path, **options)[1]["method"] == method, path
 
 
-@pytest.mark.parametrize("write", [write_v5, write_v73])
-def test_an_ambiguous_variable_is_asked_for_by_name(tmp_path, cli, write):
-    write(tmp_path / "a.mat", before=CUBE[::-1], after=CUBE)
+@pytest.mark.parametrize("save", [write_v5, write_v73])
+def test_an_ambiguous_variable_is_asked_for_by_name(tmp_path, cli, save):
+    save(tmp_path / "a.mat", before=CUBE[::-1], after=CUBE)
     code, _, err = cli("detect", tmp_path / "a.mat", "-o", tmp_path)
     assert code == 1
     assert all(word in err for word in ("--variable", "before (24x40x12)", "after"))

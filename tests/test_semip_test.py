@@ -73,7 +73,9 @@ def test_missing_values_are_left_out(backend, rng):
     padded = np.insert(test, [0, 7, 20], [NAN, INF, -INF], axis=1)
     masked = np.ma.masked_equal(np.insert(reference, 3, 99, axis=1), 99)
     found = fitted(padded, masked, backend=backend)
-    np.testing.assert_allclose(found, fitted(test, reference), rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(
+        found, fitted(test, reference, backend="numpy"), rtol=1e-4, atol=1e-6
+    )
 
 
 def hard_cases(rng, count):

@@ -1,6 +1,9 @@
 """The spectral methods on arrays."""
 
+import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from functools import cache
 
@@ -40,7 +43,8 @@ def holed(bands=12):
 @cache
 def expected(method):
     if method == "semip":
-        return oracles.everywhere(oracles.semip, oracles.semip_features(holed(20)))
+        single = oracles.everywhere(oracles.semip, oracles.semip_features(holed(20)))
+        return oracles.everywhere(oracles.pooled, single[..., None])
     if method == "local-rx":
         return oracles.everywhere(oracles.local_rx, oracles.components(holed(20), 16)[0])
     if method == "rx":
@@ -66,10 +70,13 @@ def test_local_rx_on_more_bands_than_its_ring_has_pixels(backend):
 
 def test_semips_windows_follow_the_target_size():
     values = cube((40, 40), targets=[np.s_[15:24, 15:24]])
-    found, features = score(values, target_size=9), oracles.semip_features(values)
+    found, features = score(values, target_size=9, pooling=0), oracles.semip_features(values)
     for pixel in [(0, 0), (15, 15), (19, 20), (39, 5)]:
         assert found[pixel] == pytest.approx(oracles.semip(features, *pixel, 17), 1e-4, 1e-4)
-    assert found[15:24, 15:24].min() > 1.5 * score(values, target_size=2)[15:24, 15:24].min()
+    assert (
+        found[15:24, 15:24].min()
+        > 1.5 * score(values, target_size=2, pooling=0)[15:24, 15:24].min()
+    )
 
 
 def test_semip_as_printed(backend):
@@ -93,10 +100,10 @@ def test_semips_accuracy_on_real_scenes(data):
     from bench.spectral_accuracy import measure
 
     auc, strict, loose, _, false_alarms = measure(data / "hyperspectral", "semip").mean(axis=0)
-    assert round(auc, 3) >= 0.983
+    assert auc >= 0.983
     assert strict >= 0.39
     assert loose >= 0.70
-    assert 3e-4 < false_alarms < 2e-3
+    assert 1e-3 < false_alarms < 5e-3
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -150,11 +157,31 @@ def test_gain_changes_nothing(method, gain):
 @pytest.mark.parametrize("bands", [slice(None), 3])
 def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
     values, far = cube(), np.ones((24, 40), bool)
-    values[10, 8, bands], far[3:18, 1:16] = wild, False
+    values[10, 8, bands], far[2:19, :17] = wild, False
     found = score(values, method, tile_size=20)
     values[10, 8] = np.nan
     assert_close(found[far], score(values, method)[far], 1e-3)
     assert np.isfinite(found).all()
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+def test_a_wild_patch_breaks_no_factorisation(name):
+    values = cube()
+    values[8:15, 8:15] = -3.4e38
+    for method, options in [("local-rx", {"shrinkage": 1e-3}), ("fld", {}), ("pca", {})]:
+        assert np.isfinite(score(values, method, backend=name, **options)).all()
+
+
+def test_the_kernels_agree_on_narrow_vectors():
+    script = """
+import numpy as np, gpuanom
+from tests.support.spectral import cube
+for method in ("semip", "local-rx"):
+    a, b = (gpuanom.score(cube(), method, band_axis=2, backend=x) for x in ("numba", "numpy"))
+    np.testing.assert_allclose(a, b, atol=1e-4 * b.max())
+"""
+    narrow = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert subprocess.run([sys.executable, "-c", script], env=narrow).returncode == 0
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -229,8 +256,8 @@ def test_declared_memory_covers_the_measured_peak(name, method, bands, options):
         )
     peak = tracemalloc.get_traced_memory()[1] / side**2
     tracemalloc.stop()
-    print(name, method, bands, peak, detector.bytes_per_pixel)
-    assert detector.bytes_per_pixel / 6 < peak <= detector.bytes_per_pixel
+    assert peak <= detector.bytes_per_pixel
+    assert name == "numba" or peak > detector.bytes_per_pixel / 3  # the array code needs the most
 
 
 def test_lazy_cubes_are_read_in_whole_chunks():

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, full, itemsize
 from ..backend import Backend, deliver, select
-from ..detectors.semip import checked_tau
+from ..detectors.semip import not_negative
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
 from .inputs import floating
@@ -57,9 +57,9 @@ def semip_test(
     >>> import gpuanom
     >>> fit = gpuanom.semip_test([[2.0, 4.0, 5.0], [7.0, 8.0, 9.0]], [1.0, 2.0, 3.0])
     >>> fit.beta.round(2).tolist()
-    [1.25, inf]
+    [1.3, inf]
     """
-    tau = checked_tau(tau)
+    tau = not_negative("tau", tau)
     chosen = select(backend, near=test)
     xp = chosen.xp
     with chosen.active():

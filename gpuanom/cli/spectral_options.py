@@ -40,6 +40,11 @@ _OPTIONS = [
     click.option(
         "--statistic", metavar="NAME", help="semip's score: divergence (default) or chi2."
     ),
+    click.option(
+        "--pooling",
+        type=float,
+        help="How far semip raises a score to its 3x3 mean.  [default: 0.5]",
+    ),
     click.option("--test-size", type=int, help="The side of the test cell: semip, pca, est, fld."),
     click.option("--ring-width", type=int, help="Of the background: local-rx, pca, est, fld."),
     click.option("--shrinkage", type=float, help="Of local-rx's covariance.  [default: 0.1]"),

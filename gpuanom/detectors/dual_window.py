@@ -100,4 +100,5 @@ def _builder(
     return build
 
 
-pca, est, fld = _builder(_principal, 5.0), _builder(_separating, 5.0), _builder(_fisher, 5.0)
+# About one background pixel in 1,000 passes each threshold.
+pca, est, fld = _builder(_principal, 6.5), _builder(_separating, 6.5), _builder(_fisher, 3.0)

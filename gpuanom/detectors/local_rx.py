@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 
@@ -38,7 +39,8 @@ class LocalRx(Local):
 
     @property
     def threshold(self) -> float:
-        return 10.0 * self.most_features
+        # Many features are more than a ring can describe, so their distances grow faster.
+        return 10.0 * self.most_features * max(math.sqrt(self.most_features / 24), 1)
 
     def _compare(self, patch: Patch, outside: Array) -> Array:
         return patch.backend.run(cell_distances, outside, patch.points, self.shrinkage)

@@ -25,5 +25,5 @@ def pieces(window: Window, scene: Scene, tile: Shape, most_values: int) -> Itera
 
 def reading_bytes(scene: Scene) -> int:
     """The memory that one piece takes, for each pixel of a tile."""
-    share = 1 if min(scene.block) > _SHARE else _SHARE
+    share = 1 if scene.is_tiled else _SHARE
     return math.ceil(scene.bands * _BYTES_PER_VALUE / share)

@@ -32,6 +32,11 @@ class Scene:
     def is_cube(self) -> bool:
         return self.bands > 1 and not self.is_colour
 
+    @property
+    def is_tiled(self) -> bool:
+        """Whether its blocks are more than a few lines thick."""
+        return min(self.block) > 8
+
 
 @dataclass(frozen=True)
 class View:

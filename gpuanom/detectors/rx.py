@@ -33,7 +33,7 @@ class Rx(Spectral):
 
     @property
     def threshold(self) -> float:
-        return 5.0 * self.most_features + 50
+        return 5.0 * self.most_features + 50  # about one background pixel in 1,000 passes
 
     @property
     def _working_bytes(self) -> int:

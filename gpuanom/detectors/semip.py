@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Self
 
-from ..arrays import Array, namespace
+from ..arrays import Array, cut, namespace
 from ..cells import Cell, SemipCells
 from ..errors import InputError, OptionError
+from ..ops.cells import cell_sums
 from ..ops.semip import semip_scores
+from ..window import Shape, Window
 from .features import Statistics
 from .protocol import Detector, Scene, Tile
 from .scale import TargetSize
 from .spectral import Components, Spectral, checked_test_cell, guard_side
 
 _STATISTICS = ("divergence", "chi2")
+_POOL = Cell(3)
 _SEPARATED = 1e30  # for an infinite score, which tables and JSON cannot hold
 
 
@@ -28,6 +31,7 @@ def build(
     tau: float = 0.2,
     statistic: str = "divergence",
     test_size: int = 1,
+    pooling: float | None = None,
 ) -> Detector:
     if statistic not in _STATISTICS:
         raise OptionError(f"statistic must be {' or '.join(_STATISTICS)}, not {statistic!r}")
@@ -37,13 +41,20 @@ def build(
     test = checked_test_cell(test_size, guard)
     cells = SemipCells(test, Cell(guard + 2, guard), Cell(guard + 6, guard + 2))
     background = Cell(cells.variability.outer, guard)
-    return Semip(scene, components, background, cells, checked_tau(tau), statistic == "chi2")
+    wants_chi2 = statistic == "chi2"
+    if pooling is None:
+        pooling = 0.0 if wants_chi2 else 0.5
+    if not_negative("pooling", pooling) > 1:
+        raise OptionError(f"pooling must be at most 1, not {pooling!r}")
+    return Semip(
+        scene, components, background, cells, not_negative("tau", tau), wants_chi2, pooling
+    )
 
 
-def checked_tau(tau: float) -> float:
-    if not (isinstance(tau, Real) and 0 <= tau < math.inf):
-        raise OptionError(f"tau must be a finite number that is not negative, not {tau!r}")
-    return float(tau)
+def not_negative(name: str, value: float) -> float:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise OptionError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
 
 
 @dataclass(frozen=True)
@@ -51,16 +62,22 @@ class Semip(Spectral):
     cells: SemipCells
     tau: float
     wants_chi2: bool
+    pooling: float  # how far a score is raised towards the mean of those around it
     lift: float = 0.0  # one more coordinate, the same for all, which lets angles see length too
 
     @property
+    def halo(self) -> Shape:
+        reach = self.background.reach + (_POOL.reach if self.pooling else 0)
+        return reach, reach
+
+    @property
     def threshold(self) -> float:
-        # The score grows with the samples. With 104, one background pixel in 1,000 passes this.
-        return 1.6 * self.cells.variability.size
+        # The score grows with the samples. About 3 background pixels in 1,000 pass this.
+        return 1.25 * self.cells.variability.size
 
     @property
     def _working_bytes(self) -> int:
-        return 20 * (self.most_features + 2) + 64
+        return 20 * (self.most_features + 2) + 3 * self.cells.variability.size
 
     def _fitted(self, statistics: Statistics) -> Self:
         if self.components == "all":
@@ -77,4 +94,13 @@ class Semip(Spectral):
         scores = tile.backend.run(
             semip_scores, features, inverse_length, self.cells, self.tau, self.wants_chi2
         )
-        return xp.clip(scores, max=_SEPARATED)
+        scores = xp.clip(scores, max=_SEPARATED)
+        if not self.pooling:
+            return scores
+        # A target's edge pixels are mixed and score low, but lie beside pixels that score high.
+        centres = Window(self.background.reach, self.background.reach, *scores.shape)
+        searched = ~xp.isnan(scores + cut(inverse_length, centres))
+        total = cell_sums(xp.where(searched, scores, 0.0), _POOL)
+        mean = total / cell_sums(xp.astype(searched, xp.float32), _POOL)
+        own = cut(scores, Window(_POOL.reach, _POOL.reach, *tile.core.shape))
+        return xp.maximum(own, own + self.pooling * (mean - own))  # so peaks stay as they are

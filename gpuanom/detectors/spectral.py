@@ -101,7 +101,8 @@ class Spectral(Detector):
 
     def _solved(self, moments: Moments | None) -> Self:
         done = replace(self, is_fitted=True)
-        if moments is None or max(self.scene.shape) <= 2 * self.halo[0]:
+        too_small = any(self.halo) and max(self.scene.shape) < self.background.outer
+        if moments is None or too_small:
             return done
         statistics = Statistics.of(moments)
         if not len(statistics.kept):

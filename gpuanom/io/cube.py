@@ -78,7 +78,8 @@ class CubeSource:
         with unreadable(OSError, ValueError):
             stored = np.asarray(self._cube.array[tuple(wanted[axis] for axis in axes)])
         pixels = stored.transpose(np.argsort(axes))
-        return some_bands(pixels if BAND in axes else pixels[None], [b - first for b in self.bands])
+        pixels = pixels if BAND in axes else pixels[None]
+        return np.asarray(some_bands(pixels, [band - first for band in self.bands]))
 
     def _present(self, window: Window) -> np.ndarray:
         pixels = self._stored(window)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import glob
 import re
+import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from rasterio.io import MemoryFile
 
 from ..errors import InputError
 from .cube import BAND, COL, ROW, Cube, unreadable
 from .gdal import explained, open_dataset
 from .georeference import Georeference
 from .mapped import MappedArray
-from .multiband import colour_bands
 from .reading import in_nanometres
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"}
@@ -21,6 +23,7 @@ _TYPES |= {12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _INTERLEAVES = {"bsq": (BAND, ROW, COL), "bil": (ROW, BAND, COL), "bip": (ROW, COL, BAND)}
 _DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".envi", ".cube")
 _FIELD = re.compile(r"^[ \t]*([^=;\n]+)=[ \t]*(?:\s*\{([^}]*)\}|(.*))", re.MULTILINE)
+_PLACE_FIELDS = ("map info", "coordinate system string", "projection info", "geo points")
 _LONGEST_HEADER = 1 << 22
 
 
@@ -30,7 +33,7 @@ class Header:
         with unreadable(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_LONGEST_HEADER)
         self.is_envi = text.lstrip().upper().startswith("ENVI")
-        self._fields = {
+        self._fields: dict[str, str] = {
             " ".join(name.lower().replace("_", " ").split()): (listed or plain).strip()
             for name, listed, plain in _FIELD.findall(text if self.is_envi else "")
         }
@@ -124,8 +127,8 @@ def open_envi(path: Path, header: Header) -> Cube:
     for row, values in enumerate((gain, offset)):
         scaling[row] = scaling[row] if values is None else values
     nodata = header.numbers("data ignore value", 1)
-    with explained(InputError, "cannot be read"), open_dataset(path, driver="ENVI") as dataset:
-        place, colour = Georeference.of(dataset), colour_bands(dataset)
+    place, colour = _georeference(path, header), header.text("default bands").split(",")
+    is_colour = sorted(band.strip() for band in colour) == ["1", "2", "3"]
     return Cube(
         array,
         axes,
@@ -134,5 +137,25 @@ def open_envi(path: Path, header: Header) -> Cube:
         wavelengths=header.wavelengths(),
         nodata=None if nodata is None else float(nodata[0]),
         scaling=scaling if (scaling[0] != 1).any() or scaling[1].any() else None,
-        colour=colour,
+        colour=[int(band) for band in colour] if is_colour else None,
     )
+
+
+def _georeference(path: Path, header: Header) -> Georeference:
+    """GDAL's reading of the map fields alone, as the header of a one-pixel image.
+
+    Given the real header, it refuses a byte-order mark and silently stops at a very long line.
+    """
+    lines = ["ENVI", "samples = 1", "lines = 1", "bands = 1", "data type = 1"]
+    lines += [f"{name} = {{{header.text(name)}}}" for name in _PLACE_FIELDS if header.text(name)]
+    files = {"image": bytes(2), "image.hdr": "\n".join([*lines, ""]).encode()}
+    if (sidecar := Path(f"{path}.aux.xml")).is_file():
+        with unreadable(OSError):
+            files["image.aux.xml"] = sidecar.read_bytes()
+    folder = uuid.uuid4().hex
+    with explained(InputError, "its map info cannot be read"), ExitStack() as stack:
+        image, *_ = [
+            stack.enter_context(MemoryFile(content, dirname=folder, filename=name))
+            for name, content in files.items()
+        ]
+        return Georeference.of(stack.enter_context(open_dataset(image.name, driver="ENVI")))

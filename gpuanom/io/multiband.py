@@ -36,7 +36,7 @@ class MultibandRaster(RasterSource):
                 usual = [band for band in self.bands if good is None or good[band - 1]]
                 bands = reading.choose(dataset.count, usual, wavelengths)
                 is_palette = self.scene.bands != len(self.bands)
-                is_colour = is_palette or sorted(bands) == sorted(colour_bands(dataset) or ())
+                is_colour = is_palette or sorted(bands) == sorted(_colour_bands(dataset) or ())
                 if not is_colour:
                     bands = _live(dataset, bands, reading.nodata)
                 block = dataset.block_shapes[0]
@@ -49,12 +49,15 @@ class MultibandRaster(RasterSource):
         self.scene = replace(self.scene, is_colour=is_colour, block=block)
         self.wavelengths = None if wavelengths is None else wavelengths[np.array(bands) - 1]
 
+    def __enter__(self) -> MultibandRaster:
+        return self
+
     def cache_bytes(self, rows: int) -> int:
         # A cube is read in whole blocks and full-width tiles, so nothing is worth keeping.
         return 0 if self.scene.is_cube else super().cache_bytes(rows)
 
 
-def colour_bands(dataset: Any) -> list[int] | None:
+def _colour_bands(dataset: Any) -> list[int] | None:
     """The bands that a dataset marks as red, green and blue."""
     roles, colours = list(dataset.colorinterp), [ColorInterp[name] for name in _COLOURS]
     return [roles.index(role) + 1 for role in colours] if set(colours) <= set(roles) else None
@@ -80,7 +83,7 @@ def _live(dataset: Any, bands: list[int], nodata: float | None) -> list[int]:
         pixels = dataset.read(bands, window=window.ranges)
         found: np.ndarray = np.isfinite(pixels)
         for index, band in enumerate(bands):
-            for value in {tagged[band - 1], nodata} - {None}:
+            for value in (x for x in (tagged[band - 1], nodata) if x is not None):
                 found[index] &= _differs(pixels[index], value)
         return found
 

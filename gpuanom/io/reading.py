@@ -63,10 +63,10 @@ def in_nanometres(wavelengths: np.ndarray, unit: str) -> np.ndarray | None:
     """None if the unit is not a length that spectrometers use."""
     unit = unit.strip().lower()
     if unit in ("", "unknown"):
-        return wavelengths * (1e3 if wavelengths.max() < _MOST_MICROMETRES else 1.0)
+        unit = "um" if wavelengths.max() < _MOST_MICROMETRES else "nm"
     factors = (factor for start, factor in _NANOMETRES.items() if unit.startswith(start))
     factor = next(factors, None)
-    return None if factor is None else (wavelengths * factor).round(6)
+    return None if factor is None else np.round(wavelengths * factor, 6)
 
 
 def _within(value: float, spans: Iterable[Range]) -> bool:

@@ -70,8 +70,9 @@ def centred(moments: Array, planes: int) -> tuple[Array, Array, Array]:
 def solved(matrices: Array, ridge: Array, vectors: Array) -> Array:
     """``(matrix + ridge I)^-1 vector`` for each pixel."""
     identity = beside(matrices, np.eye(matrices.shape[-1]))
-    solve = namespace(matrices).linalg.solve
-    return solve(matrices + ridge[:, None, None] * identity, vectors[:, :, None])[:, :, 0]
+    # Beside a wild pixel the ridge alone would be rounded away, and the matrix left singular.
+    lift = (ridge[:, None, None] + 1e-6 * abs(matrices)) * identity
+    return namespace(matrices).linalg.solve(matrices + lift, vectors[:, :, None])[:, :, 0]
 
 
 @hot_loop("cells", _distance_examples)

@@ -15,6 +15,9 @@ from ..window import Window
 from .cells import cell_sums
 from .logistic import fit_pairs, values_at_once
 
+_PARTS = 32  # so that the samples take about as much memory as the features
+_FEWEST_AT_ONCE = 256
+
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     features = np.random.default_rng(0).normal(0.5, 1, (3, 12, 40))
@@ -33,7 +36,8 @@ def semip_scores(
     reach = cells.variability.reach
     out = empty(tuple(side - 2 * reach for side in inverse_length.shape), features)
     units = features * inverse_length
-    pixels = max(4 * values_at_once(features) // max(cells.variability.size, features.shape[0]), 1)
+    most = 4 * values_at_once(features) // max(cells.variability.size, features.shape[0])
+    pixels = max(min(most, math.prod(out.shape) // _PARTS), _FEWEST_AT_ONCE)
     cols = min(out.shape[1], pixels)
     for part in Window.whole(out.shape).split((pixels // cols, cols)):
         centres = part._replace(top=part.top + reach, left=part.left + reach)

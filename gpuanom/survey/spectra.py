@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,24 +35,40 @@ def write_spectra(
         log.info("%s: kept %d bands (%s)%s", Path(source.name).name, len(bands), _runs(bands), why)
     known = source.wavelengths if len(source.bands) > 1 else None
     wavelengths = [""] * len(kept) if known is None else known[kept].tolist()
+    spectra = _spectra(source, contacts, detector.background)
     with (folder / SPECTRA).open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["rank", "band", "wavelength", "value", "background"])
-        for rank, row, col in contacts[["rank", "row", "col"]].tolist():
-            spectra = _spectra(source, Window(row, col, 1, 1), detector.background)[:, kept]
-            texts = ([f"{x:.7g}" if x == x else "" for x in values] for values in spectra.tolist())
+        for rank, pair in zip(contacts["rank"].tolist(), spectra, strict=True):
+            texts = (
+                ["" if math.isnan(x) else f"{x:.7g}" for x in y] for y in pair[:, kept].tolist()
+            )
             writer.writerows(zip([rank] * len(kept), bands, wavelengths, *texts, strict=True))
 
 
-def _spectra(source: FileSource, pixel: Window, ring: Cell) -> np.ndarray:
-    """The pixel's spectrum, and the median of the valid ones in the ring around it."""
-    window = pixel.grown((ring.reach, ring.reach)).clipped(Window.whole(source.scene.shape))
-    values, masks = source.read(window)
-    valid = np.all([np.isfinite(values).all(axis=0), *masks], axis=0)
-    valid[pixel.grown((ring.inner // 2,) * 2).clipped(window).within(window).slices] = False
-    around = values[:, valid].astype(np.float64)
-    background = np.median(around, axis=1) if around.size else np.full(len(values), np.nan)
-    return np.array([values[:, pixel.top - window.top, pixel.left - window.left], background])
+def _spectra(source: FileSource, contacts: np.ndarray, ring: Cell) -> np.ndarray:
+    """For each contact, its spectrum and the median of the valid ones in the ring around it."""
+    whole, scene = Window.whole(source.scene.shape), source.scene
+    places = np.column_stack([contacts["row"], contacts["col"]])
+    # Contacts in one block are read together, since decoding a block of a cube is slow.
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for index, block in enumerate((places // (scene.block if scene.is_tiled else 1)).tolist()):
+        groups.setdefault(tuple(block), []).append(index)
+
+    spectra = np.full((len(places), 2, scene.bands), np.nan, np.float32)
+    for group in groups.values():
+        corner, size = places[group].min(axis=0), np.ptp(places[group], axis=0) + 1
+        window = Window(*corner.tolist(), *size.tolist()).grown((ring.reach,) * 2).clipped(whole)
+        values, masks = source.read(window)
+        valid = np.all([np.isfinite(values).all(axis=0), *masks], axis=0)
+        for index, (row, col) in zip(group, places[group] - window[:2], strict=True):
+            down, across = np.ogrid[-row : window.rows - row, -col : window.cols - col]
+            distance = np.maximum(abs(down), abs(across))
+            around = values[:, valid & (ring.inner // 2 < distance) & (distance <= ring.reach)]
+            spectra[index, 0] = values[:, row, col]
+            if around.size:
+                spectra[index, 1] = np.median(around, axis=1)
+    return spectra
 
 
 def _runs(numbers: Sequence[int]) -> str:

@@ -27,7 +27,7 @@ def live_bands(present: Callable[[Window], Array], shape: Shape, bands: int) -> 
             here |= to_host(namespace(values).any(values, axis=(1, 2)))
             if (seen | here).all():
                 break
-        seen, rows_with_data = seen | here, rows_with_data + here.any()
+        seen, rows_with_data = seen | here, rows_with_data + bool(here.any())
         if seen.all() or rows_with_data == _ENOUGH_ROWS:
             break
     return np.flatnonzero(seen).tolist() or list(range(bands))

@@ -14,7 +14,7 @@ from ..window import Shape, Window
 from .source import Source
 
 _LUMA = (0.299, 0.587, 0.114)
-_CUBE_VALUES_AT_ONCE = {False: 1 << 20, True: 1 << 25}  # on a CPU, and on a GPU
+_CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
 _FEW_BANDS = 8
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 

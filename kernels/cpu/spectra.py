@@ -104,7 +104,7 @@ def squared_distances(spectra: Array, centre: Array) -> Array:
 
 
 def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:
-    job = Job(*tables.table(np.empty(0), plan).tolist(), int(summed))
+    job = plan(tables, summed)
     out = empty((1 if summed else job.features, spectra.shape[1]), spectra)
     _project(*_as_stored(spectra), tables.table(spectra, by_band), job, float(limit), out)
     return out

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-import numpy as np
-
 from ...arrays import Array, empty, full
 from ...tables import Tables
 from ..lanes import Plane, broadcast, constant, load_inside, store
@@ -82,7 +80,7 @@ def project(
     bands, pixels = spectra.shape
     if bands > _MOST_BANDS:
         return NotImplemented
-    job = Job(*tables.table(np.empty(0), plan).tolist(), int(summed))
+    job = plan(tables, summed)
     out = empty((1 if summed else job.features, pixels), spectra)
     table = tables.table(spectra, by_band)
     _project(pieces(pixels, _THREADS), spectra, table, job, scalar_like(out, limit), out)

@@ -81,6 +81,11 @@ def semip(features, row, col, guard=9):
     return divergence if beta > 0 else 0
 
 
+def pooled(scores, row, col):
+    own = scores[row, col, 0]
+    return max(own, (own + cell(scores, row, col, 3).mean()) / 2)
+
+
 def local_rx(features, row, col, outer=13, inner=9):
     ring = cell(features, row, col, outer, inner)
     gap = features[row, col] - ring.mean(axis=0)
