@@ -126,7 +126,7 @@ def test_tiling_threads_and_layout_change_nothing(seed):
     rng, method = np.random.default_rng(seed), METHODS[seed]
     values = cube(tuple(rng.integers(25, 60, 2)), seed=seed)
     mask, tile = rng.random(values.shape[:2]) < 0.9, int(rng.integers(9, 30))
-    by_band = np.moveaxis(values, 2, 0).astype(">f8", order="C")
+    by_band = np.moveaxis(values, 2, 0).astype(">f8", order=rng.choice(["C", "F"]))
     by_band.flags.writeable = False
     found = gpuanom.score(by_band, method, mask=mask, band_axis=0, tile_size=tile, jobs=3)
     assert_close(found, score(np.where(mask[..., None], values, np.nan), method), 1e-3)
@@ -162,6 +162,14 @@ def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
     values[10, 8] = np.nan
     assert_close(found[far], score(values, method)[far], 1e-3)
     assert np.isfinite(found).all()
+
+
+def test_one_saturated_value_changes_no_score_beyond_its_window():
+    values = cube(bands=175)
+    values[10, 8, 50] = 32767
+    found = score(values)
+    values[10, 8] = np.nan
+    assert_close(found[:, 17:], score(values)[:, 17:], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["numba", "numpy"])

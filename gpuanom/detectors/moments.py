@@ -16,7 +16,7 @@ from ..arrays import Array, beside, device, namespace, to_host
 from ..backend import Backend, select
 from ..ops.spectra import scatter_about, squared_distances
 from ..window import Window
-from .pieces import pieces
+from .pieces import into_memory_order, pieces
 from .protocol import Detector, FitPass, Scene, Tile
 
 _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
@@ -48,25 +48,29 @@ class Moments(NamedTuple):
         centred = spectra - mean
         return self.joined(Moments(len(spectra), mean, centred.T @ centred))
 
+    def deviations(self, spectra: np.ndarray) -> np.ndarray:
+        """Each spectrum's worst band, in standard deviations. Quiet bands count as average ones."""
+        variance = np.diag(self.scatter) / self.pixels
+        scale = np.sqrt(np.maximum(variance, variance.mean()))
+        return np.asarray(np.max(np.abs(spectra - self.mean) / scale, axis=1))
+
 
 class _Summary(NamedTuple):
     bulk: Moments
     outliers: np.ndarray  # (pixels, bands)
 
-    def ranked(self) -> tuple[np.ndarray, np.ndarray]:
-        """The outliers from the nearest to the farthest, and their squared distances."""
+    def keeping(self, count: int) -> _Summary:
+        """With all but the `count` farthest outliers added to the bulk."""
         centre = self.bulk.mean if self.bulk.pixels else np.median(self.outliers, axis=0)
-        distances = ((self.outliers - centre) ** 2).sum(axis=1)
-        order = np.argsort(distances)
-        return self.outliers[order], distances[order]
+        order = np.argsort(-((self.outliers - centre) ** 2).sum(axis=1))
+        outliers = self.outliers[order]
+        return _Summary(self.bulk.including(outliers[count:]), outliers[:count])
 
 
 @dataclass(frozen=True)
 class MomentsPass(FitPass[_Summary]):
-    """A pixel is wild if its distance from the mean is `wildness` times the typical (RMS) one."""
-
     scene: Scene
-    wildness: float
+    wildness: float  # a pixel with a band this many standard deviations out is left out
     then: Callable[[Moments | None], Detector]
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
@@ -74,8 +78,9 @@ class MomentsPass(FitPass[_Summary]):
         return pieces(Window.whole(self.scene.shape), self.scene, tile, _VALUES_AT_ONCE)
 
     def summarise(self, tile: Tile) -> _Summary:
-        xp, valid = namespace(tile.pixels), to_host(tile.valid).ravel()
-        spectra = xp.reshape(tile.pixels, (self.scene.bands, -1))
+        xp, turn = namespace(tile.pixels), into_memory_order(tile.pixels)
+        spectra = xp.reshape(turn(tile.pixels), (self.scene.bands, -1))
+        valid = turn(to_host(tile.valid)).ravel()
 
         def on_host(pixels: np.ndarray) -> np.ndarray:
             if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
@@ -98,20 +103,18 @@ class MomentsPass(FitPass[_Summary]):
 
     def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
         bulk = earlier.bulk.joined(later.bulk)
-        outliers, _ = _Summary(bulk, np.concatenate([earlier.outliers, later.outliers])).ranked()
-        return _Summary(bulk.including(outliers[:-_HELD_BACK]), outliers[-_HELD_BACK:])
+        return _Summary(bulk, np.concatenate([earlier.outliers, later.outliers])).keeping(
+            _HELD_BACK
+        )
 
     def solve(self, summary: _Summary | None) -> Detector:
         if summary is None:
             return self.then(None)
-        outliers, distances = summary.ranked()
-        pixels = summary.bulk.pixels + np.arange(len(distances))
-        spread = np.trace(summary.bulk.scatter) + np.cumsum([0, *distances[:-1]])
-        # A pixel can be judged only against enough others, and ones that vary.
-        judged = (2 * pixels >= len(distances)) & (spread > 0)
-        wild = judged & (distances * pixels > self.wildness**2 * spread)
-        tame = int(wild.argmax()) if wild.any() else len(wild)
-        return self.then(summary.bulk.including(outliers[:tame]))
+        # A pixel can be judged only against most of the scene, and a scene that varies.
+        bulk, outliers = summary.keeping((summary.bulk.pixels + len(summary.outliers)) // 4)
+        if np.trace(bulk.scatter) > 0:
+            outliers = outliers[bulk.deviations(outliers) <= self.wildness]
+        return self.then(bulk.including(outliers))
 
 
 def _scatter_in_float64(

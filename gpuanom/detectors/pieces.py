@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import numpy as np
+
+from ..arrays import Array
 from ..window import Shape, Window
 from .protocol import Scene
 
@@ -27,3 +30,12 @@ def reading_bytes(scene: Scene) -> int:
     """The memory that one piece takes, for each pixel of a tile."""
     share = 1 if scene.is_tiled else _SHARE
     return math.ceil(scene.bands * _BYTES_PER_VALUE / share)
+
+
+def into_memory_order(pixels: Array) -> Callable[[Array], Array]:
+    """What swaps rows and columns if `pixels` lies by columns, as MATLAB's do. It undoes itself.
+
+    Pixels in that order can be flattened, or handed to BLAS, with no copy.
+    """
+    by_columns = isinstance(pixels, np.ndarray) and abs(pixels.strides[1]) < abs(pixels.strides[2])
+    return np.matrix_transpose if by_columns else lambda array: array

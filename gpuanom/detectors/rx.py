@@ -25,7 +25,7 @@ def build(
 @dataclass(frozen=True)
 class Rx(Spectral):
     # One pixel can spoil only one direction of the covariance, so more is tolerated.
-    wildness: ClassVar[float] = 100.0
+    wildness: ClassVar[float] = 200.0
 
     @property
     def halo(self) -> tuple[int, int]:

@@ -39,8 +39,7 @@ class Spectral(Detector):
     kept: tuple[int, ...] = field(default=(), kw_only=True)  # indices of the bands that count
     condense: Condense | None = field(default=None, kw_only=True)  # None if nothing is searched
 
-    # Real targets reach 7 times the typical distance from the mean.
-    wildness: ClassVar[float] = 20.0
+    wildness: ClassVar[float] = 25.0  # standard deviations in one band; real targets reach 12
 
     def __post_init__(self) -> None:
         counted = isinstance(self.components, Integral) and int(self.components) >= 1

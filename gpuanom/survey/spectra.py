@@ -28,7 +28,11 @@ def write_spectra(
     if not isinstance(detector, Spectral):
         return
     kept = list(detector.kept)
-    bands = [source.bands[index] for index in kept] if len(source.bands) > 1 else [1] * len(kept)
+    bands = (
+        [source.bands[index] for index in kept]
+        if len(source.bands) > 1
+        else source.bands * len(kept)
+    )
     if kept:
         idle = sorted(set(source.bands) - set(bands))
         why = f"; left out as constant or duplicated: {_runs(idle)}" if idle else ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..arrays import Array, device, empty, full, namespace
 from ..backend import Backend
-from ..detectors.pieces import pieces
+from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
@@ -86,7 +86,8 @@ class Loader:
         for piece in pieces(window, self.source.scene, window.shape, most):
             place = piece.within(window).slices
             raw, valid[place] = self._raw(piece)
-            part = condense(xp.astype(raw, xp.float32, copy=False), self.backend)
+            turn = into_memory_order(raw)
+            part = turn(condense(turn(xp.astype(raw, xp.float32, copy=False)), self.backend))
             if planes is None:
                 planes = empty((part.shape[0], *window.shape), part)
             planes[(..., *place)] = part
@@ -112,4 +113,5 @@ def _finite(pixels: Array) -> Array:
     if bands <= _FEW_BANDS:
         return xp.all(xp.isfinite(pixels), axis=0)
     # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
-    return xp.isfinite(xp.moveaxis(pixels, 0, -1) @ full((bands,), 0.5 / bands, pixels))
+    turn, weights = into_memory_order(pixels), full((bands,), 0.5 / bands, pixels)
+    return turn(xp.isfinite(xp.moveaxis(turn(pixels), 0, -1) @ weights))
