@@ -66,7 +66,7 @@ def main() -> None:
             passes = read / path.stat().st_size
         print(f"{interleave}: {seconds:.1f} s on one thread, {contacts} contacts")
         verdict("peak memory in GB", peak / 1e9, 1, at_most=True)
-        verdict("times read: two passes, and the rows that strips share", passes, 2.1, at_most=True)
+        verdict("times read, counting shared rows and contacts' spectra", passes, 2, at_most=True)
 
 
 if __name__ == "__main__":

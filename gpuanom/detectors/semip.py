@@ -44,11 +44,10 @@ def build(
     wants_chi2 = statistic == "chi2"
     if pooling is None:
         pooling = 0.0 if wants_chi2 else 0.5
-    if not_negative("pooling", pooling) > 1:
+    tau, pooling = not_negative("tau", tau), not_negative("pooling", pooling)
+    if pooling > 1:
         raise OptionError(f"pooling must be at most 1, not {pooling!r}")
-    return Semip(
-        scene, components, background, cells, not_negative("tau", tau), wants_chi2, pooling
-    )
+    return Semip(scene, components, background, cells, tau, wants_chi2, pooling)
 
 
 def not_negative(name: str, value: float) -> float:

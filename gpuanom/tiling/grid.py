@@ -38,10 +38,8 @@ def plan_grid(
             for length, viewed in zip(scene.shape, detector.view.shape, strict=True)
         )
         if scene.is_cube and scene.block[1] >= scene.shape[1] <= _LARGEST_SIDE:  # stored by rows
-            rows, cols = (
-                _even_side(scene.shape[0], max(side**2 / scene.shape[1], 64)),
-                scene.shape[1],
-            )
+            cols = scene.shape[1]
+            rows = _even_side(scene.shape[0], max(side**2 / cols, 64))
     elif isinstance(tile_size, Integral) and tile_size >= 1:
         rows = cols = int(tile_size)
     else:
