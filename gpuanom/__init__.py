@@ -36,6 +36,7 @@ _HOMES = {
     "simulate_arch": "api.simulation",
     "simulate_lsw": "api.lsw",
     "select_contacts": "survey.rethreshold",
+    "semip_test": "api.semip",
 }
 
 if _TYPE_CHECKING:
@@ -44,6 +45,7 @@ if _TYPE_CHECKING:
     from .api.glrt import chip_glrt
     from .api.lsw import lsw_matrix, lsw_periodogram, lsw_solve, simulate_lsw
     from .api.scoring import score
+    from .api.semip import semip_test
     from .api.simulation import implant, simulate_ar, simulate_arch
     from .api.spectrum import lsw_spectrum
     from .model import Model
@@ -75,6 +77,7 @@ __all__ = [
     "lsw_spectrum",
     "score",
     "select_contacts",
+    "semip_test",
     "simulate_ar",
     "simulate_arch",
     "simulate_lsw",

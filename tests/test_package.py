@@ -27,7 +27,7 @@ LAYERS = [
     "backend",
     "kernels",
     "stencil",
-    "tables threads model truth",
+    "tables threads model truth cells newton",
     "arrays",
     "window errors __version__",
 ]

@@ -6,13 +6,17 @@ from typing import Any
 import click
 
 from . import options
+from .spectral_options import spectral_options
 
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the results.")
 @click.option(
-    "--method", metavar="NAME", help="sonar or ar-arch.  [default: chosen by the input's bands]"
+    "--method",
+    metavar="NAME",
+    help="sonar, ar-arch, texture, semip, rx, local-rx, pca, est or fld.  "
+    "[default: chosen by the input's bands]",
 )
 @options.waterfall
 @options.target_size
@@ -25,6 +29,7 @@ from . import options
 @options.bidx
 @options.nodata
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
+@spectral_options
 @options.backend
 @options.jobs
 @click.option("--max-memory", metavar="SIZE", help="The most memory to use, such as 800MB or 4GB.")

@@ -14,7 +14,8 @@ import rasterio
 
 from ..backend import Backend, every_device, select
 from ..errors import InputError, OptionError, OutputError
-from ..io.sources import Reading, open_source
+from ..io.reading import Ranges, Reading, ranges
+from ..io.sources import open_source
 from ..model import apply_model
 from ..threads import thread_count
 from ..tiling.cluster import connected
@@ -45,6 +46,10 @@ def detect(
     per_km2: float | None = None,
     bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
+    exclude_wavelengths: Ranges = None,
+    exclude_bands: Ranges = None,
+    variable: str | None = None,
+    band_axis: int | None = None,
     tile_size: int | None = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
@@ -78,6 +83,12 @@ def detect(
         The most memory that the run may take, in bytes or as text (``"2GB"``).
     scheduler, client : str or distributed.Client, optional
         Either one gives a Dask cluster to score on, whose workers can read the inputs.
+    exclude_wavelengths, exclude_bands : text, or pairs, optional
+        Ranges to leave out, such as ``"1340-1450,1790-1960"``: in nanometres, or counted from 1.
+    variable : str, optional
+        The array to read from a MATLAB file.
+    band_axis : int, optional
+        Needed for a 3-D ``.npy`` file. In a MATLAB file it is the last by default.
     overwrite : bool
         Replace earlier results.
     resume : bool
@@ -98,7 +109,9 @@ def detect(
     selection = Selection(threshold, top, per_km2)
     method, method_options = apply_model(method, method_options)
     method_options = parsed(method_options)
-    reading = Reading([bidx] if isinstance(bidx, int) else bidx, nodata)
+    excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
+    bands = [bidx] if isinstance(bidx, int) else bidx
+    reading = Reading(bands, nodata, *excluded, variable, band_axis)
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
     inputs = [placed(item, output) for item in find_inputs(path)]
     # Only a size in metres makes an option right for one file and wrong for another.

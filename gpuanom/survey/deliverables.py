@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from ..io.scores import SavedScores
+from ..io.sources import FileSource
 from ..tiling.executor import Workers
 from ..tiling.runner import Progress
-from ..tiling.source import Source
 from . import contact_files, folder, layers, record
 from .folder import Workspace
 from .record import Record
 from .report import write_report
 from .selection import Selection, choose, measure
+from .spectra import write_spectra
 
 GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
 
@@ -43,7 +44,7 @@ class Findings:
     scores: SavedScores
     overview: bytes
     searched: list[bytes]  # polygons as WKB
-    source: Source | None  # None if the input is gone or has changed
+    source: FileSource | None  # None if the input is gone or has changed
 
 
 def deliver(
@@ -67,6 +68,8 @@ def deliver(
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
         layers.write_geopackage(staged(folder.GPKG), contacts, points, found.searched, place.crs)
+    if run.get("spectra") and found.source:
+        write_spectra(staged(folder.SPECTRA), found.source, run["spectra"], contacts)
     write_report(
         staged(folder.REPORT),
         run | {"chips_show": "the input" if found.source else "the scores"},

@@ -16,11 +16,12 @@ from ..errors import GpuanomError, OutputError
 
 SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
 CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"
+SPECTRA = "spectra.csv"
 RECORD, SURVEY_RECORD = "run.json", "survey.json"
 
 # What a GIS keeps beside the files that it has opened would be stale after a new run.
 LISTS = (f"{GPKG}-wal", f"{GPKG}-shm", CSV, GEOJSON, GPKG)
-CHOSEN = (*LISTS, REPORT, RECORD)  # all that depends on the threshold
+CHOSEN = (*LISTS, SPECTRA, REPORT, RECORD)  # all that depends on the threshold
 RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, OVERVIEW, SEARCHED, *CHOSEN)
 MERGED = (*LISTS, SEARCHED, SURVEY_RECORD)
 

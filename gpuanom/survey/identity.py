@@ -7,15 +7,14 @@ from dataclasses import asdict
 import numpy as np
 
 from .. import __version__
-from ..io.raster import RasterSource
-from ..io.sources import Reading
+from ..io.sources import FileSource, Reading
 from .record import Record, plain, stamps
 
 _OPTIONS = {"basis": "model"}
 _WORDS = {"files": "the input", "raster": "the input", "gpuanom": "the version of gpuanom"}
 
 
-def identify(name: str, source: RasterSource, reading: Reading, settings: Record) -> Record:
+def identify(name: str, source: FileSource, reading: Reading, settings: Record) -> Record:
     """Backends, tiles, threads and memory are left out, since the result is the same."""
     place, (rows, cols) = source.georeference, source.scene.shape
     corners = place.xy(np.array([0, 0, rows]), np.array([0, cols, 0]))

@@ -16,6 +16,7 @@ from pathlib import Path
 from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
+from ..io.sources import is_cube_file
 from . import folder, record
 
 PathLike = str | os.PathLike[str]
@@ -109,7 +110,7 @@ def _images(names: Iterable[str]) -> list[str]:
     return [
         str(path)
         for path in sorted(map(Path, names))
-        if path.suffix.lower() in suffixes
+        if (path.suffix.lower() in suffixes or is_cube_file(path))
         and not path.name.startswith(".")
         and not _is_folder(path)
     ]

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..io.raster import RasterSource
 from ..io.scores import SavedScores
+from ..io.sources import FileSource
 from ..tiling.executor import Workers, threads
 from ..tiling.runner import Progress, Runner, each
 from ..tiling.source import Source
 from ..window import Shape
-from . import contact_files, distribution, folder, layers, pyramid, record, resuming
+from . import contact_files, distribution, folder, layers, pyramid, record, resuming, spectra
 from .deliverables import Detection, Findings, deliver
 from .disk import check_space
 from .folder import Workspace
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 def run_job(
     item: Input,
-    source: RasterSource,
+    source: FileSource,
     plan: Plan,
     output: Path,
     settings: Settings,
@@ -63,7 +63,7 @@ def run_job(
 @dataclass(frozen=True)
 class _Job:
     item: Input
-    source: RasterSource
+    source: FileSource
     plan: Plan
     settings: Settings
     identity: Record
@@ -137,8 +137,7 @@ class _Job:
 
         detector, spent = self.plan.detector, np.zeros(3)
         with self._timed("fitting"):
-            if to_do:
-                detector = replace(runner, tile=grid.tile).fit(detector)
+            detector = replace(runner, tile=grid.tile).fit(detector)
         with self._timed("scoring"):
             task = TileTask(source, machine.devices, detector, grid.tile)
             for scored in each(workers, self.progress, "scoring", task, to_do):
@@ -148,6 +147,7 @@ class _Job:
         if record.stamps(files) != files:
             raise InputError("changed while it was being searched; run again")
         return {
+            "spectra": spectra.describe(self.source, detector),
             "tile": tile,
             "tiles_scored": len(to_do),
             "tiles_resumed": len(done),

@@ -8,8 +8,7 @@ from typing import Any
 
 from ..detectors.protocol import Scene
 from ..errors import InputError
-from ..io.raster import RasterSource
-from ..io.sources import Reading, open_source
+from ..io.sources import FileSource, Reading, open_source
 from ..tiling.cluster import Cluster
 from .record import stamps
 
@@ -23,7 +22,7 @@ class Reopened:
         self, name: str, reading: Reading, scene: Scene, files: dict[str, list[int] | None]
     ) -> None:
         self._arguments, self.scene = (name, reading, scene, files), scene
-        self._source: RasterSource | None = None
+        self._source: FileSource | None = None
         self._opening = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
@@ -50,7 +49,7 @@ class Reopened:
             return str(error)
         return None
 
-    def _opened(self) -> RasterSource:
+    def _opened(self) -> FileSource:
         name, reading, _, files = self._arguments
         with self._opening:
             if self._source is None:

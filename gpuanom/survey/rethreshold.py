@@ -12,11 +12,10 @@ import rasterio
 
 from ..errors import InputError, OutputError
 from ..io.scores import SavedScores
-from ..io.sources import Reading, open_source
+from ..io.sources import FileSource, Reading, open_source
 from ..threads import thread_count
 from ..tiling.executor import threads
 from ..tiling.runner import Progress
-from ..tiling.source import Source
 from . import folder, layers, memory, merged, record
 from .coverage import Coverage
 from .deliverables import GUARDED, Detection, Findings, deliver
@@ -106,7 +105,7 @@ def _searched(path: Path, scores: SavedScores) -> list[bytes]:
 
 
 @contextmanager
-def _unchanged_input(run: Record) -> Iterator[Source | None]:
+def _unchanged_input(run: Record) -> Iterator[FileSource | None]:
     files = run["identity"]["files"]
     if None in files.values() or record.stamps(files) != files:
         log.info("%s is not here as it was, so the chips show scores.", run["input"])

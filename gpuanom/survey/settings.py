@@ -12,8 +12,7 @@ from ..backend import Backend
 from ..detectors import build_detector, choose_method
 from ..detectors.protocol import Detector
 from ..errors import InputError
-from ..io.raster import RasterSource
-from ..io.sources import Reading
+from ..io.sources import FileSource, Reading
 from ..threads import thread_count
 from ..tiling.cluster import Cluster
 from ..tiling.grid import Grid, plan_grid
@@ -59,7 +58,7 @@ class Plan:
     peak: int  # bytes, of the whole process
 
 
-def plan_job(source: RasterSource, settings: Settings) -> Plan:
+def plan_job(source: FileSource, settings: Settings) -> Plan:
     scene, machine = source.scene, settings.machine
     method = choose_method(settings.method, scene)
     options = in_pixels(settings.method_options, source.georeference, scene.shape)

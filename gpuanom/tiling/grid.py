@@ -42,6 +42,9 @@ def plan_grid(
             _even_side(length, min(side * length / viewed, _LARGEST_SIDE))
             for length, viewed in zip(scene.shape, detector.view.shape, strict=True)
         )
+        if scene.is_cube and scene.block[1] >= scene.shape[1] <= _LARGEST_SIDE:  # stored by rows
+            cols = scene.shape[1]
+            rows = _even_side(scene.shape[0], max(side**2 / cols, 64))
     elif isinstance(tile_size, Integral) and tile_size >= 1:
         rows = cols = int(tile_size)
     else:

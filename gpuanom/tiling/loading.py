@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, device, namespace
+from ..arrays import Array, device, empty, full, namespace
 from ..backend import Backend
+from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from .source import Source
 
 _LUMA = (0.299, 0.587, 0.114)
+_CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
+_FEW_BANDS = 8
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 
 
@@ -29,7 +32,10 @@ class Loader:
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
         window = core.grown(halo).clipped(Window.whole(self.view.shape))
-        pixels, valid = self._resampled(window) if self.resamples else self._read(window)
+        if self.view.condense is not None:
+            pixels, valid = self._condensed(window, self.view.condense)
+        else:
+            pixels, valid = self._resampled(window) if self.resamples else self._read(window)
         if not namespace(valid).any(valid[core.within(window).slices]):
             return None
         return Tile(pixels, valid, window, core, self.backend)
@@ -54,8 +60,7 @@ class Loader:
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         if xp.isdtype(raw.dtype, "real floating"):
             raw = xp.astype(raw, xp.float32, copy=False)
-            valid = xp.isfinite(raw)
-            valid = valid[0, ...] if raw.shape[0] == 1 else xp.all(valid, axis=0)
+            valid = _finite(raw)
         else:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
@@ -72,6 +77,22 @@ class Loader:
             pixels = pixels[0, ...]
         return pixels if self.backend.can_skip(~valid) else xp.where(valid, pixels, 0.0), valid
 
+    def _condensed(
+        self, window: Window, condense: Callable[[Array, Backend], Array]
+    ) -> tuple[Array, Array]:
+        xp, planes = self.backend.xp, None
+        valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
+        most = _CUBE_VALUES_AT_ONCE[self.backend.on_gpu]
+        for piece in pieces(window, self.source.scene, window.shape, most):
+            place = piece.within(window).slices
+            raw, valid[place] = self._raw(piece)
+            turn = into_memory_order(raw)
+            part = turn(condense(turn(xp.astype(raw, xp.float32, copy=False)), self.backend))
+            if planes is None:
+                planes = empty((part.shape[0], *window.shape), part)
+            planes[(..., *place)] = part
+        return planes if self.backend.can_skip(~valid) else xp.where(valid, planes, 0.0), valid
+
     def _resampled(self, window: Window) -> tuple[Array, Array]:
         """Strip by strip, because the source window can be hundreds of times larger."""
         xp, forth = self.backend.xp, Resampling(self.source.scene.shape, self.view.shape)
@@ -82,3 +103,15 @@ class Loader:
         ]
         pixels, valid = zip(*strips, strict=True)
         return xp.concat(pixels), xp.concat(valid)
+
+
+def _finite(pixels: Array) -> Array:
+    """Where every band is finite."""
+    xp, bands = namespace(pixels), pixels.shape[0]
+    if bands == 1:
+        return xp.isfinite(pixels[0, ...])
+    if bands <= _FEW_BANDS:
+        return xp.all(xp.isfinite(pixels), axis=0)
+    # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
+    turn, weights = into_memory_order(pixels), full((bands,), 0.5 / bands, pixels)
+    return turn(xp.isfinite(xp.moveaxis(turn(pixels), 0, -1) @ weights))

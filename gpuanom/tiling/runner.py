@@ -24,7 +24,9 @@ Progress = Callable[[str, int, int], None]  # the stage, tasks done, tasks in al
 Devices = Callable[[], Backend]  # the backend of the thread or process that asks
 
 _SMALLEST_SPLIT = 64
-_HEAP_HINT = 31 << 20
+
+# Freeing one large block tells glibc to keep freed pages, and not fault them in for each tile.
+np.empty(31 << 20, np.uint8)
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -88,8 +90,6 @@ def each(
     items: Collection[Item],
 ) -> Iterator[Result]:
     """`Workers.map`, with progress."""
-    # Freeing one large block tells glibc to keep freed pages, not fault them in for each tile.
-    np.empty(_HEAP_HINT, np.uint8)
     progress(stage, 0, len(items))
     for done, result in enumerate(workers.map(task, items), 1):
         yield result

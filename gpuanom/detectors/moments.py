@@ -1,0 +1,127 @@
+"""A scene's mean spectrum and covariance, from one pass that a few wild pixels cannot spoil.
+
+Each summary holds back the pixels that lie farthest out. Only when the rest of the scene is known
+is each of them either added or left out, so the tiling makes no difference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, beside, device, namespace, to_host
+from ..backend import Backend, select
+from ..ops.spectra import scatter_about, squared_distances
+from ..window import Window
+from .pieces import into_memory_order, pieces
+from .protocol import Detector, FitPass, Scene, Tile
+
+_VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
+_HELD_BACK = 64
+_PIXELS_FOR_A_CENTRE = 15
+
+
+class Moments(NamedTuple):
+    """In float64. `scatter` is the sum of outer products about the mean."""
+
+    pixels: int
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    def joined(self, other: Moments) -> Moments:
+        """Chan's update, which adds only terms that cannot be negative."""
+        if not (self.pixels and other.pixels):
+            return self if self.pixels else other
+        pixels, step = self.pixels + other.pixels, other.mean - self.mean
+        scatter = np.outer(step, step * (self.pixels * other.pixels / pixels))
+        scatter += self.scatter
+        scatter += other.scatter
+        return Moments(pixels, self.mean + step * (other.pixels / pixels), scatter)
+
+    def including(self, spectra: np.ndarray) -> Moments:
+        if not len(spectra):
+            return self
+        mean = spectra.mean(axis=0)
+        centred = spectra - mean
+        return self.joined(Moments(len(spectra), mean, centred.T @ centred))
+
+    def deviations(self, spectra: np.ndarray) -> np.ndarray:
+        """Each spectrum's worst band, in standard deviations. Quiet bands count as average ones."""
+        variance = np.diag(self.scatter) / self.pixels
+        scale = np.sqrt(np.maximum(variance, variance.mean()))
+        return np.asarray(np.max(np.abs(spectra - self.mean) / scale, axis=1))
+
+
+class _Summary(NamedTuple):
+    bulk: Moments
+    outliers: np.ndarray  # (pixels, bands)
+
+    def keeping(self, count: int) -> _Summary:
+        """With all but the `count` farthest outliers added to the bulk."""
+        centre = self.bulk.mean if self.bulk.pixels else np.median(self.outliers, axis=0)
+        order = np.argsort(-((self.outliers - centre) ** 2).sum(axis=1))
+        outliers = self.outliers[order]
+        return _Summary(self.bulk.including(outliers[count:]), outliers[:count])
+
+
+@dataclass(frozen=True)
+class MomentsPass(FitPass[_Summary]):
+    scene: Scene
+    wildness: float  # a pixel with a band this many standard deviations out is left out
+    then: Callable[[Moments | None], Detector]
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        tile = next(iter(tiles)).shape
+        return pieces(Window.whole(self.scene.shape), self.scene, tile, _VALUES_AT_ONCE)
+
+    def summarise(self, tile: Tile) -> _Summary:
+        xp, turn = namespace(tile.pixels), into_memory_order(tile.pixels)
+        spectra = xp.reshape(turn(tile.pixels), (self.scene.bands, -1))
+        valid = turn(to_host(tile.valid)).ravel()
+
+        def on_host(pixels: np.ndarray) -> np.ndarray:
+            if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
+                return np.asarray(spectra[:, pixels].T)
+            return to_host(xp.take(spectra, beside(spectra, pixels), axis=1)).T
+
+        present = np.flatnonzero(valid)
+        few = np.sort(on_host(present[:: max(len(present) // _PIXELS_FOR_A_CENTRE, 1)]), axis=0)
+        centre = few[len(few) // 2]
+        distances = to_host(tile.backend.run(squared_distances, spectra, beside(spectra, centre)))
+        pixels = max(len(present) - _HELD_BACK, 0)
+        farthest = present[np.argpartition(distances[present], pixels)[pixels:]]
+        wanted = valid.copy()
+        wanted[farthest] = False
+
+        sums = _scatter_in_float64(tile.backend, centre, spectra, wanted)
+        offset = sums[-1] / max(pixels, 1)
+        bulk = Moments(pixels, centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
+        return _Summary(bulk, on_host(farthest).astype(np.float64))
+
+    def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
+        bulk = earlier.bulk.joined(later.bulk)
+        return _Summary(bulk, np.concatenate([earlier.outliers, later.outliers])).keeping(
+            _HELD_BACK
+        )
+
+    def solve(self, summary: _Summary | None) -> Detector:
+        if summary is None:
+            return self.then(None)
+        # A pixel can be judged only against most of the scene, and a scene that varies.
+        bulk, outliers = summary.keeping((summary.bulk.pixels + len(summary.outliers)) // 4)
+        if np.trace(bulk.scatter) > 0:
+            outliers = outliers[bulk.deviations(outliers) <= self.wildness]
+        return self.then(bulk.including(outliers))
+
+
+def _scatter_in_float64(
+    backend: Backend, centre: np.ndarray, spectra: Array, wanted: np.ndarray
+) -> np.ndarray:
+    """A covariance of real spectra has a condition number near 1e8, beyond float32."""
+    if "float64" not in backend.xp.__array_namespace_info__().dtypes(device=device(spectra)):
+        backend, spectra = select("numpy"), to_host(spectra)
+    centre, wanted = (backend.upload(x.astype(np.float64)) for x in (centre, wanted))
+    return to_host(backend.run(scatter_about, centre, spectra, wanted))

@@ -1,0 +1,105 @@
+"""The `semip` method: Rosario's semiparametric test, on angles between whitened spectra."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Self
+
+from ..arrays import Array, cut, namespace
+from ..cells import Cell, SemipCells
+from ..errors import InputError, OptionError
+from ..ops.cells import cell_sums
+from ..ops.semip import semip_scores
+from ..window import Shape, Window
+from .features import Statistics
+from .protocol import Detector, Scene, Tile
+from .scale import TargetSize
+from .spectral import Components, Spectral, checked_test_cell, guard_side
+
+_STATISTICS = ("divergence", "chi2")
+_POOL = Cell(3)
+_SEPARATED = 1e30  # for an infinite score, which tables and JSON cannot hold
+
+
+def build(
+    scene: Scene,
+    *,
+    target_size: TargetSize | None = None,
+    components: Components = 16,
+    tau: float = 0.2,
+    statistic: str = "divergence",
+    test_size: int = 1,
+    pooling: float | None = None,
+) -> Detector:
+    if statistic not in _STATISTICS:
+        raise OptionError(f"statistic must be {' or '.join(_STATISTICS)}, not {statistic!r}")
+    if components == "all" and scene.bands == 1:
+        raise InputError("has one band, and angles between raw spectra need at least two")
+    guard = guard_side(target_size)
+    test = checked_test_cell(test_size, guard)
+    cells = SemipCells(test, Cell(guard + 2, guard), Cell(guard + 6, guard + 2))
+    background = Cell(cells.variability.outer, guard)
+    wants_chi2 = statistic == "chi2"
+    if pooling is None:
+        pooling = 0.0 if wants_chi2 else 0.5
+    tau, pooling = not_negative("tau", tau), not_negative("pooling", pooling)
+    if pooling > 1:
+        raise OptionError(f"pooling must be at most 1, not {pooling!r}")
+    return Semip(scene, components, background, cells, tau, wants_chi2, pooling)
+
+
+def not_negative(name: str, value: float) -> float:
+    if not (isinstance(value, Real) and 0 <= value < math.inf):
+        raise OptionError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Semip(Spectral):
+    cells: SemipCells
+    tau: float
+    wants_chi2: bool
+    pooling: float  # how far a score is raised towards the mean of those around it
+    lift: float = 0.0  # one more coordinate, the same for all, which lets angles see length too
+
+    @property
+    def halo(self) -> Shape:
+        reach = self.background.reach + (_POOL.reach if self.pooling else 0)
+        return reach, reach
+
+    @property
+    def threshold(self) -> float:
+        # The score grows with the samples. About 3 background pixels in 1,000 pass this.
+        return 1.25 * self.cells.variability.size
+
+    @property
+    def _working_bytes(self) -> int:
+        return 20 * (self.most_features + 2) + 3 * self.cells.variability.size
+
+    def _fitted(self, statistics: Statistics) -> Self:
+        if self.components == "all":
+            return replace(self, condense=statistics.spectra())
+        projection, variance = statistics.components(self.components)
+        return replace(self, condense=projection, lift=2 * math.sqrt(variance))
+
+    def _search(self, tile: Tile) -> Array:
+        xp = namespace(tile.pixels)
+        lift = self.lift * xp.astype(tile.valid, xp.float32)
+        features = self._reflected(tile, xp.concat([tile.pixels, lift[None, ...]]))
+        energy = xp.sum(features * features, axis=0)
+        inverse_length = xp.where(energy > 0, 1 / xp.sqrt(energy), math.nan)
+        scores = tile.backend.run(
+            semip_scores, features, inverse_length, self.cells, self.tau, self.wants_chi2
+        )
+        scores = xp.clip(scores, max=_SEPARATED)
+        if not self.pooling:
+            return scores
+        # A target's edge pixels are mixed and score low, but lie beside pixels that score high.
+        centres = Window(self.background.reach, self.background.reach, *scores.shape)
+        searched = ~xp.isnan(scores + cut(inverse_length, centres))
+        total = cell_sums(xp.where(searched, scores, 0.0), _POOL)
+        mean = total / cell_sums(xp.astype(searched, xp.float32), _POOL)
+        own = cut(scores, Window(_POOL.reach, _POOL.reach, *tile.core.shape))
+        return xp.maximum(own, own + self.pooling * (mean - own))  # so peaks stay as they are
