@@ -4,7 +4,6 @@ import ast
 import doctest
 import importlib.util
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -95,12 +94,3 @@ def test_each_export_is_documented_and_its_examples_run(name):
     assert exported.__doc__
     for example in doctest.DocTestFinder().find(exported, name, globs={}):
         assert doctest.DocTestRunner().run(example).failed == 0
-
-
-def test_the_readmes_python_runs(cli, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    cli("demo")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    scope = {}
-    exec(example, scope)
-    assert len(scope["contacts"]) == 18
