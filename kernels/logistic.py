@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..newton import LONGEST_STEP, MOST_STEPS
+from ..newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
 from .elementary import any_less, exp
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store_inside, where_less
 
@@ -108,11 +108,11 @@ def _newton(
         accepted = live * where_less(abs(rise) + abs(turn), one, one, climbing)
 
         # About the weighted mean the Hessian is diagonal.
-        weight = maximum(w0 + w1, constant(work, 1e-30))
+        weight = maximum(w0 + w1, constant(work, TINY))
         moved = centre + (wu0 + wu1) / weight / scale
         shift = (moved - centre) * scale
         curvature = wuu0 + wuu1 - shift * (wu0 + wu1) + ridge
-        curvature = maximum(curvature, (wuu0 + wuu1) * tolerance + constant(work, 1e-30))
+        curvature = maximum(curvature, (wuu0 + wuu1) * tolerance + constant(work, TINY))
         next_rise, next_turn = by_height / weight, (by_slope - shift * by_height) / curvature
         size = abs(next_rise) + abs(next_turn) / (one + abs(b))
         brake = minimum(constant(work, LONGEST_STEP) / size, one)
@@ -150,7 +150,7 @@ def fit_line(
 
     below, above = minimum(x0.most, x1.most), maximum(x0.least, x1.least)
     overlap = where_less(x1.least, x0.most, where_less(x0.least, x1.most, one, zero), zero)
-    bounded = where_less(zero, floor, one, overlap)
+    bounded = where_less(constant(work, LEAST_FLOOR), floor, one, overlap)
     live = where_less(zero, abs(first), bounded, zero)
     ridge = harmonic_size(x0, x1) * floor
     start = Line(centre, scale, zero, first)

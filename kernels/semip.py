@@ -135,6 +135,7 @@ def score_pixel(
     else:
         score = where_less(x0.mean, x1.mean, divergence(line, x0, x1), zero)
     present = minimum(x0.size, x1.size)
+    score = score * (constant(work, job.samples) / present)  # as if the cell were full
     return where_less(present, constant(work, job.fewest), constant(work, math.nan), score)
 
 

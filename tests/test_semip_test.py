@@ -142,3 +142,13 @@ def test_results_come_back_in_the_callers_type():
 def test_bad_input_is_named(test, reference, tau, message):
     with pytest.raises(gpuanom.GpuanomError, match=message):
         gpuanom.semip_test(test, reference, tau=tau)
+
+
+@pytest.mark.parametrize("tau", [1e-12, 1e-15, 1e-60])
+def test_a_tiny_tau_does_not_leave_the_result_to_the_cap(backend, dtype, tau):
+    test, reference = np.array([[3, 4], [1, 2]], dtype)
+    beta = float(gpuanom.semip_test(test, reference, tau=tau, backend=backend).beta)
+    if tau < 3e-13:
+        assert beta == np.inf
+    else:  # the two nearest values alone balance the penalty
+        assert np.exp(-beta / 2) == pytest.approx(tau**2 * beta, rel=1e-3, abs=0)

@@ -50,7 +50,8 @@ def semip_test(
         ``alpha``, ``beta``, ``chi2 = m beta**2 V``, where V is the variance under the fitted g0,
         and ``divergence = m beta (mean(test) - mean(reference))``. All are zero for samples with
         equal means, and NaN if a sample is empty. With ``tau = 0`` and samples whose ranges at most
-        touch, no estimate exists: ``beta``, ``chi2`` and ``divergence`` are then infinite.
+        touch, no estimate exists: ``beta``, ``chi2`` and ``divergence`` are then infinite. A `tau`
+        under 1e-13 of the samples' range counts as zero.
 
     Examples
     --------

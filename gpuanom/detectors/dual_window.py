@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..arrays import Array, namespace
+from ..arrays import Array, clip, namespace
 from ..cells import Cell
 from ..errors import OptionError
 from ..ops.cells import centred, solved
@@ -29,7 +29,7 @@ class _Sample(NamedTuple):
 
     @property
     def covariance(self) -> Array:
-        return self.scatter / namespace(self.mean).clip(self.pixels - 1, min=1.0)[:, None, None]
+        return self.scatter / clip(self.pixels - 1, 1.0, None)[:, None, None]
 
     @property
     def noise(self) -> Array:

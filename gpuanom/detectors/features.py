@@ -16,6 +16,7 @@ from .moments import Moments
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
+_FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Statistics:
     def of(cls, moments: Moments) -> Statistics:
         covariance = moments.scatter / max(moments.pixels - 1, 1)
         variance = np.diag(covariance)
-        noise = _RESOLUTION**2 * (variance + moments.mean**2)
+        noise = _RESOLUTION**2 * (variance + moments.mean**2) + _FAINTEST**2
         gaps = (moments.mean - moments.mean[:, None]) ** 2 + variance + variance[:, None]
         copies = np.triu(gaps - 2 * covariance <= noise, 1).any(axis=0)
         kept = np.flatnonzero((variance > noise) & ~copies)

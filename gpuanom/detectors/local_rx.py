@@ -40,7 +40,9 @@ class LocalRx(Local):
     @property
     def threshold(self) -> float:
         # Many features are more than a ring can describe, so their distances grow faster.
-        return 10.0 * self.most_features * max(math.sqrt(self.most_features / 24), 1)
+        # With few, the tail is long beside the mean, as for global RX.
+        features = self.most_features
+        return max(10.0 * features * max(math.sqrt(features / 24), 1), 5.0 * features + 50)
 
     def _compare(self, patch: Patch, outside: Array) -> Array:
         return patch.backend.run(cell_distances, outside, patch.points, self.shrinkage)

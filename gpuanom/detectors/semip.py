@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Self
 
-from ..arrays import Array, cut, namespace
+import numpy as np
+from scipy.special import ndtri
+
+from ..arrays import Array, clip, cut, namespace
 from ..cells import Cell, SemipCells
 from ..errors import InputError, OptionError
 from ..ops.cells import cell_sums
+from ..ops.logistic import fit_pairs
 from ..ops.semip import semip_scores
 from ..window import Shape, Window
 from .features import Statistics
@@ -21,6 +25,10 @@ from .spectral import Components, Spectral, checked_test_cell, guard_side
 _STATISTICS = ("divergence", "chi2")
 _POOL = Cell(3)
 _SEPARATED = 1e30  # for an infinite score, which tables and JSON cannot hold
+
+# The angles, in radians, of a pixel that about 3 in 1,000 of a real background outscore.
+_SPREAD, _SHIFT, _SHIFT_OF_RAW_SPECTRA = 0.13, 0.525, 0.43
+_ENOUGH_FEATURES = 16
 
 
 def build(
@@ -71,8 +79,14 @@ class Semip(Spectral):
 
     @property
     def threshold(self) -> float:
-        # The score grows with the samples. About 3 background pixels in 1,000 pass this.
-        return 1.25 * self.cells.variability.size
+        """The score of a borderline pixel, which follows the window, `tau` and the statistic."""
+        shift = _SHIFT_OF_RAW_SPECTRA
+        if self.components != "all":  # with few features, chance alone gives wider angles
+            shift = _SHIFT * max(_ENOUGH_FEATURES / self.most_features, 1) ** 0.1
+        size = self.cells.variability.size
+        angles = _SPREAD * ndtri((np.arange(size)[None] + 0.5) / size)
+        _, _, chi2, divergence = fit_pairs.definition(angles + shift, angles, self.tau)[:, 0]
+        return float(f"{min(chi2 if self.wants_chi2 else divergence, _SEPARATED / 100):.2g}")
 
     @property
     def _working_bytes(self) -> int:
@@ -93,7 +107,7 @@ class Semip(Spectral):
         scores = tile.backend.run(
             semip_scores, features, inverse_length, self.cells, self.tau, self.wants_chi2
         )
-        scores = xp.clip(scores, max=_SEPARATED)
+        scores = clip(scores, None, _SEPARATED)
         if not self.pooling:
             return scores
         # A target's edge pixels are mixed and score low, but lie beside pixels that score high.

@@ -61,7 +61,8 @@ class Spectral(Detector):
 
     @property
     def separation(self) -> int:
-        return self.background.inner // 2 + 1
+        side = self.background.inner // 2 + 1
+        return math.ceil(math.sqrt(2) * (side - 1))  # between opposite corners of a target
 
     @property
     def most_features(self) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, empty, namespace
+from ..arrays import Array, beside, clip, device, empty, namespace
 from ..backend import hot_loop
 from ..cells import Cell
 
@@ -63,16 +63,17 @@ def centred(moments: Array, planes: int) -> tuple[Array, Array, Array]:
     square = xp.take(xp.matrix_transpose(moments), beside(moments, packed.ravel()), axis=1)
     square = xp.reshape(square, (-1, planes, planes))
     count, total = square[:, 0, 0], square[:, 0, 1:]
-    mean = total / xp.clip(count, min=1.0)[:, None]
+    mean = total / clip(count, 1.0, None)[:, None]
     return count, mean, square[:, 1:, 1:] - total[:, :, None] * mean[:, None, :]
 
 
 def solved(matrices: Array, ridge: Array, vectors: Array) -> Array:
     """``(matrix + ridge I)^-1 vector`` for each pixel."""
-    identity = beside(matrices, np.eye(matrices.shape[-1]))
+    xp = namespace(matrices)
+    identity = xp.eye(matrices.shape[-1], dtype=matrices.dtype, device=device(matrices))
     # Beside a wild pixel the ridge alone would be rounded away, and the matrix left singular.
     lift = (ridge[:, None, None] + 1e-6 * abs(matrices)) * identity
-    return namespace(matrices).linalg.solve(matrices + lift, vectors[:, :, None])[:, :, 0]
+    return xp.linalg.solve(matrices + lift, vectors[:, :, None])[:, :, 0]
 
 
 @hot_loop("cells", _distance_examples)
@@ -83,6 +84,6 @@ def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
     """
     xp = namespace(moments)
     count, mean, scatter = centred(moments, points.shape[0])
-    gain = xp.clip(count - 1, min=1.0) / (1 - shrinkage)
+    gain = clip(count - 1, 1.0, None) / (1 - shrinkage)
     gap = xp.matrix_transpose(points[1:, :]) - mean
     return gain * xp.sum(gap * solved(scatter, gain * shrinkage, gap), axis=1)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import newton
-from ..arrays import Array, namespace
+from ..arrays import Array, clip, namespace
 from ..backend import hot_loop
 
 _VALUES_AT_ONCE = {True: 1 << 16, False: 1 << 22}  # on the host, and on a device
@@ -94,7 +94,7 @@ def _fit(x0: _Sample, x1: _Sample, tau: float) -> Array:
     variance = (_sum(flat.place(x0) ** 2) + _sum(flat.place(x1) ** 2)) / size
     first = xp.where(width > 0, shift * scale / (variance + floor), 0.0)
 
-    bounded = (floor > 0) | ((x1.least < x0.most) & (x0.least < x1.most))
+    bounded = (floor > newton.LEAST_FLOOR) | ((x1.least < x0.most) & (x0.least < x1.most))
     sloped = xp.abs(first) > 0
     line = _newton(x0, x1, flat._replace(slope=first), harmonic_size * floor, bounded & sloped)
     chi2 = harmonic_size * line.slope**2 * _reference_variance(x0, x1, line)
@@ -132,14 +132,14 @@ def _newton(x0: _Sample, x1: _Sample, start: _Line, ridge: Array, live: Array) -
         climbing = by_height * rise + by_slope * turn >= 0
         accepted = live & (climbing | (xp.abs(rise) + xp.abs(turn) < 1))
 
-        weight = xp.clip(w0 + w1, min=1e-30)
+        weight = clip(w0 + w1, newton.TINY, None)
         moved = centre + (wu0 + wu1) / weight / scale
         shift = (moved - centre) * scale
         curvature = wuu0 + wuu1 - shift * (wu0 + wu1) + ridge
-        curvature = xp.maximum(curvature, (wuu0 + wuu1) * tolerance + 1e-30)
+        curvature = xp.maximum(curvature, (wuu0 + wuu1) * tolerance + newton.TINY)
         next_rise, next_turn = by_height / weight, (by_slope - shift * by_height) / curvature
         size = xp.abs(next_rise) + xp.abs(next_turn) / (1 + xp.abs(b))
-        brake = xp.clip(newton.LONGEST_STEP / size, max=1.0)
+        brake = clip(newton.LONGEST_STEP / size, None, 1.0)
 
         centre = xp.where(accepted, moved, centre)
         height = xp.where(accepted, a + b * shift, height)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, empty, namespace
+from ..arrays import Array, clip, cut, empty, namespace
 from ..backend import hot_loop
 from ..cells import Cell, SemipCells
 from ..window import Window
@@ -31,7 +31,8 @@ def semip_scores(
 ) -> Array:
     """Scores of the pixels whose whole window lies in `features`, ``(count, rows, cols)``.
 
-    A missing pixel has features of zero, and an `inverse_length` of NaN.
+    A missing pixel has features of zero, and an `inverse_length` of NaN. Both statistics grow
+    in proportion to the samples, so each is scaled to a full variability cell.
     """
     reach = cells.variability.reach
     out = empty(tuple(side - 2 * reach for side in inverse_length.shape), features)
@@ -59,10 +60,11 @@ def _scores(
             chords.append(xp.sum((cut(units, moved) - direction) ** 2, axis=0))
         squares = xp.reshape(xp.stack(chords, axis=-1), (centres.size, -1))
         # The arccosine of a float32 dot product would be 1e-3 radians off, or NaN.
-        return 2 * xp.asin(xp.sqrt(xp.clip(squares / 4, max=1.0)))
+        return 2 * xp.asin(xp.sqrt(clip(squares / 4, None, 1.0)))
 
     x0, x1 = angles_to(cells.reference), angles_to(cells.test)
     fit = fit_pairs.definition(x1, x0, tau)
     score = fit[2, :] if wants_chi2 else xp.where(fit[1, :] > 0, fit[3, :], 0.0)
     present = xp.sum(xp.astype(xp.isfinite(x0 + x1), x0.dtype), axis=1)
+    score = score * (cells.variability.size / present)
     return xp.reshape(xp.where(present < cells.variability.fewest, math.nan, score), centres.shape)

@@ -77,8 +77,9 @@ def semip_angles(features, row, col, guard=9, test_size=1):
 
 
 def semip(features, row, col, guard=9):
-    _, beta, _, divergence = logistic_fit(*semip_angles(features, row, col, guard), 0.2)
-    return divergence if beta > 0 else 0
+    x1, x0 = semip_angles(features, row, col, guard)
+    _, beta, _, divergence = logistic_fit(x1, x0, 0.2)
+    return divergence * ((guard + 6) ** 2 - (guard + 2) ** 2) / len(x0) if beta > 0 else 0
 
 
 def pooled(scores, row, col):
