@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,6 +71,12 @@ class CubeSource:
                 pixels = pixels * gain.astype(precision)
                 pixels += offset.astype(precision)
         return pixels, masks
+
+    def band(self, index: int) -> CubeSource:
+        """A view whose `read` gives just one of the bands in use."""
+        single = copy(self)
+        single.bands = [self.bands[index]]
+        return single
 
     def _stored(self, window: Window) -> np.ndarray:
         """``(bands, rows, cols)``, still interleaved in memory as it is in the file."""

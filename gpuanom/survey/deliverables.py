@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from .folder import Workspace
 from .record import Record
 from .report import write_report
 from .selection import Selection, choose, measure
-from .spectra import write_spectra
+from .spectra import pictured, write_spectra
 
 GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
 
@@ -70,12 +71,15 @@ def deliver(
         layers.write_geopackage(staged(folder.GPKG), contacts, points, found.searched, place.crs)
     if run.get("spectra") and found.source:
         write_spectra(staged(folder.SPECTRA), found.source, run["spectra"], contacts)
+    elif run.get("spectra") and (workspace.folder / folder.SPECTRA).exists():
+        # These cannot be read again, and a contact's rank does not depend on the threshold.
+        shutil.copyfile(workspace.folder / folder.SPECTRA, staged(folder.SPECTRA))
     write_report(
         staged(folder.REPORT),
         run | {"chips_show": "the input" if found.source else "the scores"},
         contacts,
         found.overview,
-        found.source or found.scores,
+        pictured(found.source) if found.source else found.scores,
         workers,
         progress,
     )

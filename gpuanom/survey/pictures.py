@@ -36,7 +36,7 @@ class Lattice:
 
     @classmethod
     def over(cls, scene: Scene) -> Lattice:
-        return cls(-(-max(scene.shape) // _OVERVIEW), len(_shown_bands(scene.bands)))
+        return cls(-(-max(scene.shape) // _OVERVIEW), len(shown_bands(scene.bands)))
 
     def points(self, window: Window) -> Window:
         """The points that lie in `window`, counted in points."""
@@ -86,7 +86,7 @@ class Overview:
 def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice]) -> np.ndarray:
     """One or three planes of what a source has read, with NaN where it is not valid."""
     with np.errstate(over="ignore"):
-        planes = pixels[:, *picks][_shown_bands(len(pixels))].astype(np.float32)
+        planes = pixels[:, *picks][shown_bands(len(pixels))].astype(np.float32)
     for mask in masks:
         np.copyto(planes, np.nan, where=~mask[picks])
     return planes
@@ -116,7 +116,7 @@ def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
     return _picture(planes).resize((CHIP, CHIP), method)
 
 
-def _shown_bands(count: int) -> list[int]:
+def shown_bands(count: int) -> list[int]:
     """Grey, colour, or false colour with the longest wavelength as red."""
     if count > 3:
         return [3 * count // 4, count // 2, count // 4]

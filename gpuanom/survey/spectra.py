@@ -1,4 +1,4 @@
-"""Each contact's spectrum, beside that of its background."""
+"""What is read of a cube for each contact: its spectrum, its background's, and its picture."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import csv
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,33 @@ import numpy as np
 from ..cells import Cell
 from ..detectors.protocol import Detector
 from ..detectors.spectral import Spectral
+from ..io.cube import CubeSource
 from ..io.sources import FileSource
+from ..tiling.source import Source
 from ..window import Window
+from .pictures import shown_bands
 from .record import Record
 
 _MOST_SPECTRA = 10_000  # of the strongest contacts
 
 log = logging.getLogger(__name__)
+
+
+class _FalseColour:
+    def __init__(self, source: CubeSource) -> None:
+        self._bands = [source.band(index) for index in shown_bands(source.scene.bands)]
+        self.scene = replace(source.scene, bands=len(self._bands), is_colour=True)
+
+    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        planes, masks = zip(*(band.read(window) for band in self._bands), strict=True)
+        return np.concatenate(planes), [mask for some in masks for mask in some]
+
+
+def pictured(source: FileSource) -> Source:
+    """Just the bands that pictures show, where that spares reading the others."""
+    if isinstance(source, CubeSource) and source.scene.bands > 3 and not source.scene.is_tiled:
+        return _FalseColour(source)
+    return source
 
 
 def describe(source: FileSource, detector: Detector) -> Record | None:
