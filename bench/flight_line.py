@@ -1,10 +1,11 @@
-"""`gpuanom detect` on a 4 GB flight line: its time, its peak memory, and how much it reads.
+"""`gpuanom detect --max-memory 1GB` on a flight line: its time, peak memory and reading.
 
-Name interleaves to try others than BIL. The file is written to the temporary folder.
+The file is written to the temporary folder.
 """
 
 from __future__ import annotations
 
+import argparse
 import multiprocessing
 import resource
 import sys
@@ -21,18 +22,21 @@ import gpuanom
 from .spectral_peers import mixed_cube
 from .timing import verdict
 
-ROWS, COLS, BANDS = 4000, 598, 425
-STRIP = 40
+COLS, BANDS = 598, 425
+STRIP, STRIPS_IN_A_GB = 40, 25
+TARGETS_IN_A_STRIP = 24  # one pixel in 1,000, as many as real scenes give contacts
 
 
-def write(path: Path, interleave: str) -> None:
+def write(path: Path, interleave: str, strips: int) -> None:
     strip = mixed_cube((STRIP, COLS), BANDS)
-    strip[STRIP // 2, COLS // 2] = strip[0, 0, ::-1]  # a target in every strip
+    for index in range(TARGETS_IN_A_STRIP):
+        strip[8 + index, 24 * (index + 1)] = strip[0, index, ::-1]
     stored = {"bip": [strip], "bil": [strip.transpose(0, 2, 1)], "bsq": strip.transpose(2, 0, 1)}
     with path.open("wb") as file:
         for part in map(np.ndarray.tobytes, stored[interleave]):
-            file.writelines([part] * (ROWS // STRIP))
-    fields = f"lines = {ROWS}\nsamples = {COLS}\nbands = {BANDS}\ninterleave = {interleave}\n"
+            file.writelines([part] * strips)
+    fields = f"lines = {strips * STRIP}\nsamples = {COLS}\nbands = {BANDS}\n"
+    fields += f"interleave = {interleave}\n"
     path.with_suffix(".hdr").write_text(f"ENVI\n{fields}data type = 4\nbyte order = 0\n")
 
 
@@ -49,7 +53,7 @@ def search(path: Path) -> tuple[float, int, int, int]:
 
     started = time.perf_counter()
     with mock.patch.object(MappedArray, "__getitem__", counted):
-        (result,) = gpuanom.detect(path, path.parent, jobs=1)
+        (result,) = gpuanom.detect(path, path.parent, max_memory="1GB")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
@@ -57,16 +61,19 @@ def search(path: Path) -> tuple[float, int, int, int]:
 
 
 def main() -> None:
-    spawn = multiprocessing.get_context("spawn")
-    for interleave in sys.argv[1:] or ["bil"]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gigabytes", type=int, default=4)
+    parser.add_argument("--interleave", nargs="+", choices=["bil", "bip", "bsq"], default=["bil"])
+    options, spawn = parser.parse_args(), multiprocessing.get_context("spawn")
+    for interleave in options.interleave:
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as process:
             path = Path(folder, "line.img")
-            write(path, interleave)
+            write(path, interleave, options.gigabytes * STRIPS_IN_A_GB)
             seconds, contacts, read, peak = process.submit(search, path).result()
             passes = read / path.stat().st_size
-        print(f"{interleave}: {seconds:.1f} s on one thread, {contacts} contacts")
+        print(f"{interleave}: {seconds:.1f} s, {contacts} contacts")
         verdict("peak memory in GB", peak / 1e9, 1, at_most=True)
-        verdict("times read, counting shared rows and contacts' spectra", passes, 2, at_most=True)
+        verdict("times read, with halos, spectra and chips", passes, 2, at_most=True)
 
 
 if __name__ == "__main__":

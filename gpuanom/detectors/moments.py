@@ -21,7 +21,9 @@ from .protocol import Detector, FitPass, Scene, Tile
 
 _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64
+_MOST_HELD_BACK = 8 * _HELD_BACK  # while merging, so that they are added many at a time
 _PIXELS_FOR_A_CENTRE = 15
+_ROWS_USED, _ROW_PERIOD = 6, 9  # when sampling; a target four rows tall is always seen
 
 
 class Moments(NamedTuple):
@@ -55,6 +57,9 @@ class Moments(NamedTuple):
         return np.asarray(np.max(np.abs(spectra - self.mean) / scale, axis=1))
 
 
+_NO_PIXELS = Moments(0, np.empty(0), np.empty((0, 0)))
+
+
 class _Summary(NamedTuple):
     bulk: Moments
     outliers: np.ndarray  # (pixels, bands)
@@ -71,16 +76,25 @@ class _Summary(NamedTuple):
 class MomentsPass(FitPass[_Summary]):
     scene: Scene
     wildness: float  # a pixel with a band this many standard deviations out is left out
+    samples_rows: bool  # the same rows are used however the scene is stored or tiled
     then: Callable[[Moments | None], Detector]
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        tile = next(iter(tiles)).shape
-        return pieces(Window.whole(self.scene.shape), self.scene, tile, _VALUES_AT_ONCE)
+        tile, parts = next(iter(tiles)).shape, [whole := Window.whole(self.scene.shape)]
+        if self.samples_rows and self.scene.block[0] == 1:  # then the others need not be read
+            periods = whole.split((_ROW_PERIOD, whole.cols))
+            parts = [period._replace(rows=min(period.rows, _ROWS_USED)) for period in periods]
+        return (x for part in parts for x in pieces(part, self.scene, tile, _VALUES_AT_ONCE))
 
     def summarise(self, tile: Tile) -> _Summary:
         xp, turn = namespace(tile.pixels), into_memory_order(tile.pixels)
         spectra = xp.reshape(turn(tile.pixels), (self.scene.bands, -1))
-        valid = turn(to_host(tile.valid)).ravel()
+        valid = to_host(tile.valid)
+        if self.samples_rows:
+            valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
+        valid = turn(valid).ravel()
+        if not valid.any():
+            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)))
 
         def on_host(pixels: np.ndarray) -> np.ndarray:
             if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
@@ -102,16 +116,16 @@ class MomentsPass(FitPass[_Summary]):
         return _Summary(bulk, on_host(farthest).astype(np.float64))
 
     def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
-        bulk = earlier.bulk.joined(later.bulk)
-        return _Summary(bulk, np.concatenate([earlier.outliers, later.outliers])).keeping(
-            _HELD_BACK
-        )
+        outliers = np.concatenate([earlier.outliers, later.outliers])
+        both = _Summary(earlier.bulk.joined(later.bulk), outliers)
+        return both.keeping(_HELD_BACK) if len(outliers) > _MOST_HELD_BACK else both
 
     def solve(self, summary: _Summary | None) -> Detector:
-        if summary is None:
+        if summary is None or not len(summary.outliers):
             return self.then(None)
         # A pixel can be judged only against most of the scene, and a scene that varies.
-        bulk, outliers = summary.keeping((summary.bulk.pixels + len(summary.outliers)) // 4)
+        pixels = summary.bulk.pixels + len(summary.outliers)
+        bulk, outliers = summary.keeping(min(pixels // 4, _HELD_BACK))
         if np.trace(bulk.scatter) > 0:
             outliers = outliers[bulk.deviations(outliers) <= self.wildness]
         return self.then(bulk.including(outliers))

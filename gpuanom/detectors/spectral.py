@@ -27,6 +27,9 @@ Condense: TypeAlias = Callable[[Array, Backend], Array]
 TARGET_SIZE, LARGEST_TARGET = 5, 50
 MOST_BANDS = 4096
 
+_LARGE_SCENE, _LONG_ROW = 1 << 27, 1 << 15  # in values; such a scene is fitted on a sample of rows
+_AMPLE_PIXELS_FOR_A_BAND = 100
+
 
 @dataclass(frozen=True)
 class Spectral(Detector):
@@ -36,6 +39,7 @@ class Spectral(Detector):
     components: Components
     background: Cell  # its hole is the guard, which keeps a target out of its own background
     is_fitted: bool = field(default=False, kw_only=True)
+    needs_every_row: bool = field(default=False, kw_only=True)
     kept: tuple[int, ...] = field(default=(), kw_only=True)  # indices of the bands that count
     condense: Condense | None = field(default=None, kw_only=True)  # None if nothing is searched
 
@@ -74,7 +78,9 @@ class Spectral(Detector):
         return reading_bytes(self.scene) + self._working_bytes
 
     def next_pass(self) -> FitPass[Any] | None:
-        return None if self.is_fitted else MomentsPass(self.scene, self.wildness, self._solved)
+        if self.is_fitted:
+            return None
+        return MomentsPass(self.scene, self.wildness, self._samples_rows, self._solved)
 
     def score(self, tile: Tile) -> Array:
         if self.condense is None:
@@ -91,6 +97,13 @@ class Spectral(Detector):
     def _search(self, tile: Tile) -> Array:
         """Scores of the core, from the features. Those of missing pixels are ignored."""
 
+    @property
+    def _samples_rows(self) -> bool:
+        """A few leading components need only a sample, which saves more reading than halos add."""
+        row = self.scene.shape[1] * self.scene.bands
+        is_large = row >= _LONG_ROW and row * self.scene.shape[0] >= _LARGE_SCENE
+        return is_large and self.components != "all" and not self.needs_every_row
+
     def _fitted(self, statistics: Statistics) -> Self:
         return replace(self, condense=self._whitening(statistics))
 
@@ -100,12 +113,13 @@ class Spectral(Detector):
         return statistics.components(self.components)[0]
 
     def _solved(self, moments: Moments | None) -> Self:
+        statistics = None if moments is None else Statistics.of(moments)
+        usable = statistics.pixels if statistics and len(statistics.kept) else 0
+        if self._samples_rows and usable < _AMPLE_PIXELS_FOR_A_BAND * self.scene.bands:
+            return replace(self, needs_every_row=True)
         done = replace(self, is_fitted=True)
         too_small = any(self.halo) and max(self.scene.shape) < self.background.outer
-        if moments is None or too_small:
-            return done
-        statistics = Statistics.of(moments)
-        if not len(statistics.kept):
+        if statistics is None or not usable or too_small:
             return done
         return replace(done, kept=tuple(statistics.kept.tolist()))._fitted(statistics)
 
