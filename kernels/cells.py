@@ -65,7 +65,7 @@ def _eliminate(work: Plane, lane: int, first: int, j: int, ridge: Lanes, last: i
             elif j:  # rounding must not take a pivot under its true bound
                 pivot = maximum(entry - known, entry * constant(work, 1e-6)) + ridge
                 entry = constant(work, 1) / sqrt(pivot)
-            else:
+            else:  # the count, which takes no ridge
                 entry = constant(work, 1) / sqrt(maximum(entry, constant(work, 1)))
             store(work, packed(row) + j, lane, entry)
 

@@ -91,7 +91,10 @@ def _newton(
     tolerance: Lanes,
     live: Lanes,
 ) -> Line:
-    """Climb from a flat line, whose first step is `start`, in the lanes where `live` is one."""
+    """Climb from a flat line, whose first step is `start`, in the lanes where `live` is one.
+
+    `rise` and `turn` are the step being tried, in the line's height and in its slope.
+    """
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
     centre, scale, rise, turn = start
     height = slope = zero
@@ -99,6 +102,7 @@ def _newton(
         if not any_less(zero, live):
             break
         a, b = height + rise, slope + turn
+        # Mirrored for the reference, so that r is the small chance of the wrong label in both.
         r0, ru0, w0, wu0, wuu0 = _misfit(
             work, lane, 0, split, Line(centre, scale, -a, -b), one / odds
         )
@@ -117,7 +121,7 @@ def _newton(
         size = abs(next_rise) + abs(next_turn) / (one + abs(b))
         brake = minimum(constant(work, LONGEST_STEP) / size, one)
 
-        backed = one - half * live
+        backed = one - half * live  # a step that was refused is halved
         centre = where_less(zero, accepted, moved, centre)
         height = where_less(zero, accepted, a + b * shift, height)
         slope = where_less(zero, accepted, b, slope)

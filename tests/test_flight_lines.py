@@ -96,9 +96,10 @@ def test_a_resumed_run_gives_the_same_files(header, tmp_path, monkeypatch):
         return score(self, tile)
 
     (expected,) = gpuanom.detect(header, tmp_path / "whole", **options)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Semip, "score", until_two)
-        gpuanom.detect(header, tmp_path / "out", **options)
+        with pytest.raises(KeyboardInterrupt):
+            gpuanom.detect(header, tmp_path / "out", **options)
     (found,) = gpuanom.detect(header, tmp_path / "out", resume=True, **options)
     assert run_record(found.folder)["tiles_resumed"] == 2
     assert_same_files(found, expected)

@@ -152,3 +152,8 @@ def test_a_tiny_tau_does_not_leave_the_result_to_the_cap(backend, dtype, tau):
         assert beta == np.inf
     else:  # the two nearest values alone balance the penalty
         assert np.exp(-beta / 2) == pytest.approx(tau**2 * beta, rel=1e-3, abs=0)
+
+
+def test_a_ragged_batch_is_told_to_pad():
+    with pytest.raises(gpuanom.InputError, match=r"test has samples of different sizes; pad"):
+        gpuanom.semip_test([[1, 2], [3]], [1, 2])

@@ -64,7 +64,7 @@ def semip_test(
     chosen = select(backend, near=test)
     xp = chosen.xp
     with chosen.active():
-        x1, x0 = floating(test, "test", chosen), floating(reference, "reference", chosen)
+        x1, x0 = _samples(test, "test", chosen), _samples(reference, "reference", chosen)
         batch = _batch_shape(tuple(x1.shape), tuple(x0.shape))
         widest = max(x1, x0, key=itemsize)
         if 0 in (*x1.shape, *x0.shape):
@@ -79,6 +79,15 @@ def semip_test(
             )
             fit = chosen.run(fit_pairs, x1, x0, tau)
         return SemipResult(*(deliver(xp.reshape(fit[i, :], batch), test) for i in range(4)))
+
+
+def _samples(values: Array, name: str, backend: Backend) -> Array:
+    if isinstance(values, list | tuple):
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise InputError(f"{name} has samples of different sizes; pad them with NaN") from None
+    return floating(values, name, backend)
 
 
 def _batch_shape(test: tuple[int, ...], reference: tuple[int, ...]) -> tuple[int, ...]:

@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array, namespace
 from ..backend import hot_loop
 from ..tables import Tables
-from .logistic import values_at_once
+
+_VALUES_AT_ONCE = {True: 1 << 18, False: 1 << 24}  # in a CPU's cache, and on a device
 
 
 def _example() -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +49,7 @@ def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
     """
     xp, (bands, pixels) = namespace(spectra), spectra.shape
     total = products = 0.0
-    step = max(4 * values_at_once(spectra) // bands, bands)
+    step = max(_VALUES_AT_ONCE[xp is np] // bands, bands)
     for first in range(0, pixels, step):
         part = slice(first, min(first + step, pixels))
         gaps = xp.astype(spectra[:, part], centre.dtype)

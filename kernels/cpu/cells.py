@@ -7,9 +7,7 @@ from ...cells import Cell
 from ..cells import cell_distance, packed, sum_cell_across, sum_products_down
 from ..lanes import Plane, constant, store_inside
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, scratch
-
-_WIDEST_VECTOR = 32
+from .vectors import WIDEST_VECTOR, lane_count, scratch
 
 
 @kernel(registers=2)
@@ -38,7 +36,7 @@ def cell_moments(planes: Array, cell: Cell) -> Array:
     count, rows, cols = planes.shape
     out = empty((packed(count), rows + 1 - cell.outer, cols + 1 - cell.outer), planes)
     # Whole, aligned vectors to a row, so that no load needs a check.
-    padded = empty((count, rows, -(-cols // _WIDEST_VECTOR) * _WIDEST_VECTOR), planes)
+    padded = empty((count, rows, -(-cols // WIDEST_VECTOR) * WIDEST_VECTOR), planes)
     padded[..., :cols], padded[..., cols:] = planes, 0
     _cell_moments(padded, cell, out)
     return out

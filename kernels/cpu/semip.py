@@ -13,9 +13,7 @@ from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, score_pixel, stacked
 from . import elementary as elementary
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, scratch, transpose_square
-
-_WIDEST_VECTOR = 32
+from .vectors import WIDEST_VECTOR, lane_count, scratch, transpose_square
 
 
 @inlined
@@ -65,6 +63,6 @@ def semip_scores(
 ) -> Array:
     job = plan(features, cells, wants_chi2)
     out = empty(tuple(side + 1 - job.outer for side in inverse_length.shape), features)
-    planes = stacked(features, inverse_length, _WIDEST_VECTOR)
+    planes = stacked(features, inverse_length, WIDEST_VECTOR)
     _semip_scores(planes, job, job.work_rows, float(tau), newton.tolerance(features), out)
     return out

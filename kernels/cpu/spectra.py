@@ -19,9 +19,8 @@ from ..spectra import (
 )
 from . import elementary as elementary
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, scratch, transpose_square
+from .vectors import WIDEST_VECTOR, lane_count, scratch, transpose_square
 
-_WIDEST_VECTOR = 32
 _PIXELS_AT_ONCE = 128
 
 
@@ -112,7 +111,7 @@ def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array
 
 def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
     bands, pixels = spectra.shape
-    centre = _zero_padded(centre, bands + DOTS, _WIDEST_VECTOR, centre)
+    centre = _zero_padded(centre, bands + DOTS, WIDEST_VECTOR, centre)
     centre[0, bands] = -1  # so this band's gap is one, and its products are the plain sums
     out = empty((bands + DOTS, centre.shape[1]), centre)
     out[...] = 0

@@ -30,6 +30,8 @@ _VECTOR_BYTES = _register_bytes()
 _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
+WIDEST_VECTOR = 32  # lanes in two registers, on any CPU
+
 
 class Planes(types.Array):
     """An array of any strides, whose vectors each fill this many `registers`."""
