@@ -164,6 +164,23 @@ def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
     assert np.isfinite(found).all()
 
 
+@pytest.mark.parametrize(
+    ("method", "fill"), [("semip", -9999), ("local-rx", -9999), ("pca", 65535), ("rx", -3.4e38)]
+)
+def test_untagged_fill_changes_no_score_beyond_its_windows(backend, method, fill):
+    values = cube((24, 60), targets=[(9, 45)])
+    values[:, :32] = fill
+    found = score(values, method, tile_size=30, backend=backend)
+    values[:, :32] = np.nan
+    assert_close(found[:, 41:], score(values, method)[:, 41:], 1e-3)
+
+
+def test_flat_pixels_within_the_scenes_range_count():
+    values = cube()
+    values[:5], values[5:7] = 0, 1500
+    assert_close(score(values, "rx"), (oracles.components(values, "all")[0] ** 2).sum(axis=2), 1e-4)
+
+
 def test_one_saturated_value_changes_no_score_beyond_its_window():
     values = cube(bands=175)
     values[10, 8, 50] = 32767

@@ -1,7 +1,8 @@
 """A scene's mean spectrum and covariance, from one pass that a few wild pixels cannot spoil.
 
 Each summary holds back the pixels that lie farthest out. Only when the rest of the scene is known
-is each of them either added or left out, so the tiling makes no difference.
+is each of them either added or left out, so the tiling makes no difference. Pixels with one value
+in every band may be untagged fill of any extent, so they are held back too, as one group.
 """
 
 from __future__ import annotations
@@ -23,6 +24,8 @@ _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64
 _MOST_HELD_BACK = 8 * _HELD_BACK  # while merging, so that they are added many at a time
 _PIXELS_FOR_A_CENTRE = 15
+_FEWEST_BANDS_FOR_FILL = 4
+_MOST_FILL = 20  # times the other pixels; with more, those may be targets on a blank ground
 _ROWS_USED, _ROW_PERIOD = 6, 9  # when sampling; a target four rows tall is always seen
 
 
@@ -63,13 +66,26 @@ _NO_PIXELS = Moments(0, np.empty(0), np.empty((0, 0)))
 class _Summary(NamedTuple):
     bulk: Moments
     outliers: np.ndarray  # (pixels, bands)
+    flat: Moments  # of one band, which stands for them all
 
     def keeping(self, count: int) -> _Summary:
         """With all but the `count` farthest outliers added to the bulk."""
+        if len(self.outliers) <= count:
+            return self
         centre = self.bulk.mean if self.bulk.pixels else np.median(self.outliers, axis=0)
         order = np.argsort(-((self.outliers - centre) ** 2).sum(axis=1))
         outliers = self.outliers[order]
-        return _Summary(self.bulk.including(outliers[count:]), outliers[:count])
+        return _Summary(self.bulk.including(outliers[count:]), outliers[:count], self.flat)
+
+    def with_flat(self, wildness: float) -> Moments:
+        """The bulk, and the flat pixels unless they are wild beside it."""
+        bulk, (pixels, mean, scatter), bands = self.bulk, self.flat, self.outliers.shape[1]
+        if not pixels:
+            return bulk
+        flat = Moments(pixels, np.repeat(mean, bands), np.tile(scatter, (bands, bands)))
+        can_judge = pixels <= _MOST_FILL * bulk.pixels and np.trace(bulk.scatter) > 0
+        is_fill = can_judge and bulk.deviations(flat.mean[None])[0] > wildness
+        return bulk if is_fill else bulk.joined(flat)
 
 
 @dataclass(frozen=True)
@@ -93,8 +109,11 @@ class MomentsPass(FitPass[_Summary]):
         if self.samples_rows:
             valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
         valid = turn(valid).ravel()
+        is_flat = _where_flat(spectra, valid)
+        levels = to_host(spectra[0, :])[is_flat, None].astype(np.float64)
+        valid, flat = valid & ~is_flat, _NO_PIXELS.including(levels)
         if not valid.any():
-            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)))
+            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
 
         def on_host(pixels: np.ndarray) -> np.ndarray:
             if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
@@ -113,22 +132,35 @@ class MomentsPass(FitPass[_Summary]):
         sums = _scatter_in_float64(tile.backend, centre, spectra, wanted)
         offset = sums[-1] / max(pixels, 1)
         bulk = Moments(pixels, centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
-        return _Summary(bulk, on_host(farthest).astype(np.float64))
+        return _Summary(bulk, on_host(farthest).astype(np.float64), flat)
 
     def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
         outliers = np.concatenate([earlier.outliers, later.outliers])
-        both = _Summary(earlier.bulk.joined(later.bulk), outliers)
+        both = _Summary(earlier.bulk.joined(later.bulk), outliers, earlier.flat.joined(later.flat))
         return both.keeping(_HELD_BACK) if len(outliers) > _MOST_HELD_BACK else both
 
     def solve(self, summary: _Summary | None) -> Detector:
-        if summary is None or not len(summary.outliers):
+        if summary is None:
             return self.then(None)
         # A pixel can be judged only against most of the scene, and a scene that varies.
-        pixels = summary.bulk.pixels + len(summary.outliers)
-        bulk, outliers = summary.keeping(min(pixels // 4, _HELD_BACK))
+        pixels = summary.bulk.pixels + len(summary.outliers) + summary.flat.pixels
+        summary = summary.keeping(min(pixels // 4, _HELD_BACK))
+        bulk, outliers = summary.with_flat(self.wildness), summary.outliers
         if np.trace(bulk.scatter) > 0:
             outliers = outliers[bulk.deviations(outliers) <= self.wildness]
-        return self.then(bulk.including(outliers))
+        return self.then(bulk.including(outliers) if pixels else None)
+
+
+def _where_flat(spectra: Array, valid: np.ndarray) -> np.ndarray:
+    """Three bands clear nearly every pixel, which spares a sweep over the others."""
+    bands, first = spectra.shape[0], spectra[0, :]
+    if bands < _FEWEST_BANDS_FOR_FILL:
+        return np.zeros_like(valid)
+    alike = (spectra[bands // 3, :] == first) & (spectra[2 * bands // 3, :] == first)
+    suspects: np.ndarray = valid & to_host(alike)
+    if suspects.any():
+        suspects &= to_host(namespace(spectra).all(spectra == first, axis=0))
+    return suspects
 
 
 def _scatter_in_float64(
