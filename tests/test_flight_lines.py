@@ -55,7 +55,7 @@ class TestALargeScene:
 
     @pytest.mark.parametrize(("order", "tile"), [("C", None), ("C", 13), ("F", None), ("F", 14)])
     def test_the_same_rows_are_fitted_in_any_layout(self, order, tile):
-        sample = CUBE[np.arange(90) % 9 < 6].astype(float)
+        sample = CUBE[np.arange(90) % 10 < 6].astype(float)
         # The features are linear, so those of the sample give those of every pixel.
         spectra = sample.reshape(-1, 20)
         features = components(sample, 16)[0].reshape(-1, 16)
@@ -73,9 +73,9 @@ class TestALargeScene:
     @pytest.mark.parametrize("elsewhere", [1, np.nan])
     def test_every_row_is_fitted_if_the_sample_shows_nothing(self, elsewhere, order):
         values = np.full((90, 64, 5), elsewhere, np.float32, order)
-        values[15:18] = 1
-        values[16, 30, 2] = 2
-        assert np.nanargmax(gpuanom.score(values, band_axis=2, target_size=1)) == 16 * 64 + 30
+        values[16:19] = 1
+        values[17, 30, 2] = 2
+        assert np.nanargmax(gpuanom.score(values, band_axis=2, target_size=1)) == 17 * 64 + 30
 
 
 def test_pictures_are_the_same_from_three_bands(header):

@@ -26,7 +26,7 @@ _MOST_HELD_BACK = 8 * _HELD_BACK  # while merging, so that they are added many a
 _PIXELS_FOR_A_CENTRE = 15
 _FEWEST_BANDS_FOR_FILL = 4
 _MOST_FILL = 20  # times the other pixels; with more, those may be targets on a blank ground
-_ROWS_USED, _ROW_PERIOD = 6, 9  # when sampling; a target four rows tall is always seen
+_ROWS_USED, _ROW_PERIOD = 6, 10  # when sampling; a target five rows tall is always seen
 
 
 class Moments(NamedTuple):
