@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..newton import LONGEST_STEP, MOST_STEPS
+from ..newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
 from .elementary import any_less, exp
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store_inside, where_less
 
@@ -91,7 +91,10 @@ def _newton(
     tolerance: Lanes,
     live: Lanes,
 ) -> Line:
-    """Climb from a flat line, whose first step is `start`, in the lanes where `live` is one."""
+    """Climb from a flat line, whose first step is `start`, in the lanes where `live` is one.
+
+    `rise` and `turn` are the step being tried, in the line's height and in its slope.
+    """
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
     centre, scale, rise, turn = start
     height = slope = zero
@@ -99,6 +102,7 @@ def _newton(
         if not any_less(zero, live):
             break
         a, b = height + rise, slope + turn
+        # Mirrored for the reference, so that r is the small chance of the wrong label in both.
         r0, ru0, w0, wu0, wuu0 = _misfit(
             work, lane, 0, split, Line(centre, scale, -a, -b), one / odds
         )
@@ -108,16 +112,16 @@ def _newton(
         accepted = live * where_less(abs(rise) + abs(turn), one, one, climbing)
 
         # About the weighted mean the Hessian is diagonal.
-        weight = maximum(w0 + w1, constant(work, 1e-30))
+        weight = maximum(w0 + w1, constant(work, TINY))
         moved = centre + (wu0 + wu1) / weight / scale
         shift = (moved - centre) * scale
         curvature = wuu0 + wuu1 - shift * (wu0 + wu1) + ridge
-        curvature = maximum(curvature, (wuu0 + wuu1) * tolerance + constant(work, 1e-30))
+        curvature = maximum(curvature, (wuu0 + wuu1) * tolerance + constant(work, TINY))
         next_rise, next_turn = by_height / weight, (by_slope - shift * by_height) / curvature
         size = abs(next_rise) + abs(next_turn) / (one + abs(b))
         brake = minimum(constant(work, LONGEST_STEP) / size, one)
 
-        backed = one - half * live
+        backed = one - half * live  # a step that was refused is halved
         centre = where_less(zero, accepted, moved, centre)
         height = where_less(zero, accepted, a + b * shift, height)
         slope = where_less(zero, accepted, b, slope)
@@ -150,7 +154,7 @@ def fit_line(
 
     below, above = minimum(x0.most, x1.most), maximum(x0.least, x1.least)
     overlap = where_less(x1.least, x0.most, where_less(x0.least, x1.most, one, zero), zero)
-    bounded = where_less(zero, floor, one, overlap)
+    bounded = where_less(constant(work, LEAST_FLOOR), floor, one, overlap)
     live = where_less(zero, abs(first), bounded, zero)
     ridge = harmonic_size(x0, x1) * floor
     start = Line(centre, scale, zero, first)
