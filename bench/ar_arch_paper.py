@@ -23,6 +23,7 @@ from gpuanom.io.gdal import open_dataset
 from gpuanom.ops.arch_fit import ArchModel
 from gpuanom.ops.stencils import stencil_sums
 from gpuanom.ops.wavelet_layers import WaveletLayers
+from gpuanom.ops.wavelets import Wavelet
 
 from . import garch
 from .timing import DATA, verdict
@@ -123,7 +124,7 @@ def model_fit(path: Path, frame: Path) -> None:
         luma = dataset.read().mean(axis=0, dtype=np.float32)
     seabed = luma[:, -luma.shape[1] // 3 :]  # well clear of the water column
     backend = select("numpy")
-    layer = list(WaveletLayers("haar", 3, merged=True).of(seabed, backend))[1]
+    layer = list(WaveletLayers(Wavelet.of("haar"), 3, merged=True).of(seabed, backend))[1]
     residual = to_host(backend.run(stencil_sums, layer, gpuanom.fit_ar(layer).residual()))
     rng = np.random.default_rng(0)
     model = gpuanom.fit_arch(residual, order=(2, 2), method="tsls")

@@ -75,12 +75,12 @@ def clip(array: Array, low: float | None, high: float | None) -> Array:
     return array if high is None else xp.minimum(array, high)
 
 
-def cut(array: Array, window: Window) -> Array:
-    """A window of the last two axes, with zeros where it reaches outside the array."""
+def cut(array: Array, window: Window, fill: float = 0) -> Array:
+    """A window of the last two axes, with `fill` where it reaches outside the array."""
     inside = window.clipped(Window.whole(array.shape))
     if inside == window:
         return array[(..., *window.slices)]
-    padded = full((*array.shape[:-2], *window.shape), 0, array)
+    padded = full((*array.shape[:-2], *window.shape), fill, array)
     if inside.size:
         padded[(..., *inside.within(window).slices)] = array[(..., *inside.slices)]
     return padded

@@ -52,6 +52,12 @@ class Window(NamedTuple):
             self.top - down, self.left - across, self.rows + 2 * down, self.cols + 2 * across
         )
 
+    def aligned(self, block: int) -> Window:
+        """The squares that it touches, in a grid of this side."""
+        top, left = self.top - self.top % block, self.left - self.left % block
+        bottom, right = self.bottom + -self.bottom % block, self.right + -self.right % block
+        return Window(top, left, bottom - top, right - left)
+
     def clipped(self, bounds: Window) -> Window:
         """The part inside `bounds`, which may be empty."""
         top, left = max(self.top, bounds.top), max(self.left, bounds.left)

@@ -29,6 +29,7 @@ LAYERS = [
     "stencil",
     "tables threads model truth",
     "arrays",
+    "checks",
     "window errors __version__",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

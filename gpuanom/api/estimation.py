@@ -12,10 +12,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..backend import Backend, select
-from ..errors import InputError, OptionError
+from ..checks import one_of, tile_side
+from ..errors import ConvergenceError, InputError
 from ..ops.ar_fit import AR_METHODS, ArModel, ar_sums, best_ar_order, solve_ar
 from ..ops.arch_fit import (
     ARCH_METHODS,
+    MOST_PASSES,
     ArchEstimator,
     ArchModel,
     Moments,
@@ -30,12 +32,12 @@ from ..tiling.executor import threads
 from ..tiling.source import ArraySource, as_array
 from ..window import Shape, Window
 from .inputs import floating
-from .simulation import checked_tile_size
 
 Result = TypeVar("Result")
 
 _TILE = {False: 512, True: 4096}  # on a CPU, and on a GPU
 _FLAT = 5  # the side of a square of equal values that no random field has
+_WILD = 50  # times the typical size; one such value could outweigh all others in a covariance
 
 
 def fit_arch(
@@ -76,6 +78,11 @@ def fit_arch(
         With `c0`, `coef`, `order`, the number of `samples`, and the paper's condition for
         stationarity as ``contraction()`` and ``is_surely_stationary()``.
 
+    Raises
+    ------
+    ConvergenceError
+        If no weights fit the moments, as for an image that is smooth or has a mean.
+
     Examples
     --------
     >>> import gpuanom
@@ -83,12 +90,17 @@ def fit_arch(
     >>> gpuanom.fit_arch(x).coef.round(2)
     array([0.05, 0.01, 0.07, 0.04])
     """
-    _check_method(method, ARCH_METHODS)
+    one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
     field = _Field.of(x, mask, tile_size, backend, jobs)
     field = replace(field, scale=_typical_size(field.sample()))
     estimator = arch_estimator(method, wanted or _best_arch_order(field, largest))
     (model,) = _finished(field, [estimator])
+    if not model.converged:
+        raise ConvergenceError(
+            f"the ARCH weights did not settle in {MOST_PASSES} passes; "
+            "the field must be uncorrelated with zero mean, as an AR residual is"
+        )
     return replace(model, c0=model.c0 * field.scale**2)
 
 
@@ -106,8 +118,9 @@ def fit_ar(
     """Fit ``f - mean = sum_k coef[k] S_k (f - mean) + x``, the model of `simulate_ar`.
 
     `method` is ``"whittle"``, or ``"half-plane"`` for the least squares of Mousazadeh and Cohen
-    (2014), which is biased. The other options are as in `fit_arch`. The result has `coef`, `mean`,
-    `order` and `samples`.
+    (2014), which is biased. The other options are as in `fit_arch`. Values over 50 times the
+    typical distance from the median are left out. The result has `coef`, `mean`, `order` and
+    `samples`.
 
     Examples
     --------
@@ -117,12 +130,12 @@ def fit_ar(
     >>> tuple(model.order), model.coef.round(2)
     ((1, 0), array([0.3]))
     """
-    _check_method(method, AR_METHODS)
+    one_of(method, "method", AR_METHODS)
     wanted, largest = _orders(order, max_order)
     field = _Field.of(image, mask, tile_size, backend, jobs)
     sample = field.sample()
     centre = float(np.median(sample))
-    field = replace(field, centre=centre, scale=_typical_size(sample - centre))
+    field = replace(field, centre=centre, scale=_typical_size(sample - centre), limit=_WILD)
 
     def sums(order: Order, method: str) -> np.ndarray:
         measure = partial(ar_sums, field.backend, order=order, method=method)
@@ -143,6 +156,7 @@ class _Field:
     workers: int
     centre: float = 0.0
     scale: float = 1.0
+    limit: float | None = None  # values larger than this are left out
 
     @classmethod
     def of(
@@ -152,7 +166,7 @@ class _Field:
         if len(x.shape) != 2:
             raise InputError(f"the field must have 2 axes, not shape {tuple(x.shape)}")
         chosen = select(backend, near=x)
-        tile = checked_tile_size(tile_size) or _TILE[chosen.on_gpu]
+        tile = tile_side(tile_size, _TILE[chosen.on_gpu])
         return cls(ArraySource(x, mask), chosen, tile, 1 if chosen.on_gpu else thread_count(jobs))
 
     def map(self, measure: Callable[[Array, Window], Result], margin: Shape) -> Iterator[Result]:
@@ -182,7 +196,9 @@ class _Field:
         plane = with_gaps(values, valid, around.within(inside), backend)
         plane = without_flats(plane, _FLAT, backend) - self.centre
         plane /= self.scale
-        return plane
+        if self.limit is None:
+            return plane
+        return backend.xp.where(backend.xp.abs(plane) <= self.limit, plane, math.nan)
 
 
 def _typical_size(sample: np.ndarray) -> float:
@@ -227,12 +243,9 @@ def _orders(order: Any, max_order: Any) -> tuple[Order | None, Order]:
     return None if by_bic else checked_order(order, "order"), checked_order(max_order, "max_order")
 
 
-def _check_method(method: str, known: Sequence[str]) -> None:
-    if method not in known:
-        raise OptionError(f"method must be {' or '.join(known)}, not {method!r}")
-
-
 def _found(result: Result | None) -> Result:
     if result is None:
-        raise InputError("the field cannot be fitted: too little of it is valid and varying")
+        raise InputError(
+            "the field cannot be fitted: too little of it is valid and varying, or a value is wild"
+        )
     return result

@@ -8,9 +8,10 @@ import numpy as np
 
 from ..arrays import Array, beside
 from ..backend import Backend, deliver, select
+from ..checks import generator, one_of
 from ..errors import InputError, OptionError
-from ..ops.lsw import Basis, periodogram, synthesis
-from ..ops.spectrum import checked_boundary, checked_stopping
+from ..ops.lsw import BOUNDARIES, Basis, periodogram, synthesis
+from ..ops.spectrum import checked_stopping
 from ..ops.tv_solver import MAX_ITER, Problem, Solution
 from ..threads import thread_count
 from .inputs import floating, on_host
@@ -84,7 +85,7 @@ def lsw_periodogram(
     array([0., 1., 0.])
     """
     basis, chosen = Basis.of(wavelet, levels), select(backend, near=image)
-    centred = checked_boundary(boundary) == "symmetric"
+    centred = one_of(boundary, "boundary", BOUNDARIES) == "symmetric"
     with chosen.active():
         pixels = with_pixels(image, "image", chosen, ndim=2)
         pixels = chosen.xp.where(chosen.xp.isfinite(pixels), pixels, math.nan)
@@ -156,9 +157,8 @@ def lsw_solve(
         if not gains.all():
             raise OptionError("weights must be above zero")
         design, valid = _invertible(matrix, gains), xp.all(xp.isfinite(data), axis=0)
-        solution = Problem.of(data, valid, design, gains, tv_weights, chosen, threads).solve(
-            stopping
-        )
+        problem = Problem.of(data, valid, design, gains, tv_weights, chosen, threads)
+        solution = problem.solve(stopping)
         return solution._replace(spectrum=deliver(solution.spectrum, periodogram))
 
 
@@ -205,7 +205,7 @@ def simulate_lsw(
         basis = Basis.of(wavelet, levels)
         if not xp.all(xp.isfinite(power) & (power >= 0)):
             raise InputError("spectrum must be finite and not negative")
-        noise = beside(power, np.random.default_rng(rng).standard_normal(power.shape))
+        noise = beside(power, generator(rng).standard_normal(power.shape))
         return deliver(synthesis(xp.sqrt(power) * noise, basis), spectrum)
 
 

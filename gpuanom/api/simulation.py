@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array, cut, empty
 from ..backend import Backend, deliver, select
+from ..checks import generator, tile_side, whole_number
 from ..errors import InputError, OptionError
 from ..ops.correlation import correlate
 from ..ops.noise import new_key
@@ -23,6 +24,7 @@ from ..window import Shape, Window
 from .inputs import floating, on_host
 
 _TILE = {False: 1024, True: 4096}  # on a CPU, and on a GPU
+_LARGEST_C0 = 1e30  # float32 must hold the variance, with room for its peaks
 
 
 def simulate_arch(
@@ -48,7 +50,7 @@ def simulate_arch(
     ----------
     shape : ``(rows, cols)``
     c0 : float
-        The least variance.
+        The least variance, from 1e-30 to 1e30.
     coef : sequence of float
         A weight for each lag. Order (1, 1) has the (row, column) lags (0, 1), (1, -1), (1, 0) and
         (1, 1); larger orders also run along the pixel's own row, and then along each row below.
@@ -82,18 +84,16 @@ def simulate_arch(
     """
     whole = Window.whole(_checked_shape(shape))
     stencil = _arch_stencil(c0, coef, order)
-    if num_iter is not None and not (isinstance(num_iter, Integral) and num_iter >= 0):
-        raise OptionError(f"num_iter must be a whole number, not {num_iter!r}")
-    count = None if num_iter is None else int(num_iter)
+    count = None if num_iter is None else whole_number(num_iter, "num_iter", 0)
     chosen = select(backend, near=noise)
     workers = 1 if chosen.on_gpu else thread_count(jobs)
-    tile = (checked_tile_size(tile_size) or _TILE[chosen.on_gpu],) * 2
+    tile = (tile_side(tile_size, _TILE[chosen.on_gpu]),) * 2
     with chosen.active():
         if isinstance(noise, str):
             if noise not in LAWS:
                 raise OptionError(f"noise must be {', '.join(LAWS)} or an array, not {noise!r}")
             like = chosen.upload(np.empty(0, np.float32))
-            field = EndlessArch(stencil, noise, new_key(_generator(rng)), count)
+            field = EndlessArch(stencil, noise, new_key(generator(rng)), count)
             field.check(chosen, like)
 
             def piece(window: Window) -> Array:
@@ -197,13 +197,6 @@ def _assembled(
     return out
 
 
-def _generator(rng: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise OptionError(f"rng must be a seed or a NumPy generator, not {rng!r}") from None
-
-
 def _checked_shape(shape: Any) -> Shape:
     sides = np.asarray(shape, dtype=object)
     if sides.shape != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in sides):
@@ -211,15 +204,9 @@ def _checked_shape(shape: Any) -> Shape:
     return int(sides[0]), int(sides[1])
 
 
-def checked_tile_size(tile_size: int | None) -> int | None:
-    if tile_size is not None and not (isinstance(tile_size, Integral) and tile_size >= 1):
-        raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
-    return tile_size and int(tile_size)
-
-
 def _arch_stencil(c0: Any, coef: Array, order: Any) -> Stencil:
-    if not (isinstance(c0, Real) and 0 < float(c0) < math.inf):
-        raise OptionError(f"c0 must be a positive number, not {c0!r}")
+    if not (isinstance(c0, Real) and 1 / _LARGEST_C0 <= float(c0) <= _LARGEST_C0):
+        raise OptionError(f"c0 must be a positive number, from 1e-30 to 1e30, not {c0!r}")
     order, weights = _lag_weights(coef, order)
     if (weights < 0).any():
         raise OptionError("coef must not be negative, or a variance could be")

@@ -24,7 +24,7 @@ from . import options
 @options.per_km2
 @options.bidx
 @options.nodata
-@click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
+@options.tile_size
 @options.backend
 @options.jobs
 @click.option("--max-memory", metavar="SIZE", help="The most memory to use, such as 800MB or 4GB.")

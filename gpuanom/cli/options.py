@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -49,6 +50,17 @@ per_km2 = click.option(
     "--per-km2",
     type=click.FloatRange(min=0),
     help="Like --top, with this many contacts for each km2 that was searched.",
+)
+tile_size = click.option(
+    "--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels."
+)
+folder = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder for the results.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
 

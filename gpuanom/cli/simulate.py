@@ -10,14 +10,7 @@ from . import options
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder to write in.",
-)
+@options.folder
 @click.option(
     "--size",
     type=click.IntRange(min=1),

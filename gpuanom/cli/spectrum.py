@@ -12,14 +12,7 @@ from . import options
 
 @click.command()
 @click.argument("path", metavar="INPUT")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder for the results.",
-)
+@options.folder
 @click.option("--levels", default=4, show_default=True, help="Scales of 2, 4, 8, ... pixels.")
 @click.option(
     "--wavelet", default="haar", show_default=True, help="An orthogonal one of PyWavelets."
@@ -34,11 +27,9 @@ from . import options
 @click.option("--tv-weight", type=float, help="The paper's lambda; it selects TVK(P).")
 @click.option("--tol", default=1e-4, show_default=True, help="The relative duality gap to reach.")
 @click.option("--max-iter", default=20_000, show_default=True, help="Fail after this many steps.")
-@click.option(
-    "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
-)
-@click.option("--nodata", type=float, help="A value that marks missing data.")
-@click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
+@options.bidx
+@options.nodata
+@options.tile_size
 @options.backend
 @options.jobs
 @options.overwrite

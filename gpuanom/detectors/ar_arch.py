@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, cut, full, namespace
-from ..errors import InputError, OptionError
+from ..checks import whole_number
+from ..errors import InputError
 from ..ops.correlation import correlation_energy
 from ..ops.stencils import inner
 from ..ops.subspace import principal_chips
 from ..ops.wavelet_layers import WaveletLayers
+from ..ops.wavelets import Wavelet
 from ..ops.windows import box_sums
 from ..stencil import checked_order
 from ..tables import FilterBank
@@ -44,9 +45,8 @@ def build(
     arch_order: int | tuple[int, int] = (1, 1),
     basis: np.ndarray | None = None,
 ) -> Detector:
-    if not (isinstance(levels, Integral) and 1 <= levels <= _MOST_LEVELS):
-        raise OptionError(f"levels must be a whole number from 1 to {_MOST_LEVELS}, not {levels!r}")
-    layers = WaveletLayers(str(wavelet), int(levels), merged=bool(paper))
+    levels = whole_number(levels, "levels", 1, _MOST_LEVELS)
+    layers = WaveletLayers(Wavelet.of(wavelet), levels, merged=bool(paper))
     view = brightness_view(scene, target_size, NATIVE_SIZE)
     methods = ("half-plane", "tsls") if paper else ("whittle", "moments")
     orders = checked_order(ar_order, "ar_order"), checked_order(arch_order, "arch_order")

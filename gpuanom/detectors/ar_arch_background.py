@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array, clip, namespace
 from ..backend import Backend
 from ..ops.ar_fit import ar_sums, solve_ar
 from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
@@ -116,7 +116,7 @@ class Background:
             return plane
         plane = plane - self.range.median
         plane /= self.range.spread
-        return namespace(plane).clip(plane, -_WILD, _WILD)
+        return clip(plane, -_WILD, _WILD)
 
     def _fitted_layers(
         self, plane: Array, backend: Backend

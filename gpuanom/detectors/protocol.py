@@ -97,9 +97,14 @@ class Detector(ABC):
         """How far from a pixel the data that its score depends on can lie."""
 
     @property
+    def block(self) -> int:
+        """If it scores whole squares of a fixed grid, their side. The halo lies around those."""
+        return 1
+
+    @property
     @abstractmethod
     def bytes_per_pixel(self) -> int:
-        """Peak memory while scoring, for each pixel of a tile and its halo."""
+        """Peak memory while scoring, for each pixel of a tile, or of one block, and its halo."""
 
     @property
     @abstractmethod

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Array, beside, cut, full, to_host
 from ..ops.neighbours import nearest_distance
 from ..ops.resampling import Resampling
-from ..ops.spectrum import Estimator, floored
+from ..ops.spectrum import Estimator, floored, totals
 from ..ops.tv import mixed
 from ..ops.tv_solver import block_means
 from ..ops.windows import box_sums
@@ -24,6 +24,7 @@ NATIVE_SIZE = 40  # pixels across an unusual patch
 
 _ESTIMATOR = Estimator.of(levels=3, tol=1e-3)
 _MARGIN = 48  # pixels solved around a block
+_RIM = _ESTIMATOR.basis.support // 2
 _OWN_GROUND = 48  # references this near may lie on the same anomaly
 _LOCAL_STEP = 16 // CELL
 _BLUR = 5  # cells
@@ -41,6 +42,7 @@ class Texture(Detector):
 
     grid: View
     patches: tuple[Window, ...] | None = None
+    gain: float = 1.0  # for the pixels, so that their squares keep within float32
     means: np.ndarray | None = None
     reference: Reference | None = None
 
@@ -50,11 +52,15 @@ class Texture(Detector):
 
     @property
     def halo(self) -> Shape:
-        return BLOCK + _MARGIN, BLOCK + _MARGIN
+        return _MARGIN, _MARGIN
+
+    @property
+    def block(self) -> int:
+        return BLOCK
 
     @property
     def bytes_per_pixel(self) -> int:
-        return 64
+        return 320
 
     @property
     def threshold(self) -> float:
@@ -77,11 +83,8 @@ class Texture(Detector):
 
     def score(self, tile: Tile) -> Array:
         scores, core = full(tile.core.shape, math.nan, tile.pixels), tile.core
-        top, left = core.top - core.top % BLOCK, core.left - core.left % BLOCK
-        covered = Window(top, left, core.bottom - top, core.right - left)
-        for corner in covered.split((BLOCK, BLOCK)) if self.reference else ():
-            around = Window(corner.top, corner.left, BLOCK, BLOCK).grown((_MARGIN, _MARGIN))
-            part = replace(tile, core=corner.clipped(core)).clipped(around)
+        for block in core.aligned(BLOCK).split((BLOCK, BLOCK)) if self.reference else ():
+            part = replace(tile, core=block.clipped(core)).clipped(block.grown(self.halo))
             if not tile.backend.can_skip(cut(part.valid, part.local_core)):
                 scores[part.core.within(core).slices] = self._score_in_block(part)
         return scores
@@ -94,20 +97,25 @@ class Texture(Detector):
         return replace(self, patches=patches)
 
     def _with_means(self, patches: list[np.ndarray]) -> Texture:
-        return replace(self, means=floored(typical_power(patches), _ESTIMATOR.basis.matrix))
+        means = floored(typical_power(patches), _ESTIMATOR.basis.matrix)
+        return replace(self, gain=float(means.max()) ** -0.5, means=means / means.max())
 
     def _with_reference(self, patches: list[tuple[Window, np.ndarray]]) -> Texture:
         assert self.means is not None
         least = _LEAST_SPECTRUM * self.means / _ESTIMATOR.basis.matrix.diagonal()
+        if all(np.isnan(spectrum).all() for _, spectrum in patches):  # all data is on the rim
+            return replace(self, patches=())
         return replace(self, reference=Reference.of(patches, least))
 
     def _spectrum(self, tile: Tile) -> tuple[Array, Array]:
         """The spectrum of each cell, and which have one. It is solved on blocks of 2x2."""
         assert self.means is not None
-        xp, power = tile.backend.xp, _ESTIMATOR.power(tile.pixels, tile.valid, tile.backend)
+        xp = tile.backend.xp
+        power = _ESTIMATOR.power(tile.pixels * self.gain, tile.valid, tile.backend)
         ceiling = beside(power, _STRONGEST * self.means[:, None, None])
-        power = xp.where(power < ceiling, power, ceiling)
-        problem = _ESTIMATOR.problem(power, tile.valid, self.means, tile.backend, 1).coarsened()
+        power = xp.where(power < ceiling, power, ceiling)  # NaN too, which is overflow
+        valid = _without_rim(tile.valid)
+        problem = _ESTIMATOR.problem(power, valid, self.means, tile.backend, 1).coarsened()
         spectrum = problem.solve(_ESTIMATOR.stopping).spectrum
         return block_means(xp.where(problem.valid, spectrum, 0.0), problem.valid)
 
@@ -121,7 +129,8 @@ class Texture(Detector):
         distances, searched = self._distances(tile)
         count = box_sums(backend, xp.astype(searched, xp.float32), (_BLUR, _BLUR))
         blurred = box_sums(backend, xp.where(searched, distances, 0.0), (_BLUR, _BLUR))
-        blurred /= xp.maximum(count, 1.0)
+        # Cells with no data count as ordinary, since the spectrum beside them is smoothed less.
+        blurred /= _BLUR**2
         enlarging = Resampling(count.shape, (count.shape[0] * CELL, count.shape[1] * CELL))
         needed = enlarging.needs(tile.local_core)
         scores, known = enlarging.apply(
@@ -141,8 +150,9 @@ class Texture(Detector):
         if not self._is_one_block:
             # The sample can miss a texture that is rare in the scene, but common around here.
             lattice = (..., slice(None, None, _LOCAL_STEP), slice(None, None, _LOCAL_STEP))
-            local = xp.reshape(points[lattice], (points.shape[0], -1)).T
-            samples = xp.concat([samples, local[xp.reshape(valid[lattice], (-1,))]])
+            # A reference with no place never counts. Picking the others out would stall a GPU.
+            local = xp.where(valid[lattice], points[lattice], math.nan)
+            samples = xp.concat([samples, xp.reshape(local, (points.shape[0], -1)).T])
         points = xp.reshape(points, (points.shape[0], -1))
         distances = tile.backend.run(nearest_distance, points, samples, _OWN_GROUND / CELL)
         distances = xp.reshape(distances, cells.shape)
@@ -154,7 +164,17 @@ def _cells(window: Window) -> Window:
     return Window(*(-(-pixels // CELL) for pixels in window))
 
 
+def _without_rim(valid: Array) -> Array:
+    """Filters that reach past an edge see its reflection, which is a texture of its own."""
+    down, across = (min(_RIM, side // 4) for side in valid.shape)
+    whole = Window.whole(valid.shape)
+    inside = whole.grown((-down, -across))
+    return cut(cut(valid, inside), whole.within(inside))
+
+
 def _mean_power(tile: Tile) -> np.ndarray:
-    xp, power = tile.backend.xp, _ESTIMATOR.power(tile.pixels, tile.valid, tile.backend)
-    count = xp.sum(xp.astype(cut(tile.valid, tile.local_core), xp.float32))
-    return to_host(xp.sum(cut(power, tile.local_core) / count, axis=(1, 2)))
+    xp = tile.backend.xp
+    peak = float(xp.max(xp.abs(tile.pixels))) or 1.0
+    power = _ESTIMATOR.power(tile.pixels / peak, tile.valid, tile.backend)
+    count = int(xp.count_nonzero(cut(tile.valid, tile.local_core)))
+    return totals(cut(power, tile.local_core)) * (peak**2 / count)

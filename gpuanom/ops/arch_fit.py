@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array, clip
 from ..backend import Backend
 from ..stencil import Order, Stencil
 from ..window import Shape
@@ -20,7 +20,7 @@ from .stencils import inner, stencil_sums, whitened
 ARCH_METHODS = ("moments", "tsls")
 
 _TOLERANCE = 1e-3
-_MOST_PASSES = 25
+MOST_PASSES = 25
 _FLOOR = 0.1  # of c0
 _FLOOR_WITHOUT_C0 = 0.01  # of the mean square, which estimators take to be about one
 
@@ -33,6 +33,7 @@ class ArchModel:
     c0: float
     coef: np.ndarray
     samples: int = 0
+    converged: bool = field(default=True, repr=False)  # if not, it still serves to whiten
 
     @cached_property
     def stencil(self) -> Stencil:
@@ -57,7 +58,7 @@ def _variance(model: ArchModel, squares: Array, backend: Backend) -> Array:
     variance = backend.run(stencil_sums, squares, model.stencil)
     if model.c0 > 0 and (model.coef >= 0).all():
         return variance
-    return namespace(variance).clip(variance, _floor(model), None)
+    return clip(variance, _floor(model), None)
 
 
 def _floor(model: ArchModel) -> float:
@@ -127,6 +128,7 @@ class Moments(ArchEstimator):
     model: ArchModel
     free: tuple[int, ...]  # the lags that may have a weight
     passes: int = 0
+    last_step: np.ndarray | None = None
 
     @classmethod
     def starting(cls, order: Order, within: Order) -> Moments:
@@ -153,11 +155,16 @@ class Moments(ArchEstimator):
         step = self._step(*_conditions(sums[0]))
         if step[0] < -0.5:
             step *= -0.5 / step[0]
+        if self.last_step is not None and step @ self.last_step < 0:
+            # Heavy tails can make full steps swing to and fro for ever.
+            step *= min(1, 0.5 * np.abs(self.last_step).max() / np.abs(step).max())
         coef = np.maximum(model.coef + step[1:], 0)
         model = ArchModel(model.order, model.c0 * (1 + float(step[0])), coef, samples)
-        if np.abs(step).max() < _TOLERANCE or self.passes + 1 == _MOST_PASSES:
+        if np.abs(step).max() < _TOLERANCE:
             return model
-        return Moments(model, self.free, self.passes + 1)
+        if self.passes + 1 == MOST_PASSES:
+            return replace(model, converged=False)
+        return Moments(model, self.free, self.passes + 1, step)
 
     def _step(self, conditions: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         """Newton's step, with c0's as a share of it. A weight that would go negative is pinned."""

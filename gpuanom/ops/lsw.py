@@ -10,18 +10,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from numbers import Integral
 
 import numpy as np
-import pywt
 
 from ..arrays import Array, beside, empty, full, namespace
-from ..errors import OptionError
+from ..checks import whole_number
+from .wavelets import HIGH, LOW, Wavelet, centres
 
 MOST_LEVELS = 14
 BOUNDARIES = ("symmetric", "periodic")
 
-LOW, HIGH = 0, 1
 DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filters down and across
 
 
@@ -29,22 +27,13 @@ DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filte
 class Basis:
     """The undecimated filters of an orthogonal wavelet, each of unit norm."""
 
-    wavelet: str
-    taps: tuple[tuple[float, ...], tuple[float, ...]]  # low and high, in order of position
+    wavelet: Wavelet
     levels: int
 
     @classmethod
     def of(cls, wavelet: object, levels: object) -> Basis:
-        if not isinstance(levels, Integral) or not 1 <= int(levels) <= MOST_LEVELS:
-            raise OptionError(f"levels must be a whole number, 1 to {MOST_LEVELS}, not {levels!r}")
-        if isinstance(wavelet, str) and wavelet.lower() in pywt.wavelist(kind="discrete"):
-            wavelet = pywt.Wavelet(wavelet.lower())
-        if not (isinstance(wavelet, pywt.Wavelet) and wavelet.orthogonal):
-            raise OptionError(
-                "wavelet must be an orthogonal one of PyWavelets, such as haar, db2 or sym4, "
-                f"not {getattr(wavelet, 'name', wavelet)!r}"
-            )
-        return _basis(wavelet.name, (tuple(wavelet.rec_lo), tuple(wavelet.rec_hi)), int(levels))
+        count = whole_number(levels, "levels", 1, MOST_LEVELS)
+        return _basis(Wavelet.of(wavelet, orthogonal=True), count)
 
     @property
     def channels(self) -> int:
@@ -56,8 +45,7 @@ class Basis:
 
     @property
     def support(self) -> int:
-        """The length of the coarsest filters."""
-        return int(2**self.levels - 1) * (len(self.taps[LOW]) - 1) + 1
+        return self.wavelet.support(self.levels)
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -77,7 +65,7 @@ class Basis:
 
         Later levels touch only even lags, so the odd ones are dropped after each.
         """
-        autocorrelations = [np.correlate(taps, taps, "full") for taps in self.taps]
+        autocorrelations = [np.correlate(taps, taps, "full") for taps in self.wavelet.taps]
         lags = np.ones(1)
         for level in range(max(last for _, last in filters) + 1):
             for kind, last in filters:
@@ -86,31 +74,14 @@ class Basis:
             lags = lags[len(lags) // 2 % 2 :: 2]
         return float(lags[len(lags) // 2])
 
-    @cached_property
-    def _centres(self) -> list[list[int]]:
-        """For each level and kind, the tap at the centre of the filter's energy."""
-        filters, centres = [np.array(taps) for taps in self.taps], []
-        for level in range(self.levels):
-            if level:
-                filters = [_dilated(taps, self.taps[LOW]) for taps in filters]
-            middles = (np.average(np.arange(len(taps)), weights=taps**2) for taps in filters)
-            centres.append([math.floor(middle + 0.49) for middle in middles])
-        return centres
-
     def anchor(self, level: int, kind: int, centred: bool) -> int:
         """The tap that lies on a coefficient's own pixel. Off centre, it is R's LS2W's."""
         if centred:
-            return self._centres[level][kind]
-        return (len(self.taps[HIGH]) - 2) << level if kind == HIGH else 0
+            return centres(self.wavelet, self.levels)[level][kind]
+        return (len(self.wavelet.taps[HIGH]) - 2) << level if kind == HIGH else 0
 
 
 _basis = lru_cache(maxsize=16)(Basis)
-
-
-def _dilated(taps: np.ndarray, low: tuple[float, ...]) -> np.ndarray:
-    spread = np.zeros(2 * len(taps) - 1)
-    spread[::2] = taps
-    return np.convolve(spread, low)
 
 
 def periodogram(image: Array, basis: Basis, boundary: str, centred: bool = True) -> Array:
@@ -145,12 +116,15 @@ def _coefficients(image: Array, basis: Basis) -> Iterator[tuple[int, int, tuple[
 
 
 def _split(image: Array, basis: Basis, step: int, axis: int) -> list[Array]:
-    """Low and high pass. They act on differences, so that a constant gives exactly no detail."""
-    passes = [round(math.fsum(taps), 10) * image for taps in basis.taps]
-    for tap in range(1, len(basis.taps[LOW])):
+    """Low and high pass. Unlike `subbands`, they wrap, so no level is too coarse for an image.
+
+    They act on differences, so that a constant gives exactly no detail.
+    """
+    passes = [round(math.fsum(taps), 10) * image for taps in basis.wavelet.taps]
+    for tap in range(1, len(basis.wavelet.taps[LOW])):
         change = namespace(image).roll(image, -tap * step, axis=axis) - image
         for kind in (LOW, HIGH):
-            passes[kind] += basis.taps[kind][tap] * change
+            passes[kind] += basis.wavelet.taps[kind][tap] * change
     return passes
 
 
@@ -159,7 +133,7 @@ def synthesis(weighted_noise: Array, basis: Basis) -> Array:
     xp = namespace(weighted_noise)
 
     def spread(values: Array, kind: int, step: int, axis: int) -> Array:
-        taps = enumerate(basis.taps[kind])
+        taps = enumerate(basis.wavelet.taps[kind])
         return sum(weight * xp.roll(values, tap * step, axis=axis) for tap, weight in taps)
 
     image = full(weighted_noise.shape[1:], 0, weighted_noise)

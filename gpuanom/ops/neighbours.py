@@ -26,7 +26,7 @@ def nearest_distance(points: Array, references: Array, radius: float) -> Array:
     """Each point's mean distance to its 5 nearest references, or infinity if there are fewer.
 
     `points` is ``(2 + features, n)`` and `references` is ``(m, 2 + features)``. The first two
-    numbers are a place, and references within `radius` of a point's place do not count.
+    numbers are a place, and only references over `radius` from a point's place count: none at NaN.
     """
     xp, count = namespace(points), points.shape[1]
     out = full((count,), math.inf, points)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, namespace, to_host
+from ..arrays import Array, clip, namespace, to_host
 from ..backend import hot_loop
 from ..stencil import LARGEST_PULL, LARGEST_RATIO, Order
 from .stencils import inner, pairs
@@ -73,7 +73,7 @@ def moment_sums(squares: Array, variance: Array, bounded: Array, order: Order) -
         y, u, precision = squares[outer_rows, :], bounded[outer_rows, :], 1 / variance[rows, :]
         ratio, own = inner(y, order.reach) * precision, inner(u, order.reach)
         near = [before + after for before, after in pairs(u, order)]
-        pulls = [xp.clip((a + b) * precision, None, LARGEST_PULL) for a, b in pairs(y, order)]
+        pulls = [clip((a + b) * precision, None, LARGEST_PULL) for a, b in pairs(y, order)]
         small = ratio < LARGEST_RATIO
         slopes = xp.where(small, ratio, 0.0), own * (1 - 0.5 * own)
         features = [xp.ones_like(own), own, *near, xp.where(small, ratio, LARGEST_RATIO)]

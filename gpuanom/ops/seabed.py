@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, beside
+from ..arrays import Array, beside, clip
 from ..backend import Backend
 from ..errors import OptionError
 from ..stencil import Order, Stencil
@@ -63,7 +63,7 @@ class Seabed:
         gain = beside(like, _LEVEL * (1.25 - np.abs(_from_line(cols)) / _SWATH))
         # Reduced in float64, because a large mosaic's phases are beyond float32.
         phase = beside(like, 0.45 * rows % math.tau) + beside(like, 0.2 * cols % math.tau)
-        ripples = xp.sin(phase + 2.2 * smooth(0, 45)) * xp.clip(smooth(1, 130), 0.0, 1.0)
+        ripples = xp.sin(phase + 2.2 * smooth(0, 45)) * clip(smooth(1, 130), 0.0, 1.0)
         image = gain * xp.exp(0.13 * smooth(2, 90) + 0.05 * smooth(3, 22) + 0.16 * ripples)
 
         around = window.grown(self.blur.anchor)
@@ -80,9 +80,9 @@ class Seabed:
             beside(like, np.minimum(place, side - 1.0 - place))
             for place, side in zip((rows, cols), self.shape, strict=True)
         )
-        edge = _edge(self.shape) * (1 + xp.clip(smooth(4, 40), -2.5, 2.5) / 3)
+        edge = _edge(self.shape) * (1 + clip(smooth(4, 40), -2.5, 2.5) / 3)
         covered = xp.minimum(down, across) >= edge
-        return xp.astype(xp.where(covered, xp.clip(image, 1.0, 255.0), 0.0), xp.uint8)
+        return xp.astype(xp.where(covered, clip(image, 1.0, 255.0), 0.0), xp.uint8)
 
     def _targets_near(self, window: Window) -> np.ndarray:
         near = window.grown((TARGET_REACH, TARGET_REACH))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
 from ..arrays import Array, beside, cut, full, namespace, to_host
 from ..backend import Backend
+from ..checks import not_negative, one_of, tile_side, whole_number
 from ..errors import InputError, OptionError
 from ..window import Shape, Window
 from .lsw import BOUNDARIES, Basis, periodogram
@@ -61,14 +62,8 @@ class Estimator:
     ) -> Estimator:
         """The user's options, checked."""
         name = estimator or ("weighted" if tv_weight is None else "TVK(P)")
-        if name not in _ESTIMATORS:
-            raise OptionError(f"estimator must be one of {', '.join(_ESTIMATORS)}, not {name!r}")
-        usual, penalised = _ESTIMATORS[name]
-        window = usual if window is None else window
-        if not isinstance(window, Integral) or not 1 <= window <= WIDEST_WINDOW:
-            raise OptionError(
-                f"window must be a whole number, 1 to {WIDEST_WINDOW}, not {window!r}"
-            )
+        usual, penalised = _ESTIMATORS[one_of(name, "estimator", _ESTIMATORS)]
+        window = whole_number(usual if window is None else window, "window", 1, WIDEST_WINDOW)
         if name == "TV(P)" and window != 1:
             raise OptionError("TV(P) has no window; with one it is TVK(P)")
         takes = "smoothing" if name == "weighted" else "tv_weight" if penalised else None
@@ -79,12 +74,13 @@ class Estimator:
                     raise OptionError(f"the {name} estimator takes no {option}")
                 strength = not_negative(value, option)
         basis, stopping = Basis.of(wavelet, levels), checked_stopping(tol, max_iter)
-        return cls(name, basis, checked_boundary(boundary), int(window), strength, stopping)
+        boundary = one_of(boundary, "boundary", BOUNDARIES)
+        return cls(name, basis, boundary, window, strength, stopping)
 
     @property
     def options(self) -> dict[str, object]:
         """What `of` needs to make this estimator again, apart from its stopping."""
-        named = {"estimator": self.name, "wavelet": self.basis.wavelet, "window": self.window}
+        named = {"estimator": self.name, "wavelet": self.basis.wavelet.name, "window": self.window}
         options: dict[str, object] = {**named, "levels": self.basis.levels}
         if _ESTIMATORS[self.name][1] and self.strength is not None:
             options["smoothing" if self.name == "weighted" else "tv_weight"] = self.strength
@@ -120,9 +116,11 @@ class Estimator:
         """`means` are the channels' mean power over the whole image."""
         matrix = self.basis.matrix
         if self.name == "weighted":
-            gains = 1 / (floored(means, matrix) * np.sqrt(matrix.diagonal()))
+            means = floored(means, matrix)
+            unit = means.max()  # the objective is scaled by its square, so that no gain overflows
+            gains = unit / (means * np.sqrt(matrix.diagonal()))
             smoothing = _SMOOTHING if self.strength is None else self.strength
-            tv_weights = smoothing * np.linalg.norm(gains[:, None] * matrix, axis=0)
+            tv_weights = unit * smoothing * np.linalg.norm(gains[:, None] * matrix, axis=0)
         else:
             usual = _TV_WEIGHT_PER_POWER * means[:: self.basis.levels].mean()
             gains = np.ones(len(matrix))
@@ -181,11 +179,10 @@ def _part(problem: Problem, window: Window) -> Problem:
 
 def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:
     """The result depends a little on the tiles, so they never depend on the machine."""
-    if tile_size is None:
-        return shape if channels * math.prod(shape) <= _MOST_VALUES_WHOLE else (_TILE, _TILE)
-    if not isinstance(tile_size, Integral) or int(tile_size) < 1:
-        raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
-    return int(tile_size), int(tile_size)
+    if tile_size is None and channels * math.prod(shape) <= _MOST_VALUES_WHOLE:
+        return shape
+    side = tile_side(tile_size, _TILE)
+    return side, side
 
 
 def totals(power: Array) -> np.ndarray:
@@ -228,21 +225,7 @@ def _cover(weight: Array, side: int, backend: Backend) -> Array:
     return box_sums(backend, weight, box) / box_sums(backend, full(weight.shape, 1, weight), box)
 
 
-def not_negative(value: object, name: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise OptionError(f"{name} must be a finite number, zero or more, not {value!r}")
-    return float(value)
-
-
-def checked_boundary(boundary: str) -> str:
-    if boundary not in BOUNDARIES:
-        raise OptionError(f"boundary must be {' or '.join(BOUNDARIES)}, not {boundary!r}")
-    return boundary
-
-
 def checked_stopping(tol: object, max_iter: object) -> Stopping:
     if not isinstance(tol, Real) or not 0 < float(tol) < 1:
         raise OptionError(f"tol must lie between 0 and 1, not {tol!r}")
-    if not isinstance(max_iter, Integral) or int(max_iter) < 1:
-        raise OptionError(f"max_iter must be a whole number, at least 1, not {max_iter!r}")
-    return Stopping(float(tol), int(max_iter))
+    return Stopping(float(tol), whole_number(max_iter, "max_iter", 1))

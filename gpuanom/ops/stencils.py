@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, full, namespace
+from ..arrays import Array, clip, cut, namespace
 from ..backend import Backend, hot_loop
 from ..stencil import Order, Stencil
 from ..window import Shape, Window
@@ -60,9 +60,7 @@ def stencil_sums(plane: Array, stencil: Stencil, square: bool = False) -> Array:
 def whitened(residual: Array, variance: Stencil, floor: float, gap: float) -> Array:
     """``residual / sqrt(max(variance(residual^2), floor))``, or `gap` where that is not finite."""
     xp = namespace(residual)
-    deviation = xp.sqrt(
-        xp.clip(stencil_sums.definition(residual * residual, variance), floor, None)
-    )
+    deviation = xp.sqrt(clip(stencil_sums.definition(residual * residual, variance), floor, None))
     ratio = inner(residual, variance.order.reach) / deviation
     return xp.where(xp.isfinite(ratio), ratio, gap)
 
@@ -71,12 +69,7 @@ def with_gaps(values: Array, valid: Array, window: Window, backend: Backend) -> 
     """A window of `values`, with NaN where they are not valid and where it reaches outside."""
     if not backend.can_skip(~valid):
         values = namespace(values).where(valid, values, math.nan)
-    inside = window.clipped(Window.whole(values.shape))
-    if inside == window:
-        return values[window.slices]
-    padded = full(window.shape, math.nan, values)
-    padded[inside.within(window).slices] = values[inside.slices]
-    return padded
+    return cut(values, window, math.nan)
 
 
 def without_flats(plane: Array, side: int, backend: Backend) -> Array:

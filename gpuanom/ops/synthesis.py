@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, full, namespace
+from ..arrays import Array, clip, cut, full, namespace
 from ..backend import Backend, hot_loop
 from ..errors import InputError, OptionError
 from ..stencil import Order, Stencil
@@ -117,7 +117,7 @@ class EndlessArch:
             noise = unit_uniform(backend, like, window.grown(halo), self.key)
         else:
             noise, gain = _gaussian_gain(backend, like, window.grown(halo), self.key, self.stencil)
-            noise = noise / namespace(noise).clip(gain, 1.0, None)
+            noise = noise / clip(gain, 1.0, None)
         return inner(arch_field(backend, noise, self.stencil, self.num_iter), halo)
 
     def check(self, backend: Backend, like: Array) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -15,8 +14,8 @@ from ..backend import Backend, hot_loop
 from ..errors import OptionError
 from ..tables import Tables
 from ..window import Window
+from .wavelets import HIGH, LOW, Wavelet, centres
 
-_LOW, _HIGH = 0, 1
 _WIDEST_MARGIN = 512
 
 
@@ -42,8 +41,8 @@ def subbands(plane: Array, filters: Tables, spacing: int) -> Array:
             total += part * taps[band, index]
         return total
 
-    halves = along(plane, _LOW, 0), along(plane, _HIGH, 0)
-    bands = [along(half, band, 1) for band in (_LOW, _HIGH) for half in halves]
+    halves = along(plane, LOW, 0), along(plane, HIGH, 0)
+    bands = [along(half, band, 1) for band in (LOW, HIGH) for half in halves]
     return namespace(plane).stack(bands)
 
 
@@ -51,18 +50,17 @@ def subbands(plane: Array, filters: Tables, spacing: int) -> Array:
 class WaveletLayers:
     """Level by level the horizontal, vertical and diagonal details, and then the smooth band.
 
-    Each is shifted so that its filter's energy is centred on its pixel, or half a pixel after.
+    Each is shifted so that its filter's energy is centred within half a pixel of its own.
     """
 
-    wavelet: str
+    wavelet: Wavelet
     levels: int
     merged: bool  # horizontal and vertical details are summed, as in eq. 37
 
     def __post_init__(self) -> None:
-        lost = (len(_taps(self.wavelet)[0]) - 1) * (2**self.levels - 1)
-        if lost > 2 * _WIDEST_MARGIN:
+        if (span := self.wavelet.support(self.levels)) > 2 * _WIDEST_MARGIN + 1:
             raise OptionError(
-                f"{self.levels} levels of {self.wavelet} span {lost + 1} pixels; use fewer levels"
+                f"{self.levels} levels of {self.wavelet.name} span {span} pixels; use fewer levels"
             )
 
     def __len__(self) -> int:
@@ -72,8 +70,8 @@ class WaveletLayers:
     def margin(self) -> int:
         """How far from a pixel its layers look."""
         return max(
-            max(lead, lost - lead)
-            for lost, *leads in _placements(self.wavelet, self.levels)
+            max(lead, self.wavelet.support(level) - 1 - lead)
+            for level, leads in enumerate(centres(self.wavelet, self.levels), 1)
             for lead in leads
         )
 
@@ -85,7 +83,7 @@ class WaveletLayers:
         def placed(band: Array, down: int, across: int) -> Array:
             return cut(band, Window(margin - down, margin - across, *shape))
 
-        for level, (_, low, high) in enumerate(_placements(self.wavelet, self.levels)):
+        for level, (low, high) in enumerate(centres(self.wavelet, self.levels)):
             bands = backend.run(subbands, plane, _filters(self.wavelet), 2**level)
             plane = bands[0, ...]
             details = placed(bands[1, ...], high, low), placed(bands[2, ...], low, high)
@@ -95,32 +93,5 @@ class WaveletLayers:
 
 
 @cache
-def _taps(wavelet: str) -> np.ndarray:
-    """The analysis filters, reversed so that correlating with them is PyWavelets' convolution."""
-    import pywt
-
-    if wavelet not in pywt.wavelist(kind="discrete"):
-        raise OptionError(
-            f"wavelet must be a discrete one of PyWavelets, such as haar or db2, not {wavelet!r}"
-        )
-    return np.array(pywt.Wavelet(wavelet).filter_bank[:2])[:, ::-1]
-
-
-@cache
-def _filters(wavelet: str) -> Tables:
-    return Tables(_taps(wavelet))
-
-
-@cache
-def _placements(wavelet: str, levels: int) -> list[tuple[int, int, int]]:
-    """For each level: the pixels lost so far, and the centres of its low and high filters."""
-    taps, smooth, placements = _taps(wavelet), np.ones(1), []
-    for level in range(levels):
-        spaced = np.zeros((2, (taps.shape[1] - 1) * 2**level + 1))
-        spaced[:, :: 2**level] = taps
-        smooth, detail = (np.convolve(smooth, row) for row in spaced)
-        low, high = (
-            math.floor(np.average(np.arange(len(f)), weights=f**2) + 1e-6) for f in (smooth, detail)
-        )
-        placements.append((len(smooth) - 1, low, high))
-    return placements
+def _filters(wavelet: Wavelet) -> Tables:
+    return Tables(np.array(wavelet.taps))

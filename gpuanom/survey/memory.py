@@ -62,7 +62,12 @@ class Appetite:
 
     def cache(self, grid: Grid) -> int:
         halo = in_source_pixels(self.detector.halo, self.detector, self.scene)
-        return LEAST_CACHE + self.strips(min(grid.tile[0] + 2 * halo[0], self.scene.shape[0]))
+        rows = max(grid.tile[0], self._block) + 2 * halo[0]
+        return LEAST_CACHE + self.strips(min(rows, self.scene.shape[0]))
+
+    @property
+    def _block(self) -> int:
+        return in_source_pixels((self.detector.block, 1), self.detector, self.scene)[0]
 
     def of_a_thread(self, tile: Shape) -> int:
         shape, view = np.array(self.scene.shape), np.array(self.detector.view.shape)
@@ -70,6 +75,9 @@ class Appetite:
         viewed = np.minimum(core * view / shape + 2 * np.array(self.detector.halo), view).prod()
         # On a GPU, the host holds only what was read.
         working = viewed * (10 * self.scene.bands if self.on_gpu else self.detector.bytes_per_pixel)
+        if (side := self.detector.block) > 1 and not self.on_gpu:  # it works on one at a time
+            one = np.minimum(side + 2 * np.array(self.detector.halo), view).prod()
+            working = one * self.detector.bytes_per_pixel + viewed * 10 * self.scene.bands
         if (view != shape).any():
             working += core.prod() * (16 + 8 * self.scene.bands)
         return int(max(working + core.prod() * _RESULT_BYTES, LEAST_FOR_A_THREAD))
@@ -84,7 +92,7 @@ class Appetite:
         Tiles shrink to a block before threads are given up, since below that most work is halo.
         """
         while self.peak(grid) > limit:
-            side = _SMALLEST_SIDE if grid.threads == 1 else BLOCK
+            side = max(_SMALLEST_SIDE if grid.threads == 1 else BLOCK, self._block)
             if max(grid.tile) > side and not keep_tile:
                 grid = replace(grid, tile=_halved(grid.tile))
             elif grid.threads > 1:

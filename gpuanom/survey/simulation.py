@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +14,14 @@ from rasterio.transform import from_origin
 
 from ..arrays import to_host
 from ..backend import Backend, select
-from ..errors import OptionError, OutputError
-from ..io.gdal import explained, open_dataset
+from ..errors import OptionError
 from ..io.georeference import Georeference
+from ..io.writing import write_tiles
 from ..ops.seabed import Seabed
 from ..ops.targets import drawn_outline
 from ..threads import thread_count
 from ..tiling.executor import threads
-from ..tiling.runner import Progress, silent
+from ..tiling.runner import Progress, each, silent
 from ..window import Shape, Window
 from .folder import publishing
 
@@ -33,7 +31,7 @@ FORMAT_VERSION = 1  # of the truth
 _CRS, _CORNER = "EPSG:32629", (4e5, 4.25e6)  # at sea, off Portugal
 _LONGEST_METRES = 5e5  # beyond this, the mosaic would leave its UTM zone far behind
 _PIXELS_FOR_A_TARGET = 1 << 18
-_TILE, _BLOCK = 1024, 256
+_TILE = 1024
 _CACHE = 32 << 20  # GDAL's own default grows to 5% of the machine's memory
 
 
@@ -67,9 +65,9 @@ def simulate(
     place = Georeference(CRS.from_string(_CRS), from_origin(*_CORNER, pixel_size, pixel_size))
     windows = list(Window.whole(shape).split((_TILE, _TILE)))
 
-    def made(window: Window) -> np.ndarray:
+    def made(window: Window) -> tuple[Window, np.ndarray]:
         with chosen.active():
-            return to_host(seabed.window(chosen, window))
+            return window, to_host(seabed.window(chosen, window))[None]
 
     # Statistics and overviews that a GIS keeps beside an earlier mosaic would be stale.
     names = [f"{SEABED}.aux.xml", f"{SEABED}.ovr", SEABED, TRUTH]
@@ -78,35 +76,10 @@ def simulate(
         rasterio.Env(GDAL_CACHEMAX=_CACHE),
         threads(min(thread_count(jobs), len(windows))) as workers,
     ):
-        _write_mosaic(private / SEABED, shape, place, windows, workers.map(made, windows), progress)
+        tiles = each(workers, progress, "simulating", made, windows)
+        write_tiles(private / SEABED, shape, place, tiles, ["seabed"], {}, dtype="uint8", nodata=0)
         _write_truth(private / TRUTH, seabed.targets, place)
     return Simulation(output / SEABED, output / TRUTH, seabed.targets)
-
-
-def _write_mosaic(
-    path: Path,
-    shape: Shape,
-    place: Georeference,
-    windows: list[Window],
-    tiles: Iterable[np.ndarray],
-    progress: Progress,
-) -> None:
-    band = {"count": 1, "dtype": "uint8", "nodata": 0, "height": shape[0], "width": shape[1]}
-    layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "bigtiff": "if_safer"}
-    checksums = []
-    progress("simulating", 0, len(windows))
-    with explained(OutputError, f"cannot write {path.name}"):
-        with open_dataset(path, "w", driver="GTiff", **band, **layout, **place.profile) as dataset:
-            for window, tile in zip(windows, tiles, strict=True):
-                dataset.write(tile, 1, window=window.ranges)
-                checksums.append(zlib.crc32(tile.tobytes()))
-                progress("simulating", len(checksums), len(windows))
-        # GDAL can fail to write and say nothing, and a lost block would pass for nodata.
-        with open_dataset(path) as dataset:
-            if checksums != [zlib.crc32(dataset.read(1, window=w.ranges)) for w in windows]:
-                raise OutputError(
-                    f"cannot write {path.name}: it came out incomplete; is the disk full?"
-                )
 
 
 def _write_truth(path: Path, targets: np.ndarray, place: Georeference) -> None:

@@ -13,7 +13,8 @@ from ..detectors.scale import brightness_view
 from ..detectors.spectrum import Spectrum
 from ..errors import InputError
 from ..io.sources import Reading, open_source
-from ..io.spectrum import draw_spectrum, write_spectrum
+from ..io.spectrum import draw_spectrum
+from ..io.writing import write_tiles
 from ..ops.lsw import DIRECTIONS
 from ..ops.spectrum import Estimator, tile_shape
 from ..threads import thread_count
@@ -26,6 +27,7 @@ FORMAT_VERSION = 1
 RASTER, PICTURE = "spectrum.tif", "spectrum.png"
 
 _RESULTS = (f"{RASTER}.aux.xml", f"{RASTER}.ovr", RASTER, PICTURE)
+_STORAGE = {"dtype": "float32", "nodata": math.nan, "sparse_ok": True}
 _LEAST_CACHE = 64 << 20
 _WORKING_BYTES = 4 << 30  # for all tiles in hand; cores beyond that share the tiles' rows
 
@@ -64,7 +66,7 @@ def run_spectrum(
         ):
             runner = Runner(source, backend, tile, workers, progress)
             planes = runner.scores(runner.fit(detector), on_host=True)
-            names = estimator.basis.names
-            write_spectrum(private / RASTER, shape, source.georeference, names, tags, planes)
+            place, names = source.georeference, estimator.basis.names
+            write_tiles(private / RASTER, shape, place, planes, names, tags, **_STORAGE)
             draw_spectrum(private / RASTER, private / PICTURE, len(DIRECTIONS))
     return output / item.stem

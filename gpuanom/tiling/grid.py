@@ -35,7 +35,9 @@ def plan_grid(
     jobs: int | None,
     devices: int = 1,
 ) -> Grid:
-    if tile_size is None:
+    if tile_size is None and detector.block > 1:
+        rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
+    elif tile_size is None:
         affordable = math.isqrt(_TILE_BYTES[backend.on_gpu] // detector.bytes_per_pixel)
         side = min(_GPU_SIDE if backend.on_gpu else _CPU_SIDE, affordable)
         rows, cols = (
@@ -52,6 +54,12 @@ def plan_grid(
         threads = min(max(threads, least * devices), most * devices)
     tiles = math.ceil(scene.shape[0] / rows) * math.ceil(scene.shape[1] / cols)
     return Grid((rows, cols), min(threads, tiles))
+
+
+def _side_in_blocks(length: int, viewed: int, block: int) -> int:
+    """One block. Resampled tiles must cut blocks and repeat their work, so they span several."""
+    wanted = min(4 * block * length / viewed, _LARGEST_SIDE)
+    return block if length == viewed else _even_side(length, wanted)
 
 
 def _even_side(length: int, wanted: float) -> int:

@@ -21,6 +21,7 @@ class Loader:
     source: Source
     view: View
     backend: Backend
+    block: int = 1  # see `Detector.block`
 
     @property
     def resamples(self) -> bool:
@@ -28,7 +29,7 @@ class Loader:
 
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
-        window = core.grown(halo).clipped(Window.whole(self.view.shape))
+        window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
         pixels, valid = self._resampled(window) if self.resamples else self._read(window)
         if not namespace(valid).any(valid[core.within(window).slices]):
             return None

@@ -99,7 +99,7 @@ def each(
 def score_window(
     source: Source, devices: Devices, detector: Detector, on_host: bool, window: Window
 ) -> list[tuple[Window, Array]]:
-    loader = Loader(source, detector.view, devices())
+    loader = Loader(source, detector.view, devices(), detector.block)
 
     def score(part: Window) -> tuple[Window, Array] | None:
         scores = loader.scores(part, detector.halo, detector.score)

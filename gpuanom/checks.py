@@ -1,0 +1,42 @@
+"""Checks of options. Each returns the value in its plain type, or says what it must be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .errors import OptionError
+
+
+def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        span = f"at least {least}" if most == math.inf else f"{least} to {most}"
+        raise OptionError(f"{name} must be a whole number, {span}, not {value!r}")
+    return int(value)
+
+
+def not_negative(value: Any, name: str) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise OptionError(f"{name} must be a finite number, zero or more, not {value!r}")
+    return float(value)
+
+
+def one_of(value: Any, name: str, known: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in known):
+        raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+    return value
+
+
+def tile_side(tile_size: Any, default: int) -> int:
+    return default if tile_size is None else whole_number(tile_size, "tile_size", 1)
+
+
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise OptionError(f"rng must be a seed or a NumPy generator, not {rng!r}") from None
