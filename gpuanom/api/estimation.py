@@ -81,7 +81,7 @@ def fit_arch(
     Raises
     ------
     ConvergenceError
-        If no weights fit the moments, as for an image that is smooth or has a mean.
+        If the weights are still moving after 25 passes.
 
     Examples
     --------
@@ -98,8 +98,7 @@ def fit_arch(
     (model,) = _finished(field, [estimator])
     if not model.converged:
         raise ConvergenceError(
-            f"the ARCH weights did not settle in {MOST_PASSES} passes; "
-            "the field must be uncorrelated with zero mean, as an AR residual is"
+            f"the ARCH weights did not settle in {MOST_PASSES} passes; try a lower order"
         )
     return replace(model, c0=model.c0 * field.scale**2)
 

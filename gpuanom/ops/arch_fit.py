@@ -21,6 +21,7 @@ ARCH_METHODS = ("moments", "tsls")
 
 _TOLERANCE = 1e-3
 MOST_PASSES = 25
+_NEGLIGIBLE_C0 = 1e-5
 _FLOOR = 0.1  # of c0
 _FLOOR_WITHOUT_C0 = 0.01  # of the mean square, which estimators take to be about one
 
@@ -129,6 +130,7 @@ class Moments(ArchEstimator):
     free: tuple[int, ...]  # the lags that may have a weight
     passes: int = 0
     last_step: np.ndarray | None = None
+    longest: float = math.inf  # that a step may be
 
     @classmethod
     def starting(cls, order: Order, within: Order) -> Moments:
@@ -155,16 +157,20 @@ class Moments(ArchEstimator):
         step = self._step(*_conditions(sums[0]))
         if step[0] < -0.5:
             step *= -0.5 / step[0]
+        longest = self.longest
         if self.last_step is not None and step @ self.last_step < 0:
             # Heavy tails can make full steps swing to and fro for ever.
-            step *= min(1, 0.5 * np.abs(self.last_step).max() / np.abs(step).max())
+            longest = 0.5 * float(np.abs(self.last_step).max())
+        step /= max(np.abs(step).max() / longest, 1)
         coef = np.maximum(model.coef + step[1:], 0)
         model = ArchModel(model.order, model.c0 * (1 + float(step[0])), coef, samples)
         if np.abs(step).max() < _TOLERANCE:
             return model
-        if self.passes + 1 == MOST_PASSES:
-            return replace(model, converged=False)
-        return Moments(model, self.free, self.passes + 1, step)
+        if self.passes + 1 < MOST_PASSES:
+            return Moments(model, self.free, self.passes + 1, step, longest)
+        # Very calm areas drive c0 to its bound of zero, where only the weights can settle.
+        settled = model.c0 < _NEGLIGIBLE_C0 and bool((np.abs(step[1:]) < _TOLERANCE).all())
+        return replace(model, converged=settled)
 
     def _step(self, conditions: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         """Newton's step, with c0's as a share of it. A weight that would go negative is pinned."""
