@@ -36,9 +36,8 @@ def around(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lane
 @body
 def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lanes:
     row, col = row + order.down, col + order.across
-    return broadcast(table, 0, CENTRE) * load(plane, row, col) + around(
-        plane, table, order, row, col
-    )
+    centre = broadcast(table, 0, CENTRE) * load(plane, row, col)
+    return centre + around(plane, table, order, row, col)
 
 
 @body

@@ -22,6 +22,7 @@ from .lanes import (
 )
 
 Links = tuple[Lanes, Lanes, Lanes, Lanes]  # one or zero, on the edges up, down, left and right
+Trio = tuple[int, int, int]
 
 _RELAXATION = 1.8
 _TINY = 1e-16  # an idle support would decay through the denormal numbers, which are slow
@@ -61,8 +62,14 @@ def _support(dual: Lanes, level: Lanes, steps: Plane) -> Lanes:
 
 
 @body
+def _trio(first: int, channels: int) -> Trio:
+    """Three channels from `first`. The last one repeats, where there are fewer."""
+    return first, min(first + 1, channels - 1), min(first + 2, channels - 1)
+
+
+@body
 def _three_products(
-    matrix: Plane, rows: tuple[int, int, int], lines: Plane, first: int, lane: int
+    matrix: Plane, rows: Trio, lines: Plane, first: int, lane: int
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Three rows of `matrix` times the column of `lines` from `first`. They share each load."""
     a = b = c = constant(lines, 0)
@@ -89,6 +96,7 @@ def update(
 ) -> None:
     """One iteration of every channel. The target may be the row above, which is then spent."""
     channels, col = mix.shape[0], site.col
+    has_up, has_down, has_left, has_right = links
     part, two = channels * site.pitch, constant(state, 2)
     relaxation = constant(state, _RELAXATION)
     sigma, inertia = broadcast(steps, 0, SIGMA), broadcast(steps, 0, INERTIA)
@@ -104,12 +112,12 @@ def update(
         down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
         left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
         right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
-        more_down, more_right = links[1] * down - old_down, links[3] * right - old_right
+        more_down, more_right = has_down * down - old_down, has_right * right - old_right
         more_support = _support(old_support, level, steps) - old_support
 
         # Each dual pushes with twice its new value less its old one.
         push = inertia * level + load(linear, site.linear_row + shift, col)
-        push = push - links[0] * (up - old_up + up) - links[2] * (left - old_left + left)
+        push = push - has_up * (up - old_up + up) - has_left * (left - old_left + left)
         outflow, more = old_down + old_right - old_support, more_down + more_right - more_support
         store(lines, channel, lane, push + outflow + two * more)
         store(target, out + part, col, old_down + relaxation * more_down)
@@ -121,7 +129,7 @@ def update(
         store(target, site.target_row + channel * site.pitch, col, old + relaxation * (level - old))
 
     for first in range(0, channels, 3):
-        trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
+        trio = _trio(first, channels)
         levels = _three_products(mix, trio, lines, 0, lane)
         settle(trio[0], levels[0])
         settle(trio[1], levels[1])
@@ -148,6 +156,7 @@ def gap_of_channel(
 ) -> None:
     """Add a channel's own terms to `lines`, and leave there what `gap_of_pixel` mixes."""
     channels, zero = limits.shape[1], constant(state, 0)
+    has_up, has_down, has_left, has_right = links
     part, limit = state.shape[0] // 4, broadcast(limits, 0, channel)
     level, sigma = load_inside(state, row, col), broadcast(steps, 0, SIGMA)
     below, beside = load_inside(state, row + 1, col), load_inside(state, row, col + 1)
@@ -155,21 +164,19 @@ def gap_of_channel(
     def flux(link: Lanes, dual_row: int, dual_col: int, start: Lanes, end: Lanes) -> Lanes:
         return link * _flux(load_inside(state, dual_row, dual_col), start, end, sigma, limit)
 
-    up = flux(links[0], row - 1 + part, col, load_inside(state, row - 1, col), level)
-    down = flux(links[1], row + part, col, level, below)
-    left = flux(links[2], row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
-    right = flux(links[3], row + 2 * part, col, level, beside)
+    up = flux(has_up, row - 1 + part, col, load_inside(state, row - 1, col), level)
+    down = flux(has_down, row + part, col, level, below)
+    left = flux(has_left, row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
+    right = flux(has_right, row + 2 * part, col, level, beside)
     support = _support(load_inside(state, row + 3 * part, col), level, steps)
 
     feasible = maximum(level, zero)
     fall, step = maximum(below, zero) - feasible, maximum(beside, zero) - feasible
-    variation = limit * (links[1] * abs(fall) + links[3] * abs(step))
+    variation = limit * (has_down * abs(fall) + has_right * abs(step))
     slack = variation - down * fall - right * step - support * feasible
     if channel:
-        slack, variation = (
-            slack + load(lines, SLACK, lane),
-            variation + load(lines, VARIATION, lane),
-        )
+        slack = slack + load(lines, SLACK, lane)
+        variation = variation + load(lines, VARIATION, lane)
     store(lines, SLACK, lane, slack)
     store(lines, VARIATION, lane, variation)
     store(lines, GAP_LINES + channel, lane, feasible)
@@ -187,16 +194,18 @@ def gap_of_pixel(
     lane: int,
     out: Plane,
 ) -> None:
+    """Mix the channels in `lines`, and write the slack, the imbalance and the objective."""
     channels, rows = design.shape[0], out.shape[0] // 3
-    unrest, objective = constant(out, 0), load(lines, VARIATION, lane)
+    imbalances, objective = constant(out, 0), load(lines, VARIATION, lane)
     for first in range(0, channels, 3):
-        trio = first, min(first + 1, channels - 1), min(first + 2, channels - 1)
+        trio = _trio(first, channels)
         fitted = _three_products(design, trio, lines, GAP_LINES, lane)
         forced = _three_products(response, trio, lines, GAP_LINES + channels, lane)
         for index in range(min(3, channels - first)):
             residual = fitted[index] - load_inside(observed, (first + index) * rows + row, col)
             imbalance = residual + forced[index]
-            unrest, objective = unrest + imbalance * imbalance, objective + residual * residual
+            imbalances = imbalances + imbalance * imbalance
+            objective = objective + residual * residual
     store_inside(out, row, col, load(lines, SLACK, lane))
-    store_inside(out, rows + row, col, unrest)
+    store_inside(out, rows + row, col, imbalances)
     store_inside(out, 2 * rows + row, col, objective)

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from gpuanom import InputError, OptionError, fit_ar, fit_arch, simulate_ar, simulate_arch
+from gpuanom import (
+    ConvergenceError,
+    InputError,
+    OptionError,
+    fit_ar,
+    fit_arch,
+    simulate_ar,
+    simulate_arch,
+)
+from gpuanom.ops import arch_fit
 
 from .support import arch_oracles as oracles
 from .support.arch_oracles import P1
@@ -141,3 +150,23 @@ def test_whittle_is_close_where_half_planes_are_biased(large):
 def test_what_cannot_be_fitted_is_refused(fit, field, options, refusal, words):
     with pytest.raises(refusal, match=words):
         fit(field, **options)
+
+
+@pytest.mark.parametrize("wild", [1e6, 3e38])
+def test_one_wild_value_does_not_move_the_ar_weights(wild, rng):
+    image = simulate_ar(rng.standard_normal((200, 200), np.float32), [0.2, 0, 0.2, 0])
+    expected = fit_ar(image, order=1).coef
+    image[40, 50] = wild
+    np.testing.assert_allclose(fit_ar(image, order=1).coef, expected, atol=1e-3)
+
+
+def test_moments_settle_on_heavy_tails():
+    rng = np.random.default_rng(0)
+    for _ in range(20):  # full Newton steps circle for ever on some of these
+        assert fit_arch(rng.standard_cauchy((200, 200))).coef.max() < 0.01
+
+
+def test_moments_that_do_not_settle_are_an_error(monkeypatch):
+    monkeypatch.setattr(arch_fit, "MOST_PASSES", 1)
+    with pytest.raises(ConvergenceError, match="did not settle"):
+        fit_arch(simulate_arch((100, 100), 1, P1, rng=0))

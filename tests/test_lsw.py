@@ -293,3 +293,15 @@ def test_bad_input_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("gain", [1e-100, 1e100])
+def test_the_default_estimator_takes_any_gain_that_float64_can_square(gain, rng):
+    image = rng.standard_normal((30, 41))
+    found = gpuanom.lsw_spectrum(image * gain, levels=2) / gain**2
+    np.testing.assert_allclose(found, gpuanom.lsw_spectrum(image, levels=2), atol=1e-8)
+
+
+def test_a_bad_seed_is_named():
+    with pytest.raises(OptionError, match="rng must be"):
+        gpuanom.simulate_lsw(np.ones((3, 5, 5)), rng="seed")

@@ -108,6 +108,8 @@ def test_fields_have_the_known_variance_and_gaussian_ones_converge():
         ({"coef": [0.2] * 4, "noise": "gaussian"}, OptionError, "diverges"),
         ({"coef": [9.0] * 4, "num_iter": 40}, OptionError, "diverges"),
         ({"noise": np.full((40, 50), 1.72)}, OptionError, "diverges"),
+        ({"c0": 1e-50}, OptionError, "c0 must be"),
+        ({"c0": 1e40}, OptionError, "c0 must be"),
         ({"noise": np.full((40, 50), np.nan)}, InputError, "noise must be finite"),
         ({"noise": np.ones((4, 5))}, InputError, "shape"),
         ({"noise": "pink"}, OptionError, "uniform, gaussian"),

@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -16,7 +17,9 @@ from gpuanom.detectors.protocol import View
 from gpuanom.detectors.spectrum import Spectrum
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
+from gpuanom.survey.memory import Appetite
 from gpuanom.tiling.executor import threads
+from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
 from gpuanom.tiling.source import ArraySource
@@ -58,6 +61,14 @@ def test_nearest_distances_are_scipys(backend, dtype, references, rng):
     np.testing.assert_allclose(to_host(found), expected, rtol=1e-4)
 
 
+def test_a_reference_with_no_place_does_not_count(backend, rng):
+    points, others = rng.standard_normal((2, 40, 7)).astype(np.float32)
+    expected = nearest_distance.definition(points.T, others[::2], 0.5)
+    others[1::2] = np.nan
+    found = backend.run(nearest_distance, backend.upload(points.T), backend.upload(others), 0.5)
+    np.testing.assert_allclose(to_host(found), expected, rtol=1e-4)
+
+
 def test_scores_agree_on_every_backend(backend):
     image = scene((11, 93))
     image[4:7, 30:41] = np.nan
@@ -75,6 +86,42 @@ def test_scores_depend_on_neither_tiles_nor_gain():
     assert (np.isnan(scores) == np.isnan(image)).all()
     np.testing.assert_array_equal(gpuanom.score(image, "texture", tile_size=233), scores)
     np.testing.assert_allclose(gpuanom.score(image * 300 + 900, "texture"), scores, atol=0.1)
+
+
+@pytest.mark.parametrize("gain", [1e-25, 1e22])
+def test_a_gain_whose_square_is_beyond_float32_changes_nothing(gain):
+    image = scene((100, 160), (50, 110))
+    expected = gpuanom.score(image, "texture")
+    np.testing.assert_allclose(gpuanom.score(image * gain, "texture"), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("shape", [(257, 301), (514, 600)])
+def test_white_noise_has_no_contacts_even_at_its_edges(shape):
+    image = np.random.default_rng(0).standard_normal(shape)
+    image[np.sum(np.indices(shape), axis=0) < 100] = np.nan
+    scores = gpuanom.score(image, "texture")
+    assert (np.isnan(scores) == np.isnan(image)).all()
+    assert np.nanmax(scores) < texture.Texture(View(shape)).threshold
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+def test_a_default_tile_is_one_block_and_keeps_to_its_memory(name):
+    source, backend = ArraySource(scene((1100, 1100))), select(name)
+    detector = texture.build(source.scene)
+    grid = plan_grid(source.scene, detector, backend, None, 1)
+    assert grid.tile == (512, 512)
+    with threads(1) as workers:
+        detector = Runner(source, select("auto"), grid.tile, workers).fit(detector)
+    loader, core = Loader(source, detector.view, backend, detector.block), Window(512, 512, 99, 512)
+    with backend.active():
+        tile = loader.tile(core, detector.halo)
+        detector.score(tile)
+        tracemalloc.start()
+        detector.score(tile)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert tile.window == Window(464, 464, 608, 608)
+    assert 0.3 < peak / Appetite(source.scene, detector, int, False).of_a_thread(grid.tile) <= 1
 
 
 def test_the_sample_is_bounded_and_finds_the_data_in_an_empty_mosaic():
@@ -121,6 +168,8 @@ def test_images_with_nothing_to_find():
     assert gpuanom.score(np.full((90, 131), 7, np.uint8), "texture").max() < 1e-3
     assert np.isnan(gpuanom.score(np.full((90, 90), np.nan), "texture")).all()
     assert np.isnan(gpuanom.score(scene((30, 30)), "texture")).all()  # nothing is far enough away
+    rim = np.where(np.arange(90)[:, None] < 3, scene((90, 90)), np.nan)
+    assert np.isnan(gpuanom.score(rim, "texture")).all()
 
 
 def test_a_target_size_resamples():

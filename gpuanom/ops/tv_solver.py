@@ -74,7 +74,7 @@ class Problem:
         xp, design = backend.xp, gains[:, None] * matrix
         lengths = np.linalg.norm(design, axis=0)
         observed = xp.where(valid, data * beside(data, gains[:, None, None]), 0.0)
-        peak = xp.maximum(xp.max(observed), -xp.min(observed))
+        peak = xp.abs(xp.maximum(xp.max(observed), -xp.min(observed)))  # never minus zero
         units = beside(data, 1 / lengths[:, None, None]) * peak
         peak = xp.where(peak > 0, peak, 1.0)
         observed /= peak

@@ -32,6 +32,15 @@ def _bring(source: Plane, pitch: int, row: int, left: int, ring: Plane, first: i
 
 
 @inlined
+def _send(ring: Plane, first: int, left: int, target: Plane, pitch: int, row: int) -> None:
+    """The reverse of `_bring`, from column `left` of the ring."""
+    for index in range(target.shape[0] // pitch):
+        at = index * pitch + row
+        for col in range(0, target.shape[1], lane_count(ring)):
+            store_inside(target, at, col, load_inside(ring, first + index, left + col))
+
+
+@inlined
 def _clear_margins(ring: Plane) -> None:
     for row in range(ring.shape[0]):
         ring[row, _MARGIN - 1] = ring[row, ring.shape[1] - _MARGIN] = 0
@@ -52,35 +61,40 @@ def _sweep(
     lanes, channels, rows = lane_count(state), mix.shape[0], links.shape[0] // 2
     down, across = links[:rows], links[rows:]
     left = max(core.left - count, 0)
-    span = -((left - min(core.left + core.cols + count, state.shape[1])) // lanes) * lanes
+    right = min(core.left + core.cols + count, state.shape[1])
+    span = (right - left + lanes - 1) // lanes * lanes
     slots, height = 2 * count + 1, 4 * channels
     ring = scratch(state, slots * height, span + 2 * _MARGIN)
     linears = scratch(state, (count + 1) * channels, span + 2 * _MARGIN)
     lines = scratch(state, channels, lanes)
     _clear_margins(ring)
     bottom = core.top + core.rows
+
+    def slot(row: int, done: int) -> int:
+        """Where a row lies in the ring after `done` iterations, each of which moves it back."""
+        return (row - done) % slots * height
+
+    def linear_slot(row: int) -> int:
+        return row % (count + 1) * channels
+
     for entering in range(max(core.top - count, 0), bottom + count):
         if entering < rows:
-            _bring(state, rows, entering, left, ring, entering % slots * height)
-            _bring(linear, rows, entering, left, linears, entering % (count + 1) * channels)
+            _bring(state, rows, entering, left, ring, slot(entering, 0))
+            _bring(linear, rows, entering, left, linears, linear_slot(entering))
         for done in range(count):
             row, reach = entering - 1 - done, count - 1 - done
             if max(core.top - reach, 0) <= row < min(bottom + reach, rows):
-                here, spent = (row - done) % slots * height, (row - done - 1) % slots * height
+                here, spent, linear_row = slot(row, done), slot(row - 1, done), linear_slot(row)
                 above = spent if row else here
-                below = (row - done + 1) % slots * height if row + 1 < rows else here
-                linear_row = row % (count + 1) * channels
+                below = slot(row + 1, done) if row + 1 < rows else here
                 for col in range(_MARGIN, _MARGIN + span, lanes):
                     site = Site(above, here, below, col - 1, col, col + 1, linear_row, spent, 1)
                     edges = links_at(down, across, row, left + col - _MARGIN)
                     update(ring, linears, limits, mix, steps, edges, site, lines, 0, ring)
-        if entering - count >= core.top:
-            row, kept = entering - count, out[:, core.left : core.left + core.cols]
-            first, start = (row - count) % slots * height, _MARGIN + core.left - left
-            for index in range(height):
-                for col in range(0, core.cols, lanes):
-                    value = load_inside(ring, first + index, start + col)
-                    store_inside(kept, index * rows + row, col, value)
+        finished = entering - count
+        if finished >= core.top:
+            kept, start = out[:, core.left : core.left + core.cols], _MARGIN + core.left - left
+            _send(ring, slot(finished, count), start, kept, rows, finished)
 
 
 @kernel(registers=2)
