@@ -177,4 +177,4 @@ def _mean_power(tile: Tile) -> np.ndarray:
     peak = float(xp.max(xp.abs(tile.pixels))) or 1.0
     power = _ESTIMATOR.power(tile.pixels / peak, tile.valid, tile.backend)
     count = int(xp.count_nonzero(cut(tile.valid, tile.local_core)))
-    return totals(cut(power, tile.local_core)) * (peak**2 / count)
+    return np.asarray(totals(cut(power, tile.local_core)) * (peak**2 / count))

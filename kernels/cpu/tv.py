@@ -58,7 +58,7 @@ def _sweep(
     core: Window,
     out: Plane,
 ) -> None:
-    lanes, channels, rows = lane_count(state), mix.shape[0], links.shape[0] // 2
+    lanes, channels, rows = lane_count(state), len(mix), links.shape[0] // 2
     down, across = links[:rows], links[rows:]
     left = max(core.left - count, 0)
     right = min(core.left + core.cols + count, state.shape[1])
