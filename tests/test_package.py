@@ -28,6 +28,7 @@ LAYERS = [
     "stencil",
     "tables threads model truth cells newton",
     "arrays",
+    "checks",
     "window errors __version__",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

@@ -28,7 +28,7 @@ from .spectral_options import spectral_options
 @options.per_km2
 @options.bidx
 @options.nodata
-@click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
+@options.tile_size
 @spectral_options
 @options.backend
 @options.jobs

@@ -24,6 +24,7 @@ class Loader:
     source: Source
     view: View
     backend: Backend
+    block: int = 1  # see `Detector.block`
 
     @property
     def resamples(self) -> bool:
@@ -31,7 +32,7 @@ class Loader:
 
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
-        window = core.grown(halo).clipped(Window.whole(self.view.shape))
+        window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
         if self.view.condense is not None:
             pixels, valid = self._condensed(window, self.view.condense)
         else:
