@@ -3,18 +3,23 @@
 import json
 import struct
 import sys
+from itertools import product
 
 import numpy as np
 import pyogrio
 import pytest
 import tifffile
+from PIL import Image
 from rasterio import Affine, features
+from rasterio.control import GroundControlPoint
 from scipy.ndimage import binary_dilation
 
 import gpuanom
 from gpuanom.detectors.sonar import Sonar
 from gpuanom.io.gdal import open_dataset
-from gpuanom.survey import coverage, distribution, selection
+from gpuanom.ops.targets import drawn_outline
+from gpuanom.survey import coverage, distribution, selection, sizes
+from gpuanom.survey.simulation import simulate
 
 from .support.scenes import UTM, read, seabed, write
 from .support.surveys import contents, run_record, table
@@ -45,8 +50,8 @@ def rings(wkb):
         at += 4 + 16 * count
 
 
-def searched_mask(folder, transform):
-    shapes = layer(folder / "contacts.gpkg", "searched")[1]
+def searched_mask(folder, transform, name="searched"):
+    shapes = layer(folder / "contacts.gpkg", name)[1]
     polygons = [{"type": "Polygon", "coordinates": [r.tolist() for r in rings(x)]} for x in shapes]
     return features.rasterize(polygons, IMAGE.shape, transform=transform) > 0
 
@@ -111,6 +116,36 @@ def test_the_searched_area_has_the_longitudes_of_its_contacts(folder):
     assert -160 == longitudes.min() < result.contacts.lon[0] < longitudes.max()
 
 
+@pytest.mark.parametrize("west", [179.99995, -180.00005])
+@pytest.mark.parametrize("by_points", [False, True])
+def test_a_raster_in_degrees_is_cut_at_the_antimeridian(folder, west, by_points):
+    place = {"transform": Affine(1e-6, 0, west, 0, -1e-6, 20)}
+    if by_points:
+        corners = product((0, 120), (0, 130))
+        points = [(r, c, (west + 1e-6 * c + 180) % 360 - 180, 20 - 1e-6 * r) for r, c in corners]
+        place = {"gcps": [GroundControlPoint(*point) for point in points]}
+    write(folder / "a.tif", SMALL, crs="EPSG:4326", **place)
+    (result,) = gpuanom.detect("a.tif", "out")
+    assert result.contacts.lon == pytest.approx([-179.999985], abs=5e-6)
+    assert result.searched_km2 == pytest.approx(SMALL.size * 0.1046 * 0.1107 / 1e6, rel=1e-2)
+    areas = json.loads((result.folder / "searched.geojson").read_text())["features"]
+    longitudes = [np.array(area["geometry"]["coordinates"][0])[:, 0] for area in areas]
+    spans = sorted((x.min(), x.max()) for x in longitudes)
+    assert spans == [(-180, -179.99992), (179.99995, 180)]
+
+
+def test_a_georeference_that_cannot_be_true_gives_no_longitudes(cli, folder):
+    track = [GroundControlPoint(row, 0, 5e5, 5.4e6 - row) for row in (0, 50, 100)]
+    write(folder / "line.tif", SMALL, crs=UTM["crs"], gcps=track)
+    write(folder / "metres.tif", SMALL, crs="EPSG:4326", transform=UTM["transform"])
+    code, _, errors = cli("detect", "line.tif", "metres.tif", "-o", "out")
+    assert (code, "control points do not place it" in errors) == (0, True)
+    assert [(row["lon"], row["lat"]) for row in table(folder / "out/contacts.csv")] == [
+        ("", "")
+    ] * 2
+    assert not json.loads((folder / "out/searched.geojson").read_text())["features"]
+
+
 @pytest.mark.parametrize(("limit", "value"), [("_MOST_CELLS", 4000), ("_MOST_EDGES", 300)])
 def test_a_simplified_outline_never_claims_an_unsearched_pixel(monkeypatch, limit, value):
     monkeypatch.setattr(coverage, limit, value)
@@ -121,13 +156,70 @@ def test_a_simplified_outline_never_claims_an_unsearched_pixel(monkeypatch, limi
     assert 0.85 * searched.sum() < claimed.sum() < searched.sum() == result.searched_pixels
 
 
-def test_a_size_is_the_length_of_the_peak_at_half_its_height(monkeypatch):
-    rows, cols = np.indices(IMAGE.shape) - np.array([200, 400])[:, None, None]
-    along, across = (rows + cols) / 2**0.5, (rows - cols) / 2**0.5
-    blob = (100 * 0.5 ** ((along / 9) ** 2 + (across / 3) ** 2)).astype(np.float32)
-    monkeypatch.setattr(Sonar, "score", lambda self, tile: blob[tile.core.slices])
-    (contact,) = gpuanom.detect("bay.tif", "out")[0].contacts
-    assert contact.size_m == pytest.approx(1.8, abs=0.15)
+def test_ground_with_scattered_nodata_is_partly_searched_and_stays_in_view(
+    folder, monkeypatch, rng
+):
+    monkeypatch.setattr(coverage, "_MOST_CELLS", 4000)
+    image = IMAGE.copy()
+    image[:, 400:][rng.random((601, 307)) < 0.02] = np.nan
+    write(folder / "bay.tif", image, **UTM)
+    gpuanom.detect("bay.tif", "out")
+    (result,) = gpuanom.select_contacts("out", top=2)
+    searched = ~np.isnan(read(result.folder / "score.tif"))
+    wholly = searched_mask(result.folder, UTM["transform"])
+    partly = searched_mask(result.folder, UTM["transform"], "partly_searched")
+    assert not (wholly & (partly | ~searched)).any()
+    assert (wholly | partly)[searched].all()
+    assert not partly[304:, :192].any()
+    green = np.asarray(Image.open(result.folder / "overview.jpg"))[..., 1]
+    assert np.corrcoef(green[:, 400:].ravel(), IMAGE[:, 400:].ravel())[0, 1] > 0.6
+
+
+def test_a_gap_between_the_overviews_samples_is_hatched(folder):
+    image = seabed((90, 5120))
+    image[:, 2001:2003] = np.nan
+    write(folder / "long.tif", image, **UTM)
+    (result,) = gpuanom.detect("long.tif", "out")
+    red, green, _ = np.asarray(Image.open(result.folder / "overview.jpg")).astype(int).T
+    assert abs((red - green).mean(axis=1).argmax() - 500) <= 1
+
+
+def test_sizes_are_those_of_simulated_objects(folder):
+    made = simulate(folder / "made", (700, 700), targets=12)
+    (result,) = gpuanom.detect(made.seabed, "out")
+    for row, col, _, breadth, length in made.targets.tolist():
+        contact = min(result.contacts, key=lambda x: abs(x.row - row) + abs(x.col - col))
+        true_length = 0.1 * np.ptp(drawn_outline(breadth, length, 0)[:, 1])
+        assert contact.size_m == pytest.approx(true_length, rel=0.12)
+
+
+def test_a_large_object_is_measured_in_its_own_pixels(folder):
+    write(folder / "a.tif", seabed((400, 400), [(200, 180, 30)], scale=3), **UTM)
+    (contact,) = gpuanom.detect("a.tif", "out", target_size="6m", top=1)[0].contacts
+    assert contact.size_m == pytest.approx(3 * 1.5, rel=0.12)
+
+
+def test_bare_seabed_seldom_has_a_size_and_a_bar_has_its_length():
+    patches = [seabed((61, 61), seed=seed)[None] for seed in range(50)]
+    assert sum(np.isfinite(sizes.extent(patch)[0]) for patch in patches) <= 7
+    bar = np.ones((1, 61, 61), np.float32)
+    assert np.isnan(sizes.extent(bar)).all()
+    bar[:, 20:41, 28:33], bar[:, :, :9] = 5, np.nan
+    assert sizes.extent(bar) == pytest.approx((21, 0), abs=0.1)
+
+
+def test_a_density_with_no_crs_is_refused_before_scoring(folder, monkeypatch):
+    write(folder / "plain.tif", SMALL)
+    monkeypatch.delattr(Sonar, "score")
+    with pytest.raises(gpuanom.InputError, match="no CRS"):
+        gpuanom.detect("plain.tif", "out", per_km2=5)
+
+
+def test_results_beside_an_input_are_not_taken_for_inputs(folder):
+    (folder / "site").mkdir()
+    write(folder / "site/site.tif", SMALL)
+    for _ in range(2):
+        assert len(gpuanom.detect("site", ".", overwrite=True)) == 1
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -182,6 +182,9 @@ def test_a_full_device_splits_tiles_in_a_survey_and_in_fitting(monkeypatch):
         yield
 
     class Counting(FitPass):
+        def windows(self, tiles):  # as ar-arch does for an image that it reads whole
+            return tiles
+
         def summarise(self, tile):
             with limited(tile):
                 return tile.core.size

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from rasterio import transform, warp
+from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 
 from ..window import Shape
 from .gdal import GDAL_ERRORS
 
 _LONLAT, _GEOCENTRIC = "EPSG:4326", "EPSG:4978"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,15 @@ class Georeference:
         points, points_crs = dataset.gcps
         if not dataset.transform.is_identity:
             return cls(dataset.crs, dataset.transform)
-        return cls(points_crs, points) if len(points) >= 3 else cls(None, None)
+        if len(points) < 3:
+            return cls(None, None)
+        place = cls(points_crs, _unwrapped(points, points_crs))
+        try:
+            place.xy(np.zeros(1), np.zeros(1))
+        except GDAL_ERRORS:
+            log.warning("%s: its control points do not place it, and are left out", dataset.name)
+            return cls(None, None)
+        return place
 
     @property
     def is_on_earth(self) -> bool:
@@ -49,7 +61,7 @@ class Georeference:
         lonlat = self._projected(xy, _LONLAT)[:2]
         beyond = np.abs(lonlat[0]) > 180
         lonlat[0, beyond] = (lonlat[0, beyond] + 180) % 360 - 180
-        return lonlat
+        return np.where(np.abs(lonlat[1]) <= 90, lonlat, np.nan)
 
     def pixel_metres(self, shape: Shape) -> tuple[float, float] | None:
         """The ground distance between rows, and between columns, in the middle of the raster."""
@@ -75,6 +87,14 @@ class Georeference:
             if self.is_on_earth
             else np.full((3, xy.shape[1]), np.nan)
         )
+
+
+def _unwrapped(points: list[Any], crs: CRS | None) -> list[Any]:
+    """Longitudes on both sides of the antimeridian, counted on past 180 so that they fit."""
+    longitudes = np.array([point.x for point in points])
+    if not (crs and crs.is_geographic and np.ptp(longitudes % 360) < 180 < np.ptp(longitudes)):
+        return points
+    return [GroundControlPoint(**point.asdict() | {"x": point.x % 360}) for point in points]
 
 
 def reprojected(xy: np.ndarray, source: CRS | str | None, target: CRS | str | None) -> np.ndarray:

@@ -14,6 +14,8 @@ from ..window import Window
 
 Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
 
+NONE, PART, ALL = 0, 1, 2  # how much of a cell was searched
+
 _MOST_CELLS = 1 << 22
 _MOST_EDGES = 200_000
 _LONGEST_EDGE = 1024  # pixels; a longer one would bend in another CRS
@@ -21,7 +23,7 @@ _AREA_SAMPLES = 256
 
 
 class Coverage:
-    """Exact counts for each block, and square cells that are True if all of a cell was searched."""
+    """Exact counts for each block, and square cells that say how much of each was searched."""
 
     def __init__(self, blocks: np.ndarray) -> None:
         """`blocks` has the row and column of each block that will be added."""
@@ -30,7 +32,7 @@ class Coverage:
         self._cell = 1
         while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
             self._cell *= 2
-        self._cells = np.zeros(np.multiply(self._counts.shape, BLOCK // self._cell), bool)
+        self._cells = np.zeros(np.multiply(self._counts.shape, BLOCK // self._cell), np.uint8)
 
     @classmethod
     def of(cls, scores: SavedScores) -> Coverage:
@@ -48,7 +50,9 @@ class Coverage:
         searched = scores == scores
         count = self._counts[row, col] = np.count_nonzero(searched)
         cells = self._cells[Window(row * side, col * side, side, side).slices]
-        cells[...] = True if count == searched.size else _all_of_each(searched, self._cell)
+        cells[...] = (
+            ALL if count == searched.size else _pooled(searched * np.uint8(ALL), self._cell)
+        )
 
     @property
     def pixels(self) -> int:
@@ -73,41 +77,57 @@ class Coverage:
             return None
         return float(np.average(areas[known], weights=blocks[1][known])) * self.pixels / 1e6
 
-    def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """Whether each of these rows was searched at each of these columns."""
-        framed = np.pad(self._cells, 1)
-        down, across = (
-            ((pixels - corner * BLOCK) // self._cell + 1).clip(0, length - 1)
-            for pixels, corner, length in zip((rows, cols), self._corner, framed.shape, strict=True)
-        )
-        return np.asarray(framed[down][:, across])
+    def between(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """How much was searched from each of these rows to the next, and likewise the columns."""
+        least = most = np.pad(self._cells, 1)
+        for axis, edges in enumerate((rows, cols)):
+            cells = (edges - self._corner[axis] * BLOCK) // self._cell + 1
+            cells = cells.clip(0, least.shape[axis] - 1)
+            least = np.minimum.reduceat(least, cells, axis)
+            most = np.maximum.reduceat(most, cells, axis)
+        return _share(least, most)[:-1, :-1]
 
-    def polygons(self, place: Georeference) -> list[Polygon]:
-        """The outline, in the raster's CRS."""
+    def polygons(self, place: Georeference) -> tuple[list[Polygon], list[Polygon]]:
+        """Outlines, in the raster's CRS, of the cells that were searched wholly, and in part."""
+        if place.placement is None:
+            return [], []
         cells, cell = self._cells, self._cell
         while _edges(cells) > _MOST_EDGES:
             even = np.pad(cells, [(0, length % 2) for length in cells.shape])
-            cells, cell = _all_of_each(even, 2), 2 * cell
+            cells, cell = _pooled(even, 2), 2 * cell
+        return self._outline(cells == ALL, cell, place), self._outline(cells == PART, cell, place)
+
+    def _outline(self, cells: np.ndarray, cell: int, place: Georeference) -> list[Polygon]:
+        if not cells.any():
+            return []
         top, left = self._corner * BLOCK
         # One pixel to the side, because rasterio warns of a transform that is the identity.
         to_pixels = Affine(cell, 0, left + 1, 0, cell, top)
         shapes = features.shapes(cells.view(np.uint8), cells, transform=to_pixels)
         polygons = [[_divided(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
-        if not polygons:
-            return []
         rings = [ring for polygon in polygons for ring in polygon]
         cols, rows = (np.concatenate(rings) - (1.5, 0.5)).T  # `xy` counts from pixel centres
         placed = iter(np.split(place.xy(rows, cols).T, np.cumsum([len(ring) for ring in rings])))
         return [[next(placed) for _ in polygon] for polygon in polygons]
 
 
-def _all_of_each(flags: np.ndarray, side: int) -> np.ndarray:
-    rows = np.asarray(flags.reshape(-1, side, flags.shape[1]).all(axis=1))
-    return np.asarray(rows.reshape(len(rows), -1, side).all(axis=2))
+def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
+    if side == 1:
+        return cells
+    strips = cells.reshape(-1, side, cells.shape[1])
+    least, most = (
+        pool(pool(strips, axis=1).reshape(len(strips), -1, side), axis=2)
+        for pool in (np.min, np.max)
+    )
+    return _share(least, most)
+
+
+def _share(least: np.ndarray, most: np.ndarray) -> np.ndarray:
+    return np.where(least == most, least, np.uint8(PART))
 
 
 def _middle(cells: np.ndarray) -> list[float]:
-    """The centre of the True cells, as a share of each side."""
+    """The centre of the searched cells, as a share of each side."""
     profiles = (np.flatnonzero(cells.any(axis=axis)) for axis in (1, 0))
     return [float(used.mean()) / len(cells) if len(used) else 0.0 for used in profiles]
 

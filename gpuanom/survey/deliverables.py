@@ -42,7 +42,7 @@ class Findings:
     run: Record
     scores: SavedScores
     overview: bytes
-    searched: list[bytes]  # polygons as WKB
+    areas: layers.Areas
     source: Source | None  # None if the input is gone or has changed
 
 
@@ -57,7 +57,7 @@ def deliver(
     place, staged = found.scores.georeference, workspace.staged
     peaks, facts = choose(found.scores, found.run, selection, workers)
     run, (down, across) = found.run | facts, found.run["separation"]
-    measures = measure(found.scores, peaks, (down, across), workers, progress)
+    measures = measure(found.scores, found.source, peaks, (down, across), workers, progress)
     contacts = contact_files.located(peaks, *measures, place, workspace.folder.name)
 
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
@@ -66,7 +66,7 @@ def deliver(
         layers.write_geojson(staged(folder.GEOJSON), layers.contact_features(contacts))
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
-        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.searched, place.crs)
+        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.areas, place.crs)
     write_report(
         staged(folder.REPORT),
         run | {"chips_show": "the input" if found.source else "the scores"},

@@ -12,7 +12,7 @@ from ..errors import OutputError
 from ..tiling.source import Source
 from ..window import Window
 from .memory import MB, in_words
-from .pictures import shown
+from .pictures import shown_in
 
 _SCORE_BYTES = 3.6 * 4 / 3  # deflated, with overviews
 _OTHER_FILES = 4 * MB
@@ -41,5 +41,5 @@ def _share_with_data(source: Source, windows: Sequence[Window]) -> float:
         Window(x.top + x.rows // 2, x.left + x.cols // 2, 1, 1)
         for x in (windows[i] for i in chosen)
     ]
-    values = (shown(*source.read(middle), (slice(None), slice(None))) for middle in middles)
+    values = (shown_in(source, middle) for middle in middles)
     return (1 + sum(bool(np.isfinite(value).all()) for value in values)) / (1 + len(middles))

@@ -100,7 +100,7 @@ def _expanded(given: str) -> list[str]:
 
 
 def _is_a_result(path: Path) -> bool:
-    """``**/*.tif`` also finds the scores of an earlier run."""
+    """A folder or a glob may also hold the scores of an earlier run."""
     return path.name in folder.RESULTS and path.with_name(folder.RECORD).exists()
 
 
@@ -111,7 +111,7 @@ def _images(names: Iterable[str]) -> list[str]:
         for path in sorted(map(Path, names))
         if path.suffix.lower() in suffixes
         and not path.name.startswith(".")
-        and not _is_folder(path)
+        and not (_is_folder(path) or _is_a_result(path))
     ]
 
 

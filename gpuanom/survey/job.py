@@ -46,6 +46,7 @@ def run_job(
     settings: Settings,
     progress: Progress,
 ) -> Detection:
+    settings.selection.check_area(bool(source.georeference.crs))
     decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
     identity = identify(item.name, source, settings.reading, decisive)
     with folder.claimed(output / item.stem) as workspace:
@@ -85,12 +86,11 @@ class _Job:
             run["searched_pixels"], run["searched_km2"] = coverage.pixels, coverage.km2(place)
             run["distribution"] = distribution.bars(counts)
             workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
-            polygons = [] if place.placement is None else coverage.polygons(place)
+            polygons, partly = coverage.polygons(place)
             if place.is_on_earth:
                 features = layers.area_features(polygons, place.crs, display_name(self.item.name))
                 layers.write_geojson(workspace.staged(folder.SEARCHED), features)
-            searched = [layers.polygon_wkb(rings) for rings in polygons]
-            found = Findings(run, scores, picture, searched, self.source)
+            found = Findings(run, scores, picture, layers.areas(polygons, partly), self.source)
             contacts, run = deliver(
                 found, self.settings.selection, workspace, self.workers, self.progress
             )

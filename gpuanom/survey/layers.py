@@ -22,10 +22,12 @@ from .contact_files import records
 from .coverage import Polygon
 
 Feature = dict[str, Any]
+Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
 
-CONTACTS_LAYER, SEARCHED_LAYER = "contacts", "searched"
+CONTACTS_LAYER, SEARCHED_LAYER, PARTLY_LAYER = "contacts", "searched", "partly_searched"
 LONLAT = CRS.from_epsg(4326)
 
+_PACIFIC = "+proj=eqc +lon_0=180 +datum=WGS84"
 _WKB_POINT, _WKB_POLYGON = 1, 3
 
 
@@ -46,16 +48,19 @@ def contact_features(contacts: np.ndarray) -> Iterator[Feature]:
 
 
 def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feature]:
-    """RFC 7946: outer rings run anticlockwise, and a projected one is cut at the antimeridian."""
+    """RFC 7946: outer rings run anticlockwise, and are cut at the antimeridian."""
     shapes = [{"type": "Polygon", "coordinates": [x.tolist() for x in rings]} for rings in polygons]
-    for geometry in _in_lonlat(shapes, crs):
-        parts = geometry["coordinates"]
-        for rings in [parts] if geometry["type"] == "Polygon" else parts:
-            wound = [_wound(np.array(ring), index == 0) for index, ring in enumerate(rings)]
-            turns = max(wound[0][:, 0].min() + 180, 0) // 360  # a raster may count from 0 to 360
-            placed = [(ring - (360 * turns, 0)).round(9).tolist() for ring in wound]
-            outline = {"type": "Polygon", "coordinates": placed}
+    for uncut in _polygons(_reprojected(shapes, crs, LONLAT)):
+        for rings in _within_one_turn(uncut):
+            wound = [_wound(ring, index == 0).round(9).tolist() for index, ring in enumerate(rings)]
+            outline = {"type": "Polygon", "coordinates": wound}
             yield {"type": "Feature", "geometry": outline, "properties": {"input": name}}
+
+
+def areas(searched: list[Polygon], partly: list[Polygon]) -> Areas:
+    """An outline that is exact has no second layer."""
+    layers = {SEARCHED_LAYER: searched} | ({PARTLY_LAYER: partly} if partly else {})
+    return {name: [polygon_wkb(rings) for rings in polygons] for name, polygons in layers.items()}
 
 
 def polygon_wkb(rings: Polygon) -> bytes:
@@ -64,9 +69,9 @@ def polygon_wkb(rings: Polygon) -> bytes:
 
 
 def write_geopackage(
-    path: Path, contacts: np.ndarray, points: np.ndarray, searched: list[bytes], crs: CRS | None
+    path: Path, contacts: np.ndarray, points: np.ndarray, areas: Areas, crs: CRS | None
 ) -> None:
-    """`points` is ``(2, n)`` in the CRS, and `searched` holds polygons as WKB."""
+    """`points` is ``(2, n)`` in the CRS."""
     shapes = [
         struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
     ]
@@ -74,7 +79,7 @@ def write_geopackage(
     with _ogr("cannot write the GeoPackage (is a disk full?)") as (ogr, local):
         for layer, kind, geometry, fields in [
             (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
-            (SEARCHED_LAYER, "Polygon", np.array(searched, object), {}),
+            *((name, "Polygon", np.array(x, object), {}) for name, x in areas.items()),
         ]:
             ogr.raw.write(
                 local,
@@ -92,10 +97,11 @@ def write_geopackage(
         shutil.copyfile(local, path)
 
 
-def read_searched(path: Path) -> list[bytes]:
+def read_areas(path: Path) -> Areas:
     with _ogr(f"cannot read the searched area from {path}") as (ogr, local):
         shutil.copyfile(path, local)
-        return list(ogr.raw.read(local, layer=SEARCHED_LAYER)[2])
+        names = (name for name, _ in ogr.list_layers(local) if name != CONTACTS_LAYER)
+        return {name: list(ogr.raw.read(local, layer=name)[2]) for name in names}
 
 
 @contextmanager
@@ -112,13 +118,32 @@ def _ogr(action: str) -> Iterator[tuple[Any, Path]]:
         raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
 
 
-def _in_lonlat(shapes: list[Feature], crs: CRS) -> list[Feature]:
+def _reprojected(shapes: list[Feature], source: CRS | str, target: CRS | str) -> list[Feature]:
     """Shapes that reach off the Earth are left out."""
     try:
-        return list(warp.transform_geom(crs, LONLAT, shapes)) if shapes else []
+        return list(warp.transform_geom(source, target, shapes)) if shapes else []
     except GDAL_ERRORS:
-        half = len(shapes) // 2
-        return _in_lonlat(shapes[:half], crs) + _in_lonlat(shapes[half:], crs) if half else []
+        halves = [shapes[: len(shapes) // 2], shapes[len(shapes) // 2 :]] if shapes[1:] else []
+        return [shape for half in halves for shape in _reprojected(half, source, target)]
+
+
+def _polygons(shapes: list[Feature]) -> Iterator[Polygon]:
+    for shape in shapes:
+        parts = shape["coordinates"]
+        for rings in [parts] if shape["type"] == "Polygon" else parts:
+            yield [np.array(ring) for ring in rings]
+
+
+def _within_one_turn(rings: Polygon) -> Iterable[Polygon]:
+    """A raster in degrees may count past 180, but GDAL cuts only what comes from a projection."""
+    (west, south), (east, north) = rings[0].min(axis=0), rings[0].max(axis=0)
+    if max(-south, north) > 90:
+        return []
+    turns = (west + 180) // 360
+    if east - 360 * turns <= 180 or west % 360 > east % 360 or east - west >= 360:
+        return [[ring - (360 * turns, 0) for ring in rings]]
+    shape = {"type": "Polygon", "coordinates": [ring.tolist() for ring in rings]}
+    return _polygons(_reprojected(_reprojected([shape], LONLAT, _PACIFIC), _PACIFIC, LONLAT))
 
 
 def _wound(ring: np.ndarray, anticlockwise: bool) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..tiling.executor import Workers
 from ..tiling.runner import Progress, each
 from ..tiling.source import Source
 from ..window import Shape, Window
-from .coverage import Coverage
+from .coverage import ALL, NONE, Coverage
 
 CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 
@@ -59,7 +59,7 @@ class Lattice:
 
 class Overview:
     def __init__(self, scene: Scene) -> None:
-        self._lattice = Lattice.over(scene)
+        self._lattice, self._shape = Lattice.over(scene), scene.shape
         self._samples = self._lattice.blank(Window.whole(scene.shape))
 
     def add(self, window: Window, samples: bytes) -> None:
@@ -67,19 +67,18 @@ class Overview:
         part[...] = np.frombuffer(samples, "<f4").reshape(part.shape)
 
     def jpeg(self, coverage: Coverage) -> bytes:
-        """The image, hatched wherever it was not searched."""
-        rows, cols = (np.arange(length) for length in self._samples.shape[1:])
-        searched = coverage.at(rows * self._lattice.step, cols * self._lattice.step)
+        """The image, blanked where nothing was searched, and hatched wherever a pixel was not."""
+        step, shape = self._lattice.step, self._samples.shape[1:]
+        rows, cols = (np.r_[:length:step, length - 1] for length in self._shape)
+        searched = coverage.between(rows, cols)
         picture = _picture(_stretched(self._samples))
-        if not searched.all():
-            period = max(max(searched.shape) // 80, 4)
-            stripe = (np.arange(len(rows) + len(cols)) % period < period / 4).astype(np.uint8)
-            stripes = np.lib.stride_tricks.sliding_window_view(stripe, len(cols))[: len(rows)]
-            hatch = Image.fromarray(np.ascontiguousarray(stripes))
-            hatch.putpalette([*_HATCH_GROUND, *_HATCH])
-            picture = Image.composite(
-                picture.convert("RGB"), hatch.convert("RGB"), Image.fromarray(searched)
-            )
+        if (searched != ALL).any():
+            period = max(max(shape) // 80, 4)
+            stripe = np.arange(sum(shape)) % period < period / 4
+            stripes = np.lib.stride_tricks.sliding_window_view(stripe, shape[1])[: shape[0]]
+            picture = picture.convert("RGB")
+            picture.paste(_HATCH_GROUND, mask=Image.fromarray(searched == NONE))
+            picture.paste(_HATCH, mask=Image.fromarray(stripes & (searched != ALL)))
         return _jpeg(picture)
 
 
@@ -89,6 +88,15 @@ def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice
         planes = pixels[:, *picks][_shown_bands(len(pixels))].astype(np.float32)
     for mask in masks:
         np.copyto(planes, np.nan, where=~mask[picks])
+    return planes
+
+
+def shown_in(source: Source, window: Window) -> np.ndarray:
+    """`shown` for any window, with NaN beyond the raster."""
+    inside = window.clipped(Window.whole(source.scene.shape))
+    seen = shown(*source.read(inside), (slice(None), slice(None)))
+    planes = np.full((len(seen), *window.shape), np.nan, np.float32)
+    planes[:, *inside.within(window).slices] = seen
     return planes
 
 
@@ -108,10 +116,7 @@ def chip_sheets(
 
 def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
     window = Window(place[0] - shape[0] // 2, place[1] - shape[1] // 2, *shape)
-    inside = window.clipped(Window.whole(source.scene.shape))
-    seen = _stretched(shown(*source.read(inside), (slice(None), slice(None))))
-    planes = np.zeros((len(seen), *shape), np.uint8)
-    planes[:, *inside.within(window).slices] = seen
+    planes = _stretched(shown_in(source, window))
     method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
     return _picture(planes).resize((CHIP, CHIP), method)
 

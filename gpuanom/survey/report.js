@@ -28,6 +28,7 @@ function element(tag, properties, ...children) {
 }
 
 function size(contact) {
+  if (contact.size_px === null) return "no size";
   return contact.size_m === null ? `${contact.size_px} px` : `${+contact.size_m.toPrecision(3)} m`;
 }
 
@@ -96,7 +97,7 @@ function choose(contact) {
 function arrange() {
   const key = byId("sort").value;
   const sign = (key === "size_px") === byId("reverse").checked ? 1 : -1;
-  const value = (contact) => (key === "size_px" ? contact.size_m ?? contact.size_px : contact[key]);
+  const value = (contact) => (key === "size_px" ? contact.size_m ?? contact.size_px ?? 0 : contact[key]);
   listed = contacts.filter((contact) => !(byId("inner").checked && contact.near_edge));
   listed.sort((a, b) => sign * (value(a) - value(b)));
   showPage(0);

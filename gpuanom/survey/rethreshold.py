@@ -89,27 +89,29 @@ def _select(
             threads(count) as workers,
         ):
             overview = (path / folder.OVERVIEW).read_bytes()
-            found = Findings(run, scores, overview, _searched(path, scores), source)
+            found = Findings(run, scores, overview, _areas(path, run, scores), source)
             contacts, run = deliver(found, selection, workspace, workers, progress)
         workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
         workspace.publish(folder.CHOSEN)
     return Detection.of(item.given, Path(item.given), contacts, run)
 
 
-def _searched(path: Path, scores: SavedScores) -> list[bytes]:
-    place = scores.georeference
-    if place.placement is None:
-        return []
-    if (path / folder.GPKG).exists():
-        return layers.read_searched(path / folder.GPKG)
-    return [layers.polygon_wkb(rings) for rings in Coverage.of(scores).polygons(place)]
+def _areas(path: Path, run: Record, scores: SavedScores) -> layers.Areas:
+    """From the GeoPackage if it is as it was written, which saves reading every score."""
+    if scores.georeference.placement is None:
+        return {}
+    if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run["checksums"]):
+        return layers.read_areas(path / folder.GPKG)
+    return layers.areas(*Coverage.of(scores).polygons(scores.georeference))
 
 
 @contextmanager
 def _unchanged_input(run: Record) -> Iterator[Source | None]:
     files = run["identity"]["files"]
     if None in files.values() or record.stamps(files) != files:
-        log.info("%s is not here as it was, so the chips show scores.", run["input"])
+        log.warning(
+            "%s is not here as it was, so chips show scores and sizes are left out.", run["input"]
+        )
         yield None
         return
     with open_source(run["input"], Reading(**run["identity"]["reading"])) as source:

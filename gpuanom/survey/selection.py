@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -16,12 +17,13 @@ from ..io.scores import SavedScores
 from ..tiling.executor import Workers
 from ..tiling.grid import BLOCK
 from ..tiling.runner import Progress, each
+from ..tiling.source import Source
 from ..window import Shape, Window
+from . import sizes
+from .pictures import shown_in
 from .record import Record
 
 MOST_CONTACTS = 100_000
-
-_NEIGHBOURS = np.ones((3, 3), bool)
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,10 @@ class Selection:
         if self.per_km2 is not None and not 0 <= self.per_km2 < math.inf:
             raise OptionError(f"per_km2 must be a number of contacts, not {self.per_km2}")
 
+    def check_area(self, is_known: bool) -> None:
+        if self.per_km2 is not None and not is_known:
+            raise InputError("has no CRS to measure km2 in; choose by --threshold or --top")
+
 
 def choose(
     scores: SavedScores, run: Record, selection: Selection, workers: Workers
@@ -44,8 +50,7 @@ def choose(
     """The ranked peaks, and what the run's record should say of them."""
     threshold, top = selection.threshold, selection.top
     if selection.per_km2 is not None:
-        if run["searched_km2"] is None:
-            raise InputError("has no CRS to measure km2 in; choose by --threshold or --top")
+        selection.check_area(run["searched_km2"] is not None)
         allowed = round(selection.per_km2 * run["searched_km2"])
         top = allowed if top is None else min(top, allowed)
     if threshold is None and top is None:
@@ -83,42 +88,42 @@ def reading_order(peaks: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    scores: SavedScores, peaks: np.ndarray, separation: Shape, workers: Workers, progress: Progress
+    scores: SavedScores,
+    source: Source | None,
+    peaks: np.ndarray,
+    separation: Shape,
+    workers: Workers,
+    progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each peak's longest extent as ``(n, 2)`` rows and columns, and whether it is near an edge."""
+    """Each object's `sizes.extent` as ``(n, 2)``, and whether its peak is near an edge."""
     order = reading_order(peaks)
     places = np.column_stack([peaks["row"], peaks["col"]])[order].tolist()
     by_block = groupby(places, lambda place: (place[0] // BLOCK, place[1] // BLOCK))
     groups = [list(group) for _, group in by_block]
-    results = each(workers, progress, "measuring", partial(_measured, scores, separation), groups)
+    task = partial(_measured, scores, source, separation)
+    results = each(workers, progress, "measuring", task, groups)
     measures = np.empty((len(peaks), 3))
     measures[order] = np.concatenate([np.empty((0, 3)), *results])
     return measures[:, :2], measures[:, 2] > 0
 
 
-def _measured(scores: SavedScores, separation: Shape, places: list[list[int]]) -> np.ndarray:
+def _measured(
+    scores: SavedScores, source: Source | None, separation: Shape, places: list[list[int]]
+) -> np.ndarray:
+    measures = np.full((len(places), 3), np.nan)
+    measures[:, 2] = [np.isnan(patch).any() for patch in _patches(scores, places, separation)]
+    if source is not None:
+        # A block of a cube is too large to read at once.
+        groups = [places] if source.scene.bands <= 3 else [[place] for place in places]
+        patches = (x for group in groups for x in _patches(source, group, sizes.reach(separation)))
+        measures[:, :2] = [sizes.extent(patch) for patch in patches]
+    return measures
+
+
+def _patches(source: Source, places: list[list[int]], reach: Shape) -> Iterator[np.ndarray]:
+    """What is shown around each of some nearby places, from one read."""
     (top, left), (bottom, right) = np.min(places, axis=0).tolist(), np.max(places, axis=0).tolist()
-    window = Window(top, left, bottom + 1 - top, right + 1 - left).grown(separation)
-    inside = window.clipped(scores.whole)
-    values = np.full(window.shape, np.nan, np.float32)
-    values[inside.within(window).slices] = scores.values(inside)
-    patches = (
-        values[Window(row, col, 1, 1).grown(separation).within(window).slices]
-        for row, col in places
-    )
-    return np.array([(*_extent(patch), np.isnan(patch).any()) for patch in patches])
-
-
-def _extent(patch: np.ndarray) -> tuple[float, float]:
-    """The long axis of the central peak, cut halfway between its top and its surroundings."""
-    from scipy.ndimage import label
-
-    centre = patch.shape[0] // 2, patch.shape[1] // 2
-    around, peak = np.sort(patch[patch == patch]), float(patch[centre])
-    halfway = (peak + float(around[len(around) // 4])) / 2
-    regions, _ = label(patch >= min(peak, halfway), _NEIGHBOURS)
-    rows, cols = (x - x.mean() for x in np.nonzero(regions == regions[centre]))
-    angle = math.atan2(2 * rows @ cols, rows @ rows - cols @ cols) / 2
-    down, across = math.cos(angle), math.sin(angle)
-    length = float(np.ptp(rows * down + cols * across)) + 1
-    return length * down, length * across
+    window = Window(top, left, bottom + 1 - top, right + 1 - left).grown(reach)
+    planes = shown_in(source, window)
+    for row, col in places:
+        yield planes[:, *Window(row, col, 1, 1).grown(reach).within(window).slices]

@@ -47,13 +47,15 @@ class Runner:
                 max(side * viewed // length, 1)
                 for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
             )
-            cores = list(fit_pass.windows(Window.whole(view.shape).split((rows, cols))))
+            tiles = Window.whole(view.shape).split((rows, cols))
+            cores = fit_pass.windows(tiles)
+            may_split = cores is tiles  # windows that a pass names are small, and shape its result
             if view.shape == shape:
                 cores = [core for core in cores if self._may_hold_data(core)]
             else:
                 needs = Resampling(shape, view.shape).needs
                 cores = [core for core in cores if self._may_hold_data(needs(core))]
-            task = partial(_summarise, self.source, self._devices, view, fit_pass)
+            task = partial(_summarise, self.source, self._devices, view, fit_pass, may_split)
             results = each(self.workers, self.progress, "fitting", task, cores)
             summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
@@ -110,7 +112,12 @@ def score_window(
 
 
 def _summarise(
-    source: Source, devices: Devices, view: View, fit_pass: FitPass[Any], core: Window
+    source: Source,
+    devices: Devices,
+    view: View,
+    fit_pass: FitPass[Any],
+    may_split: bool,
+    core: Window,
 ) -> list[Any]:
     loader = Loader(source, view, devices())
 
@@ -118,9 +125,8 @@ def _summarise(
         tile = loader.tile(part, fit_pass.halo)
         return None if tile is None else fit_pass.summarise(tile)
 
-    takes_any_tiling = type(fit_pass).windows is FitPass.windows
     with loader.backend.active():
-        return _in_parts(summarise, core, _SMALLEST_SPLIT if takes_any_tiling else max(core.shape))
+        return _in_parts(summarise, core, _SMALLEST_SPLIT if may_split else max(core.shape))
 
 
 def _in_parts(
