@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from isal import isal_zlib
-from tifffile import TiffFile
 
 from ..errors import OutputError
 from ..tiling.grid import BLOCK
@@ -25,6 +24,8 @@ _Tags = dict[int, tuple[int, int, bytes]]  # code: type, count, values
 _SUBFILE, _WIDTH, _LENGTH, _OFFSETS, _SIZES, _NODATA = 254, 256, 257, 324, 325, 42113
 _FIRST_GEO_TAG = 1 << 15
 _TYPES = {"<u4": 4, "<u8": 16}
+_TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 12: 8, 16: 8}
+_ENTRY = struct.Struct("<HHQ8s")  # code, type, count; the values if they fit, or their offset
 _PROMISES = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
@@ -73,7 +74,7 @@ def write_cog(
         for block in blocks:
             file.writelines([struct.pack("<I", len(block)), block, block[-4:]])
     if path.stat().st_size != position:
-        raise OutputError("cannot write the scores: they came out incomplete; is the disk full?")
+        raise _incomplete()
 
 
 def _tags_by_gdal(path: Path, place: Georeference) -> _Tags:
@@ -87,12 +88,27 @@ def _tags_by_gdal(path: Path, place: Georeference) -> _Tags:
         open_dataset(path, "w", **band, **blocks, **layout, **place.profile) as dataset,
     ):
         dataset.set_band_description(1, "score")
-    stored = path.read_bytes()
-    with TiffFile(path) as tiff:
-        return {
-            tag.code: (tag.dtype, tag.count, stored[tag.valueoffset :][: tag.valuebytecount])
-            for tag in tiff.pages.first.tags.values()
-        }
+    return _first_directory(path.read_bytes())
+
+
+def _first_directory(tiff: bytes) -> _Tags:
+    """The reverse of `_header`. Importing a TIFF library takes longer than scoring a frame."""
+    tags = {}
+    try:
+        (start,) = struct.unpack_from("<Q", tiff, 8)
+        for index in range(*struct.unpack_from("<Q", tiff, start)):
+            code, kind, count, field = _ENTRY.unpack_from(tiff, start + 8 + index * _ENTRY.size)
+            size = count * _TYPE_BYTES[kind]
+            at = int.from_bytes(field, "little")
+            (values,) = struct.unpack_from(f"{size}s", *((tiff, at) if size > 8 else (field, 0)))
+            tags[code] = kind, count, values
+    except (struct.error, KeyError):
+        raise _incomplete() from None
+    return tags
+
+
+def _incomplete() -> OutputError:
+    return OutputError("cannot write the scores: they came out incomplete; is the disk full?")
 
 
 def _header(
@@ -116,7 +132,7 @@ def _header(
             if len(data) > 8:
                 field = struct.pack("<Q", values_start + len(values))
                 values += _even(data)
-            head += struct.pack("<HHQ8s", code, kind, count, field)
+            head += _ENTRY.pack(code, kind, count, field)
         head += struct.pack("<Q", 0 if directory is directories[-1] else len(head) + 8)
     return bytes(head + values)
 

@@ -12,7 +12,6 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import TiffFile, TiffFileError
 
 from ..window import Shape, Window
 
@@ -49,6 +48,8 @@ def occupancy(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | Non
     if dataset.driver == "VRT":
         return _of_vrt(dataset, band, holds_data)
     if dataset.driver == "GTiff" and Path(dataset.name).is_file():
+        from tifffile import TiffFileError  # slow to import, and small rasters do without it
+
         with suppress(TiffFileError):
             return _of_tiff(dataset, band, holds_data)
     return None
@@ -56,6 +57,8 @@ def occupancy(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | Non
 
 def _of_tiff(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
     """Blocks with the same bytes have the same pixels, so one of each kind is decoded."""
+    from tifffile import TiffFile
+
     whole, cell = Window.whole(dataset.shape), dataset.block_shapes[band - 1]
     down, across = -(-whole.rows // cell[0]), -(-whole.cols // cell[1])
     with TiffFile(dataset.name) as tiff:
