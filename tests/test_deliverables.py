@@ -1,8 +1,10 @@
 """The COG, the layers, the merged list, and choosing contacts again."""
 
 import json
+import sqlite3
 import struct
 import sys
+from contextlib import closing
 from itertools import product
 
 import numpy as np
@@ -173,6 +175,15 @@ def test_ground_with_scattered_nodata_is_partly_searched_and_stays_in_view(
     assert not partly[304:, :192].any()
     green = np.asarray(Image.open(result.folder / "overview.jpg"))[..., 1]
     assert np.corrcoef(green[:, 400:].ravel(), IMAGE[:, 400:].ravel())[0, 1] > 0.6
+
+
+def test_an_edited_searched_layer_is_made_again_from_the_scores(folder):
+    (result,) = gpuanom.detect("bay.tif", "out")
+    expected = searched_mask(result.folder, UTM["transform"])
+    with closing(sqlite3.connect(result.folder / "contacts.gpkg")) as database, database:
+        database.execute("DELETE FROM searched")
+    gpuanom.select_contacts("out", overwrite=True)
+    np.testing.assert_array_equal(searched_mask(result.folder, UTM["transform"]), expected)
 
 
 def test_a_gap_between_the_overviews_samples_is_hatched(folder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -14,10 +15,10 @@ from ..window import Window
 
 Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
 
-NONE, PART, ALL = 0, 1, 2  # how much of a cell was searched
+NONE, ALL, PART = 1, 2, 3  # how much of a cell was searched; cells join by bitwise or
 
 _MOST_CELLS = 1 << 22
-_MOST_EDGES = 200_000
+_MOST_EDGES = 100_000
 _LONGEST_EDGE = 1024  # pixels; a longer one would bend in another CRS
 _AREA_SAMPLES = 256
 
@@ -32,7 +33,7 @@ class Coverage:
         self._cell = 1
         while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
             self._cell *= 2
-        self._cells = np.zeros(np.multiply(self._counts.shape, BLOCK // self._cell), np.uint8)
+        self._cells = np.full(np.multiply(self._counts.shape, BLOCK // self._cell), NONE, np.uint8)
 
     @classmethod
     def of(cls, scores: SavedScores) -> Coverage:
@@ -51,7 +52,7 @@ class Coverage:
         count = self._counts[row, col] = np.count_nonzero(searched)
         cells = self._cells[Window(row * side, col * side, side, side).slices]
         cells[...] = (
-            ALL if count == searched.size else _pooled(searched * np.uint8(ALL), self._cell)
+            ALL if count == searched.size else _pooled(searched + np.uint8(NONE), self._cell)
         )
 
     @property
@@ -67,7 +68,7 @@ class Coverage:
         rows, cols = np.array(np.divmod(blocks[0], self._counts.shape[1]))
         side = BLOCK // self._cell
         middles = [
-            _middle(self._cells[Window(row * side, col * side, side, side).slices])
+            _middle(self._cells[Window(row * side, col * side, side, side).slices] != NONE)
             for row, col in zip(rows, cols, strict=True)
         ]
         pixels = (np.column_stack([rows, cols]) + self._corner + middles) * BLOCK
@@ -79,13 +80,14 @@ class Coverage:
 
     def between(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """How much was searched from each of these rows to the next, and likewise the columns."""
-        least = most = np.pad(self._cells, 1)
+        cells = np.pad(self._cells, 1, constant_values=NONE)
         for axis, edges in enumerate((rows, cols)):
-            cells = (edges - self._corner[axis] * BLOCK) // self._cell + 1
-            cells = cells.clip(0, least.shape[axis] - 1)
-            least = np.minimum.reduceat(least, cells, axis)
-            most = np.maximum.reduceat(most, cells, axis)
-        return _share(least, most)[:-1, :-1]
+            at = (edges - self._corner[axis] * BLOCK) // self._cell + 1
+            at = at.clip(0, cells.shape[axis] - 1)
+            first, last = at[:-1], np.maximum(at[:-1], at[1:] - 1)
+            spanned = (np.minimum(first + n, last) for n in range((last - first).max() + 1))
+            cells = reduce(np.bitwise_or, [cells.take(some, axis) for some in spanned])
+        return cells
 
     def polygons(self, place: Georeference) -> tuple[list[Polygon], list[Polygon]]:
         """Outlines, in the raster's CRS, of the cells that were searched wholly, and in part."""
@@ -93,7 +95,7 @@ class Coverage:
             return [], []
         cells, cell = self._cells, self._cell
         while _edges(cells) > _MOST_EDGES:
-            even = np.pad(cells, [(0, length % 2) for length in cells.shape])
+            even = np.pad(cells, [(0, length % 2) for length in cells.shape], constant_values=NONE)
             cells, cell = _pooled(even, 2), 2 * cell
         return self._outline(cells == ALL, cell, place), self._outline(cells == PART, cell, place)
 
@@ -112,22 +114,12 @@ class Coverage:
 
 
 def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
-    if side == 1:
-        return cells
-    strips = cells.reshape(-1, side, cells.shape[1])
-    least, most = (
-        pool(pool(strips, axis=1).reshape(len(strips), -1, side), axis=2)
-        for pool in (np.min, np.max)
-    )
-    return _share(least, most)
-
-
-def _share(least: np.ndarray, most: np.ndarray) -> np.ndarray:
-    return np.where(least == most, least, np.uint8(PART))
+    rows = np.bitwise_or.reduce(cells.reshape(-1, side, cells.shape[1]), axis=1)
+    return np.asarray(np.bitwise_or.reduce(rows.reshape(len(rows), -1, side), axis=2))
 
 
 def _middle(cells: np.ndarray) -> list[float]:
-    """The centre of the searched cells, as a share of each side."""
+    """The centre of the True cells, as a share of each side."""
     profiles = (np.flatnonzero(cells.any(axis=axis)) for axis in (1, 0))
     return [float(used.mean()) / len(cells) if len(used) else 0.0 for used in profiles]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -117,8 +116,8 @@ class Workspace:
         self.staged(name).replace(self.path / name)
 
     def clear(self) -> None:
-        shutil.rmtree(self.path)
-        self.path.mkdir()
+        for path in self.path.iterdir():
+            path.unlink()
 
     def _move(self) -> None:
         if not (self.path / _MOVES).exists():

@@ -105,8 +105,8 @@ def _stage(workspace: Workspace, contacts: np.ndarray, paths: list[Path]) -> Non
         layers.write_geojson(staged(folder.SEARCHED), _features(areas))
         searched = [layers.polygon_wkb(x["geometry"]["coordinates"]) for x in _features(areas)]
         points = np.array([contacts["lon"], contacts["lat"]])
-        area = {layers.SEARCHED_LAYER: searched}
-        layers.write_geopackage(staged(folder.GPKG), contacts, points, area, layers.LONLAT)
+        layer = {layers.SEARCHED_LAYER: searched}
+        layers.write_geopackage(staged(folder.GPKG), contacts, points, layer, layers.LONLAT)
 
 
 def _features(paths: list[Path]) -> Iterator[layers.Feature]:
