@@ -20,8 +20,10 @@ import gpuanom
 from gpuanom.detectors.sonar import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.ops.targets import drawn_outline
-from gpuanom.survey import coverage, distribution, selection, sizes
+from gpuanom.survey import coverage, distribution, pictures, selection, sizes
 from gpuanom.survey.simulation import simulate
+from gpuanom.tiling.source import ArraySource
+from gpuanom.window import Window
 
 from .support.scenes import UTM, read, seabed, write
 from .support.surveys import contents, run_record, table
@@ -204,10 +206,18 @@ def test_sizes_are_those_of_simulated_objects(folder):
         assert contact.size_m == pytest.approx(true_length, rel=0.12)
 
 
-def test_a_large_object_is_measured_in_its_own_pixels(folder):
-    write(folder / "a.tif", seabed((400, 400), [(200, 180, 30)], scale=3), **UTM)
-    (contact,) = gpuanom.detect("a.tif", "out", target_size="6m", top=1)[0].contacts
-    assert contact.size_m == pytest.approx(3 * 1.5, rel=0.12)
+@pytest.mark.parametrize("scale", [3, 8])
+def test_a_large_object_is_measured_in_its_own_pixels(folder, scale):
+    write(folder / "a.tif", seabed((700, 700), [(200, 330, 30)], scale=scale), **UTM)
+    (contact,) = gpuanom.detect("a.tif", "out", target_size=20 * scale, top=1)[0].contacts
+    assert contact.size_m == pytest.approx(scale * 1.5, rel=0.12)
+
+
+def test_a_window_read_in_strips_has_every_third_pixel(monkeypatch):
+    monkeypatch.setattr(pictures, "_VALUES_AT_ONCE", 200)
+    found = pictures.shown_in(ArraySource(SMALL), Window(-4, 100, 50, 41), 3)
+    expected = np.pad(SMALL, 20, constant_values=np.nan)[16:66:3, 120:161:3]
+    np.testing.assert_array_equal(found, [expected])
 
 
 def test_bare_seabed_seldom_has_a_size_and_a_bar_has_its_length():

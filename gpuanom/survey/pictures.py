@@ -22,6 +22,8 @@ CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 
 _OVERVIEW = 1280
 _CHIP_SEPARATIONS = 3.2
+_VALUES_AT_ONCE = 1 << 19
+_LONGEST_PATCH = 384
 _STRETCH = (0.005, 0.998)
 _STRETCH_SAMPLES = 1 << 16
 _HATCH, _HATCH_GROUND = (214, 72, 160), (58, 36, 58)
@@ -91,13 +93,21 @@ def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice
     return planes
 
 
-def shown_in(source: Source, window: Window) -> np.ndarray:
-    """`shown` for any window, with NaN beyond the raster."""
-    inside = window.clipped(Window.whole(source.scene.shape))
-    seen = shown(*source.read(inside), (slice(None), slice(None)))
-    planes = np.full((len(seen), *window.shape), np.nan, np.float32)
-    planes[:, *inside.within(window).slices] = seen
+def shown_in(source: Source, window: Window, step: int = 1) -> np.ndarray:
+    """`shown` for every `step`-th pixel of any window, with NaN beyond the raster."""
+    lattice, local = Lattice(step, len(_shown_bands(source.scene.bands))), window.within(window)
+    planes, inside = lattice.blank(local), window.clipped(Window.whole(source.scene.shape))
+    rows = max(_VALUES_AT_ONCE // (inside.cols * source.scene.bands), 1)
+    for strip in inside.split((rows, inside.cols)):
+        part = strip.within(window)
+        seen = shown(*source.read(strip), lattice.picks(part, part))
+        planes[:, *lattice.points(part).slices] = seen
     return planes
+
+
+def affordable_step(shape: Shape) -> int:
+    """The step for `shown_in` that keeps the surroundings of a large target small in memory."""
+    return -(-max(shape) // _LONGEST_PATCH)
 
 
 def chip_sheets(
@@ -116,8 +126,8 @@ def chip_sheets(
 
 def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
     window = Window(place[0] - shape[0] // 2, place[1] - shape[1] // 2, *shape)
-    planes = _stretched(shown_in(source, window))
-    method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
+    planes = _stretched(shown_in(source, window, affordable_step(shape)))
+    method = Image.Resampling.BOX if min(planes.shape[1:]) > CHIP else Image.Resampling.NEAREST
     return _picture(planes).resize((CHIP, CHIP), method)
 
 

@@ -20,7 +20,7 @@ from ..tiling.runner import Progress, each
 from ..tiling.source import Source
 from ..window import Shape, Window
 from . import sizes
-from .pictures import shown_in
+from .pictures import affordable_step, shown_in
 from .record import Record
 
 MOST_CONTACTS = 100_000
@@ -113,17 +113,22 @@ def _measured(
     measures = np.full((len(places), 3), np.nan)
     measures[:, 2] = [np.isnan(patch).any() for patch in _patches(scores, places, separation)]
     if source is not None:
-        # A block of a cube is too large to read at once.
-        groups = [places] if source.scene.bands <= 3 else [[place] for place in places]
-        patches = (x for group in groups for x in _patches(source, group, sizes.reach(separation)))
-        measures[:, :2] = [sizes.extent(patch) for patch in patches]
+        reach = sizes.reach(separation)
+        step = affordable_step(Window(0, 0, 1, 1).grown(reach).shape)
+        patches = _patches(source, places, reach, step)
+        measures[:, :2] = step * np.array([sizes.extent(patch) for patch in patches])
     return measures
 
 
-def _patches(source: Source, places: list[list[int]], reach: Shape) -> Iterator[np.ndarray]:
-    """What is shown around each of some nearby places, from one read."""
+def _patches(
+    source: Source, places: list[list[int]], reach: Shape, step: int = 1
+) -> Iterator[np.ndarray]:
+    """What is shown around each of some nearby places; small patches come from one read."""
+    windows = [Window(row, col, 1, 1).grown(reach) for row, col in places]
+    if step > 1 or max(reach) > BLOCK:
+        yield from (shown_in(source, window, step) for window in windows)
+        return
     (top, left), (bottom, right) = np.min(places, axis=0).tolist(), np.max(places, axis=0).tolist()
-    window = Window(top, left, bottom + 1 - top, right + 1 - left).grown(reach)
-    planes = shown_in(source, window)
-    for row, col in places:
-        yield planes[:, *Window(row, col, 1, 1).grown(reach).within(window).slices]
+    around = Window(top, left, bottom + 1 - top, right + 1 - left).grown(reach)
+    planes = shown_in(source, around)
+    yield from (planes[:, *window.within(around).slices] for window in windows)
