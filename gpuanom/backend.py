@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
+import ctypes
+import importlib.util
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -238,7 +240,16 @@ def _probe_numba() -> Backend:
     return Backend("numpy", np, "cpu", target="cpu")
 
 
+def nvidia_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
 def _probe_cupy() -> Backend:
+    if "cupy" not in sys.modules and importlib.util.find_spec("cupy") and not nvidia_driver():
+        raise RuntimeError("CuPy has no driver")  # which takes it half a second to find out
     import cupy
 
     # Importing works with no driver. This needs one, and the compiler and cuFFT as well.

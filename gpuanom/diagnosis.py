@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from . import __version__
-from .backend import NAMES, failure, select
+from .backend import NAMES, failure, nvidia_driver, select
 from .errors import GpuanomError
 from .threads import thread_count
 
@@ -71,9 +71,7 @@ def _remedy(name: str) -> str:
 
 
 def _driver_cuda_version() -> int | None:
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    if (driver := nvidia_driver()) is None:
         return None
     version = ctypes.c_int()
     return None if driver.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
