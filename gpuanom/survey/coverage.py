@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -14,14 +15,16 @@ from ..window import Window
 
 Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
 
+NONE, ALL, PART = 1, 2, 3  # how much of a cell was searched; cells join by bitwise or
+
 _MOST_CELLS = 1 << 22
-_MOST_EDGES = 200_000
+_MOST_EDGES = 100_000
 _LONGEST_EDGE = 1024  # pixels; a longer one would bend in another CRS
 _AREA_SAMPLES = 256
 
 
 class Coverage:
-    """Exact counts for each block, and square cells that are True if all of a cell was searched."""
+    """Exact counts for each block, and square cells that say how much of each was searched."""
 
     def __init__(self, blocks: np.ndarray) -> None:
         """`blocks` has the row and column of each block that will be added."""
@@ -30,7 +33,7 @@ class Coverage:
         self._cell = 1
         while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
             self._cell *= 2
-        self._cells = np.zeros(np.multiply(self._counts.shape, BLOCK // self._cell), bool)
+        self._cells = np.full(np.multiply(self._counts.shape, BLOCK // self._cell), NONE, np.uint8)
 
     @classmethod
     def of(cls, scores: SavedScores) -> Coverage:
@@ -48,7 +51,9 @@ class Coverage:
         searched = scores == scores
         count = self._counts[row, col] = np.count_nonzero(searched)
         cells = self._cells[Window(row * side, col * side, side, side).slices]
-        cells[...] = True if count == searched.size else _all_of_each(searched, self._cell)
+        cells[...] = (
+            ALL if count == searched.size else _pooled(searched + np.uint8(NONE), self._cell)
+        )
 
     @property
     def pixels(self) -> int:
@@ -63,7 +68,7 @@ class Coverage:
         rows, cols = np.array(np.divmod(blocks[0], self._counts.shape[1]))
         side = BLOCK // self._cell
         middles = [
-            _middle(self._cells[Window(row * side, col * side, side, side).slices])
+            _middle(self._cells[Window(row * side, col * side, side, side).slices] != NONE)
             for row, col in zip(rows, cols, strict=True)
         ]
         pixels = (np.column_stack([rows, cols]) + self._corner + middles) * BLOCK
@@ -73,37 +78,44 @@ class Coverage:
             return None
         return float(np.average(areas[known], weights=blocks[1][known])) * self.pixels / 1e6
 
-    def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """Whether each of these rows was searched at each of these columns."""
-        framed = np.pad(self._cells, 1)
-        down, across = (
-            ((pixels - corner * BLOCK) // self._cell + 1).clip(0, length - 1)
-            for pixels, corner, length in zip((rows, cols), self._corner, framed.shape, strict=True)
-        )
-        return np.asarray(framed[down][:, across])
+    def between(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """How much was searched from each of these rows to the next, and likewise the columns."""
+        cells = np.pad(self._cells, 1, constant_values=NONE)
+        for axis, edges in enumerate((rows, cols)):
+            at = (edges - self._corner[axis] * BLOCK) // self._cell + 1
+            at = at.clip(0, cells.shape[axis] - 1)
+            first, last = at[:-1], np.maximum(at[:-1], at[1:] - 1)
+            spanned = (np.minimum(first + n, last) for n in range((last - first).max() + 1))
+            cells = reduce(np.bitwise_or, [cells.take(some, axis) for some in spanned])
+        return cells
 
-    def polygons(self, place: Georeference) -> list[Polygon]:
-        """The outline, in the raster's CRS."""
+    def polygons(self, place: Georeference) -> tuple[list[Polygon], list[Polygon]]:
+        """Outlines, in the raster's CRS, of the cells that were searched wholly, and in part."""
+        if place.placement is None:
+            return [], []
         cells, cell = self._cells, self._cell
         while _edges(cells) > _MOST_EDGES:
-            even = np.pad(cells, [(0, length % 2) for length in cells.shape])
-            cells, cell = _all_of_each(even, 2), 2 * cell
+            even = np.pad(cells, [(0, length % 2) for length in cells.shape], constant_values=NONE)
+            cells, cell = _pooled(even, 2), 2 * cell
+        return self._outline(cells == ALL, cell, place), self._outline(cells == PART, cell, place)
+
+    def _outline(self, cells: np.ndarray, cell: int, place: Georeference) -> list[Polygon]:
+        if not cells.any():
+            return []
         top, left = self._corner * BLOCK
         # One pixel to the side, because rasterio warns of a transform that is the identity.
         to_pixels = Affine(cell, 0, left + 1, 0, cell, top)
         shapes = features.shapes(cells.view(np.uint8), cells, transform=to_pixels)
         polygons = [[_divided(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
-        if not polygons:
-            return []
         rings = [ring for polygon in polygons for ring in polygon]
         cols, rows = (np.concatenate(rings) - (1.5, 0.5)).T  # `xy` counts from pixel centres
         placed = iter(np.split(place.xy(rows, cols).T, np.cumsum([len(ring) for ring in rings])))
         return [[next(placed) for _ in polygon] for polygon in polygons]
 
 
-def _all_of_each(flags: np.ndarray, side: int) -> np.ndarray:
-    rows = np.asarray(flags.reshape(-1, side, flags.shape[1]).all(axis=1))
-    return np.asarray(rows.reshape(len(rows), -1, side).all(axis=2))
+def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
+    rows = np.bitwise_or.reduce(cells.reshape(-1, side, cells.shape[1]), axis=1)
+    return np.asarray(np.bitwise_or.reduce(rows.reshape(len(rows), -1, side), axis=2))
 
 
 def _middle(cells: np.ndarray) -> list[float]:

@@ -44,7 +44,7 @@ class Findings:
     run: Record
     scores: SavedScores
     overview: bytes
-    searched: list[bytes]  # polygons as WKB
+    areas: layers.Areas
     source: FileSource | None  # None if the input is gone or has changed
 
 
@@ -59,7 +59,8 @@ def deliver(
     place, staged = found.scores.georeference, workspace.staged
     peaks, facts = choose(found.scores, found.run, selection, workers)
     run, (down, across) = found.run | facts, found.run["separation"]
-    measures = measure(found.scores, peaks, (down, across), workers, progress)
+    shown = pictured(found.source) if found.source else None
+    measures = measure(found.scores, shown, peaks, (down, across), workers, progress)
     contacts = contact_files.located(peaks, *measures, place, workspace.folder.name)
 
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
@@ -68,7 +69,7 @@ def deliver(
         layers.write_geojson(staged(folder.GEOJSON), layers.contact_features(contacts))
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
-        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.searched, place.crs)
+        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.areas, place.crs)
     if run.get("spectra") and found.source:
         write_spectra(staged(folder.SPECTRA), found.source, run["spectra"], contacts)
     elif run.get("spectra") and (workspace.folder / folder.SPECTRA).exists():
@@ -79,7 +80,7 @@ def deliver(
         run | {"chips_show": "the input" if found.source else "the scores"},
         contacts,
         found.overview,
-        pictured(found.source) if found.source else found.scores,
+        shown or found.scores,
         workers,
         progress,
     )

@@ -16,12 +16,14 @@ from ..tiling.executor import Workers
 from ..tiling.runner import Progress, each
 from ..tiling.source import Source
 from ..window import Shape, Window
-from .coverage import Coverage
+from .coverage import ALL, NONE, Coverage
 
 CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 
 _OVERVIEW = 1280
 _CHIP_SEPARATIONS = 3.2
+_VALUES_AT_ONCE = 1 << 19
+_LONGEST_PATCH = 384
 _STRETCH = (0.005, 0.998)
 _STRETCH_SAMPLES = 1 << 16
 _HATCH, _HATCH_GROUND = (214, 72, 160), (58, 36, 58)
@@ -59,7 +61,7 @@ class Lattice:
 
 class Overview:
     def __init__(self, scene: Scene) -> None:
-        self._lattice = Lattice.over(scene)
+        self._lattice, self._shape = Lattice.over(scene), scene.shape
         self._samples = self._lattice.blank(Window.whole(scene.shape))
 
     def add(self, window: Window, samples: bytes) -> None:
@@ -67,19 +69,18 @@ class Overview:
         part[...] = np.frombuffer(samples, "<f4").reshape(part.shape)
 
     def jpeg(self, coverage: Coverage) -> bytes:
-        """The image, hatched wherever it was not searched."""
-        rows, cols = (np.arange(length) for length in self._samples.shape[1:])
-        searched = coverage.at(rows * self._lattice.step, cols * self._lattice.step)
+        """The image, blanked where nothing was searched, and hatched wherever a pixel was not."""
+        step, shape = self._lattice.step, self._samples.shape[1:]
+        rows, cols = (np.r_[:length:step, length - 1] for length in self._shape)
+        searched = coverage.between(rows, cols)
         picture = _picture(_stretched(self._samples))
-        if not searched.all():
-            period = max(max(searched.shape) // 80, 4)
-            stripe = (np.arange(len(rows) + len(cols)) % period < period / 4).astype(np.uint8)
-            stripes = np.lib.stride_tricks.sliding_window_view(stripe, len(cols))[: len(rows)]
-            hatch = Image.fromarray(np.ascontiguousarray(stripes))
-            hatch.putpalette([*_HATCH_GROUND, *_HATCH])
-            picture = Image.composite(
-                picture.convert("RGB"), hatch.convert("RGB"), Image.fromarray(searched)
-            )
+        if (searched != ALL).any():
+            period = max(max(shape) // 80, 4)
+            stripe = np.arange(sum(shape)) % period < period / 4
+            stripes = np.lib.stride_tricks.sliding_window_view(stripe, shape[1])[: shape[0]]
+            picture = picture.convert("RGB")
+            picture.paste(_HATCH_GROUND, mask=Image.fromarray(searched == NONE))
+            picture.paste(_HATCH, mask=Image.fromarray(stripes & (searched != ALL)))
         return _jpeg(picture)
 
 
@@ -90,6 +91,23 @@ def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice
     for mask in masks:
         np.copyto(planes, np.nan, where=~mask[picks])
     return planes
+
+
+def shown_in(source: Source, window: Window, step: int = 1) -> np.ndarray:
+    """`shown` for every `step`-th pixel of any window, with NaN beyond the raster."""
+    lattice, local = Lattice(step, len(shown_bands(source.scene.bands))), window.within(window)
+    planes, inside = lattice.blank(local), window.clipped(Window.whole(source.scene.shape))
+    rows = max(_VALUES_AT_ONCE // (inside.cols * source.scene.bands), 1)
+    for strip in inside.split((rows, inside.cols)):
+        part = strip.within(window)
+        seen = shown(*source.read(strip), lattice.picks(part, part))
+        planes[:, *lattice.points(part).slices] = seen
+    return planes
+
+
+def affordable_step(shape: Shape) -> int:
+    """The step for `shown_in` that keeps the surroundings of a large target small in memory."""
+    return -(-max(shape) // _LONGEST_PATCH)
 
 
 def chip_sheets(
@@ -108,11 +126,8 @@ def chip_sheets(
 
 def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
     window = Window(place[0] - shape[0] // 2, place[1] - shape[1] // 2, *shape)
-    inside = window.clipped(Window.whole(source.scene.shape))
-    seen = _stretched(shown(*source.read(inside), (slice(None), slice(None))))
-    planes = np.zeros((len(seen), *shape), np.uint8)
-    planes[:, *inside.within(window).slices] = seen
-    method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
+    planes = _stretched(shown_in(source, window, affordable_step(shape)))
+    method = Image.Resampling.BOX if min(planes.shape[1:]) > CHIP else Image.Resampling.NEAREST
     return _picture(planes).resize((CHIP, CHIP), method)
 
 
