@@ -16,6 +16,7 @@ import numpy as np
 
 from .arrays import Array, device, namespace, to_host
 from .errors import BackendError, BackendWarning, OptionError
+from .labelled import is_labelled, labelled, storage
 
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 
@@ -153,7 +154,7 @@ def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
         raise _unavailable(name)
     else:
         chosen = _probed[name]
-    return _on_callers_device(chosen, near) if chosen.on_gpu else chosen
+    return _on_callers_device(chosen, storage(near)) if chosen.on_gpu else chosen
 
 
 def every_device(backend: Backend) -> list[Backend]:
@@ -179,6 +180,8 @@ def failure(name: str) -> str | None:
 
 def deliver(result: Array, like: Array) -> Array:
     """`result` in the caller's kind of array, on the caller's device."""
+    if is_labelled(like):
+        return labelled(deliver(result, storage(like)), like)
     if not is_foreign(like):
         return to_host(result)
     xp = namespace(like)
@@ -193,6 +196,18 @@ def is_foreign(array: Any) -> bool:
     if isinstance(array, np.ndarray | np.generic) or array_api_compat.is_dask_array(array):
         return False
     return bool(array_api_compat.is_array_api_obj(array))
+
+
+def _forget_gpus() -> None:
+    """CUDA does not survive a fork, so a child must probe again, and ``auto`` drops to the CPU."""
+    global _lock
+    _lock = threading.RLock()  # a thread that held it is gone
+    for name in ("cuda", "cupy"):
+        _probed.pop(name, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_gpus)
 
 
 def _on_callers_device(backend: Backend, near: Array) -> Backend:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError, OptionError
+from .lengths import parsed
+from .limits import check_basis, check_text
 
 FORMAT, FORMAT_VERSION = "gpuanom model", 1
-
-_LARGEST_FILE = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,8 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Model:
         try:
-            with Path(path).open("rb") as file:
-                record = json.loads(file.read(_LARGEST_FILE))
+            check_text(Path(path).stat().st_size)
+            record = json.loads(Path(path).read_bytes())
             kind, version = record["format"], record["format_version"]
             if kind != FORMAT:
                 raise ValueError(kind)
@@ -39,9 +39,11 @@ class Model:
                 if basis.ndim != 4 or not (np.isfinite(basis).all() and basis.any()):
                     raise ValueError(basis.shape)
                 return cls(str(record["method"]), basis, dict(record["options"]), record["objects"])
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
         except OSError as error:
             raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise InputError(f"{path}: is not a gpuanom model, or is cut short") from error
         raise InputError(
             f"{path}: has format version {version}, and this gpuanom reads up to "
@@ -63,11 +65,13 @@ class Model:
 
 def apply_model(method: str | None, options: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The method and options that are meant, once any ``model`` among them is opened."""
-    options = dict(options)
-    if (model := options.pop("model", None)) is None:
-        return method, options
-    if not isinstance(model, Model):
-        model = Model.load(model)
-    if method not in (None, model.method):
-        raise OptionError(f"the model was trained for {model.method}, not {method}")
-    return model.method, {**model.options, **options, "basis": model.basis}
+    options = parsed(dict(options))
+    if (model := options.pop("model", None)) is not None:
+        model = model if isinstance(model, Model) else Model.load(model)
+        if method not in (None, model.method):
+            raise OptionError(f"the model was trained for {model.method}, not {method}")
+        given = {name: value for name, value in options.items() if value is not None}
+        defaults = parsed(model.options, "the target size that the model was trained with")
+        method, options = model.method, {**defaults, **given, "basis": model.basis}
+    check_basis(getattr(options.get("basis"), "shape", ()))
+    return method, options

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
+from .limits import MOST_LABELLED_PIXELS
 from .window import Shape, Window
 
 _PIXELS_AT_ONCE = 1 << 22
-_MOST_PIXELS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,10 @@ def covered(box: np.ndarray, shape: Shape) -> Window:
 
 
 def _check_count(pixels: int) -> None:
-    if pixels > _MOST_PIXELS:
-        raise InputError(f"the labels cover more than {_MOST_PIXELS:,} pixels; are they inverted?")
+    if pixels > MOST_LABELLED_PIXELS:
+        raise InputError(
+            f"the labels cover more than {MOST_LABELLED_PIXELS:,} pixels; are they inverted?"
+        )
 
 
 def _flat(shape: Shape, window: Window, chosen: np.ndarray) -> np.ndarray:

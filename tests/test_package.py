@@ -28,7 +28,7 @@ LAYERS = [
     "kernels",
     "stencil",
     "tables threads model truth cells newton",
-    "arrays",
+    "arrays labelled lengths limits",
     "window errors __version__",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

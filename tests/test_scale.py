@@ -17,6 +17,7 @@ from gpuanom.detectors.protocol import FitPass
 from gpuanom.detectors.sonar import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
+from gpuanom.io.reading import Reading
 from gpuanom.survey.batch import Observer
 from gpuanom.survey.memory import parse_size
 from gpuanom.tiling.executor import threads
@@ -68,7 +69,7 @@ def test_a_patch_past_two_to_the_31_pixels_is_all_that_is_read(folder, monkeypat
 )
 def test_only_windows_with_no_valid_pixel_are_known_to_be_empty(profile, nodata, skips):
     path = with_a_patch("m.tif", (2100, 2100), (767, 1025), **profile)
-    with RasterSource(path, nodata=nodata) as source:
+    with RasterSource(path, Reading(nodata=nodata)) as source:
         windows = Window(0, 0, 2100, 2100).split((192, 192))
         empty = [window for window in windows if source.is_empty(window)]
         assert (len(empty) > 60) == skips
@@ -84,7 +85,7 @@ def test_a_virtual_mosaic_is_empty_only_outside_its_members(folder, nodata):
         '<DstRect xOff="2000" yOff="1000" xSize="500" ySize="400"/>'
         "</SimpleSource></VRTRasterBand></VRTDataset>"
     )
-    with RasterSource("m.vrt", nodata=nodata) as source:
+    with RasterSource("m.vrt", Reading(nodata=nodata)) as source:
         assert source.is_empty(Window(0, 0, 3000, 1800)) == (nodata == 0)
         assert not source.is_empty(Window(1399, 2499, 1, 1))
         assert any(name.endswith("bay.tif") for name in source.files)

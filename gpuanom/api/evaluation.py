@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, OptionError
+from ..labelled import aligned
 from ..ops.roc import Roc
 from ..tiling.source import as_array
 from ..truth import Truth, strips
@@ -104,7 +105,7 @@ def _check_rate(rate: float) -> None:
 
 
 def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: float | None) -> Case:
-    scores = as_array(scores, "scores")
+    scores, truth = as_array(scores, "scores"), aligned(truth, "truth", scores)
     if len(scores.shape) != 2:
         raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
     shape = Window.whole(scores.shape).shape

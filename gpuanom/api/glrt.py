@@ -9,6 +9,8 @@ import numpy as np
 from ..arrays import Array
 from ..backend import Backend, deliver, select
 from ..errors import InputError
+from ..labelled import aligned
+from ..limits import check_basis
 from ..ops.correlation import correlation_energy
 from ..ops.subspace import principal_chips
 from ..tables import FilterBank
@@ -57,12 +59,13 @@ def chip_glrt(
     """
     chosen = select(backend, near=residual)
     threads = thread_count(jobs)
+    check_basis(getattr(basis, "shape", ()))
     chips = on_host(basis, "basis", ndim=3)
     bank = _orthonormal(chips.tobytes(), chips.dtype, chips.shape)
     with chosen.active():
         image = floating(residual, "residual", chosen, ndim=2)
         if variance is not None:
-            variance = _variance_like(image, variance, chosen)
+            variance = _variance_like(image, aligned(variance, "variance", residual), chosen)
         if 0 not in image.shape:
             threads = 1 if chosen.on_gpu else threads
             image = chosen.run(correlation_energy, image, variance, bank, threads)

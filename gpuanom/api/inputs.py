@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, itemsize, namespace, to_host
-from ..backend import Backend, is_foreign
+from ..backend import Backend
 from ..errors import InputError
-from ..tiling.source import as_array
+from ..labelled import Unlabelled
+from ..tiling.source import as_array, loaded
 
 
 def floating(
@@ -36,7 +37,8 @@ def _in_memory(value: Any, name: str, ndim: int | None) -> Array:
     array = as_array(value, name)
     if ndim is not None and len(array.shape) != ndim:
         raise InputError(f"{name} must have {ndim} axes, not shape {tuple(array.shape)}")
+    array = loaded(array[...] if isinstance(array, Unlabelled) else array)
     if isinstance(array, np.ma.MaskedArray):
         kind = array.dtype if array.dtype.kind == "f" else np.float32
         array = np.ma.filled(array.astype(kind), np.nan)
-    return array if is_foreign(array) else np.asarray(array)
+    return array

@@ -9,6 +9,8 @@ import numpy as np
 from ..arrays import Array
 from ..backend import Backend, deliver, every_device, is_foreign, select
 from ..detectors import build_detector, choose_method
+from ..labelled import one_plane, storage
+from ..lengths import in_pixels
 from ..model import apply_model
 from ..tiling.executor import OneEach, threads
 from ..tiling.grid import plan_grid
@@ -21,7 +23,7 @@ def score(
     method: str | None = None,
     *,
     mask: Array | None = None,
-    band_axis: int | None = None,
+    band_axis: int | str | None = None,
     tile_size: int | None = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
@@ -33,14 +35,15 @@ def score(
     ----------
     image : array, ``(rows, cols)`` or with a band axis
         Any real type. Three bands are red, green and blue. Values that are not finite, or are
-        masked in a NumPy masked array, are missing.
+        masked in a NumPy masked array, are missing. Dask, Zarr and memory-mapped arrays are read a
+        tile at a time.
     method : str, optional
         ``"sonar"``, the default for one band or colour; ``"semip"``, the default for other bands;
         or a spectral baseline: ``"rx"``, ``"local-rx"``, ``"pca"``, ``"est"`` or ``"fld"``.
     mask : array, ``(rows, cols)``, optional
         True where a pixel is valid.
-    band_axis : int, optional
-        Needed for a 3-D image.
+    band_axis : int or str, optional
+        Needed for a 3-D image, unless it is an xarray with a dimension such as ``band``.
     tile_size : int, optional
         The side of a tile in pixels. It changes speed and memory, not the scores.
     backend : str
@@ -50,12 +53,14 @@ def score(
     **method_options
         For ``sonar``: ``waterfall=True`` for a strip with nadir down the middle; ``target_size``,
         the pixels that an object and its shadow span across track (default 20), or a pair for
-        pixels that are not square; ``decibels=True`` for backscatter in dB.
+        pixels that are not square; ``decibels=True`` for backscatter in dB;
+        ``white_shadows=True`` for a negative image.
 
     Returns
     -------
     array, ``(rows, cols)``
-        float32, of the same library and on the same device as `image`.
+        float32, of the same library and on the same device as `image`. An xarray keeps its
+        coordinates and CRS. Other lazy arrays give a NumPy array.
 
     Examples
     --------
@@ -69,10 +74,11 @@ def score(
     """
     method, method_options = apply_model(method, method_options)
     source = ArraySource(image, mask, band_axis)
-    detector = build_detector(choose_method(method, source.scene), source.scene, method_options)
+    method = choose_method(method, source.scene)
+    detector = build_detector(method, source.scene, in_pixels(method_options))
     chosen = select(backend, near=image)
-    on_host = not is_foreign(image)
-    all_on_host = on_host and (mask is None or not is_foreign(mask))
+    on_host = not is_foreign(storage(image))
+    all_on_host = on_host and not is_foreign(storage(mask))
     devices = every_device(chosen) if all_on_host else [chosen]
     grid = plan_grid(source.scene, detector, chosen, tile_size, jobs, len(devices))
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
@@ -81,4 +87,4 @@ def score(
         scores = xp.full(source.scene.shape, np.nan, dtype=xp.float32, device=device)
         for window, tile_scores in runner.scores(runner.fit(detector), on_host=on_host):
             scores[window.slices] = tile_scores
-        return deliver(scores, image)
+        return deliver(scores, one_plane(image, band_axis))

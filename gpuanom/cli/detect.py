@@ -23,11 +23,11 @@ from .spectral_options import spectral_options
 @click.option("--model", metavar="FILE", help="A model from `gpuanom train`.")
 @options.paper
 @options.decibels
+@options.white_shadows
 @options.threshold
 @options.top
 @options.per_km2
-@options.bidx
-@options.nodata
+@options.reading
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
 @spectral_options
 @options.backend

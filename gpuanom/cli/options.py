@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import reduce, wraps
+from typing import Any, TypeAlias
 
 import click
+
+Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
 
 backend = click.option(
     "--backend",
@@ -28,10 +30,9 @@ target_size = click.option(
 )
 paper = click.option("--paper", is_flag=True, help="For ar-arch: the form as published.")
 decibels = click.option("--decibels", is_flag=True, help="Values are backscatter in dB.")
-bidx = click.option(
-    "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
+white_shadows = click.option(
+    "--white-shadows", is_flag=True, help="For sonar: the image is a negative, with dark echoes."
 )
-nodata = click.option("--nodata", type=float, help="A value that marks missing data.")
 labels = click.option(
     "--labels",
     type=click.Path(exists=True),
@@ -51,6 +52,39 @@ per_km2 = click.option(
     help="Like --top, with this many contacts for each km2 that was searched.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+
+
+def together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, option: option(inner), options[::-1], command)
+
+
+reading = together(
+    click.option(
+        "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
+    ),
+    click.option("--nodata", type=float, help="A value that marks missing data."),
+    click.option(
+        "--bounds",
+        metavar="BOX",
+        help='Only this box, in the input\'s CRS: "left bottom right top".',
+    ),
+    click.option(
+        "--exclude-wavelengths",
+        multiple=True,
+        metavar="RANGES",
+        help="Wavelengths to leave out, in nm: 1340-1450,1790-1960.",
+    ),
+    click.option(
+        "--exclude-bands", multiple=True, metavar="RANGES", help="Bands to leave out: 1-4,104-113."
+    ),
+    click.option("--variable", metavar="NAME", help="The array to read from a MATLAB file."),
+    click.option(
+        "--band-axis",
+        type=click.IntRange(-3, 2),
+        metavar="AXIS",
+        help="The bands' axis in a 3-D .npy file.  [default for MATLAB: 2]",
+    ),
+)
 
 
 def verbosity(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import inspect
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -34,10 +35,7 @@ from . import options
 @click.option("--tv-weight", type=float, help="The paper's lambda; it selects TVK(P).")
 @click.option("--tol", default=1e-4, show_default=True, help="The relative duality gap to reach.")
 @click.option("--max-iter", default=20_000, show_default=True, help="Fail after this many steps.")
-@click.option(
-    "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
-)
-@click.option("--nodata", type=float, help="A value that marks missing data.")
+@options.reading
 @click.option("--tile-size", type=click.IntRange(min=1), help="The side of a tile, in pixels.")
 @options.backend
 @options.jobs
@@ -46,8 +44,6 @@ from . import options
 def spectrum(
     path: str,
     output: Path,
-    bidx: tuple[int, ...],
-    nodata: float | None,
     tile_size: int | None,
     backend: str,
     jobs: int | None,
@@ -64,6 +60,8 @@ def spectrum(
     from ..survey.spectrum import run_spectrum
     from .display import StageBar
 
+    about_the_file = inspect.signature(Reading.of).parameters
+    reading = Reading.of(**{name: method.pop(name) for name in about_the_file})
     estimator = Estimator.of(**method)
     with closing(StageBar()) as progress:
         try:
@@ -71,7 +69,7 @@ def spectrum(
                 path,
                 output,
                 estimator,
-                reading=Reading(bidx, nodata),
+                reading=reading,
                 tile_size=tile_size,
                 backend=select(backend),
                 jobs=jobs,

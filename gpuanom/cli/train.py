@@ -32,9 +32,9 @@ from . import options
 @options.waterfall
 @options.target_size
 @options.decibels
+@options.white_shadows
 @options.paper
-@options.bidx
-@options.nodata
+@options.reading
 @options.backend
 @options.jobs
 @options.overwrite

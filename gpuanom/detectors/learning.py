@@ -30,12 +30,12 @@ class Learner:
     directions: int
 
 
-def _highlight(tile: Tile, layer: Layer, box: Window) -> Window | None:
+def _highlight(detector: Sonar, tile: Tile, layer: Layer, box: Window) -> Window | None:
     """The brightest pixel of a box that the method searches, as a window of the layer."""
     from scipy.ndimage import gaussian_filter
 
     pixels, weight = (
-        to_host(cut(tile.pixels, tile.local_core)),
+        to_host(cut(detector.amplitude(tile), tile.local_core)),
         to_host(cut(layer.weight, layer.core)),
     )
     smooth = gaussian_filter(pixels * weight, 1) / np.maximum(gaussian_filter(weight, 1), 1e-6)
@@ -50,7 +50,9 @@ def _highlight(tile: Tile, layer: Layer, box: Window) -> Window | None:
 def _sonar_chips(detector: Sonar, tile: Tile, box: Window) -> Iterator[np.ndarray]:
     middle = _middle(box)
     for side, part, residual in detector.residuals(tile):
-        if not middle.clipped(part.core).size or not (place := _highlight(part, residual, box)):
+        if not middle.clipped(part.core).size:
+            continue
+        if not (place := _highlight(detector, part, residual, box)):
             continue
         patch = to_host(cut(residual.values, place.grown((CONTEXT, CONTEXT))))
         headings = _HEADINGS if side is None else [180 if side == waterfall.PORT else 0]

@@ -25,7 +25,7 @@ _MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
 
 
 class _Patch(NamedTuple):
-    median: float  # of the lit values
+    level: float  # the median, or the other quantile that was asked for, of the lit values
     lit: int
     positive: int
     negative: int
@@ -43,6 +43,7 @@ class LevelPass(FitPass[list[_Patch]]):
     exhaustive: bool
     amplitude: Callable[[Tile], Array]
     then: Callable[[float | None], Detector]
+    brighter: float = 0.5  # the share of the lit values that lie above the level
 
     @property
     def _reads_all(self) -> bool:
@@ -63,7 +64,8 @@ class LevelPass(FitPass[list[_Patch]]):
         positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
         ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
         lit = int(xp.count_nonzero(values > _NOISE * ordered[-1 - int(positive * _BRIGHT)]))
-        return [_Patch(float(ordered[-1 - lit // 2]), lit if positive else 0, positive, negative)]
+        level = float(ordered[-1 - int(lit * self.brighter)])
+        return [_Patch(level, lit if positive else 0, positive, negative)]
 
     def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
         earlier += later
@@ -83,12 +85,13 @@ class LevelPass(FitPass[list[_Patch]]):
                 "use --decibels if they are in dB, or --nodata if they mark missing data"
             )
         least = _NOISE * _quantile(patches, 1 - _BRIGHT)
-        return self.then(_quantile([patch for patch in patches if patch.median >= least], 0.5))
+        lit = [patch for patch in patches if patch.level >= least]
+        return self.then(_quantile(lit, 1 - self.brighter))
 
 
 def _quantile(patches: list[_Patch], share: float) -> float:
     counts = np.cumsum([patch.lit for patch in patches])
-    return patches[int(np.searchsorted(counts, counts[-1] * share))].median
+    return patches[int(np.searchsorted(counts, counts[-1] * share))].level
 
 
 def _middle_patch(cell: Window) -> Window:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
 from ..errors import InputError, OptionError
@@ -14,17 +12,15 @@ TargetSize = float | tuple[float, float]
 SMALLEST_TARGET, LARGEST_TARGET = 5, 500
 
 
-def brightness_view(scene: Scene, target_size: TargetSize | str | None, native_size: float) -> View:
+def brightness_view(scene: Scene, target_size: TargetSize | None, native_size: float) -> View:
     """One plane, resampled so that a target of `target_size` pixels spans `native_size`."""
-    if scene.bands != 1 and not scene.is_colour:
+    if scene.bands not in (1, 3):
         raise InputError(
             f"this method takes one band or red, green and blue, not {scene.bands} bands; "
             "choose one with --bidx"
         )
     if target_size is None:
         return View(scene.shape, brightness=True)
-    if isinstance(target_size, str) and re.fullmatch(r"\d+\.?\d*(px)?", target_size):
-        target_size = float(target_size.removesuffix("px"))  # as a model may hold it
     sizes = np.asarray(target_size)
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
         raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")

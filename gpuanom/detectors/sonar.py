@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,9 @@ _BLACK_FRINGE = 61  # enough to reach the tip of a wedge
 _BLACK_BLEND = 5  # resampling and JPEG mix black into the pixels around it
 _OFFSET = 0.07  # of the local mean; it keeps the root from stretching the darkest values
 
+_WHITEST = 1e-3  # the share of pixels that may be wild, or overshoot, when white is judged
+_OVERSHOOT = 1.05
+
 _SIGMA_PER_MEAN_DEVIATION = 1.2533
 _SCALE_FLOOR = 0.02
 _LEAST_RING_COVER = 0.15
@@ -53,13 +57,14 @@ def build(
     waterfall: bool = False,
     target_size: TargetSize | None = None,
     decibels: bool = False,
+    white_shadows: bool = False,
     basis: np.ndarray | None = None,
 ) -> Sonar:
     if basis is not None and basis.shape[:1] + basis.shape[2:] != (1, shapes.CHIP, shapes.CHIP):
         raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
     looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
     view = replace(brightness_view(scene, target_size, NATIVE_SIZE), sharp_black=not decibels)
-    return Sonar(view, looks, waterfall, decibels)
+    return Sonar(view, looks, waterfall, decibels, white_shadows)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ class Sonar(Detector):
     looks: shapes.Looks
     is_waterfall: bool
     decibels: bool
+    white_shadows: bool = False
+    white: float | None = None  # the value that stands for no echo, if shadows are drawn white
     level: float | None = None
     sampled_in_vain: bool = False
     seabed: waterfall.Seabed | None = None
@@ -94,10 +101,13 @@ class Sonar(Detector):
         return NATIVE_SIZE
 
     def next_pass(self) -> FitPass[Any] | None:
+        shape, exhaustive = self.grid.shape, self.sampled_in_vain
+        if self.white_shadows and not self.decibels and self.white is None:
+            return LevelPass(shape, exhaustive, attrgetter("pixels"), self._whitened, _WHITEST)
         if self.level is None:
-            return LevelPass(self.grid.shape, self.sampled_in_vain, self._amplitude, self._levelled)
+            return LevelPass(shape, exhaustive, self._lit, self._levelled)
         if self.is_waterfall and self.seabed is None and not self._is_blank:
-            return waterfall.SeabedPass(self.grid.shape, self._relative, _BLACK, self._tracked)
+            return waterfall.SeabedPass(shape, self._relative, _BLACK, self._tracked)
         return None
 
     def score(self, tile: Tile) -> Array:
@@ -120,6 +130,15 @@ class Sonar(Detector):
                 half = tile.clipped(bounds)
                 layer = Layer.of(half, self._relative(half))
                 yield side, half, self._residual(layer.without(~self.seabed.covers(side, half)))
+
+    def amplitude(self, tile: Tile) -> Array:
+        """The strength of the echo, and zero where a pixel is not valid."""
+        xp, pixels = namespace(tile.pixels), tile.pixels
+        if self.decibels:
+            return xp.where(tile.valid, 10.0 ** (pixels / (-20 if self.white_shadows else 20)), 0.0)
+        if self.white:
+            return xp.where(tile.valid, clip(self.white - pixels, 0.0, None), 0.0)
+        return pixels
 
     @property
     def _recipe(self) -> _Recipe:
@@ -147,24 +166,33 @@ class Sonar(Detector):
             rows, cols = rows + box[0] // 2, cols + box[1] // 2
         return rows, cols
 
+    def _whitened(self, brightest: float | None) -> Sonar:
+        """White is the top of the range that holds the values: 1, 255, 4095, 65535 and so on."""
+        if brightest is None:
+            return replace(self, sampled_in_vain=True)
+        return replace(self, white=2.0 ** math.ceil(math.log2(brightest / _OVERSHOOT + 1)) - 1)
+
     def _levelled(self, level: float | None) -> Sonar:
         return replace(self, level=level, sampled_in_vain=level is None)
 
     def _tracked(self, seabed: waterfall.Seabed) -> Sonar:
         return replace(self, seabed=seabed)
 
-    def _amplitude(self, tile: Tile) -> Array:
-        xp = namespace(tile.pixels)
-        return (
-            xp.where(tile.valid, 10.0 ** (tile.pixels / 20), 0.0) if self.decibels else tile.pixels
-        )
+    def _lit(self, tile: Tile) -> Array:
+        """The amplitudes that set the level. A black border stays black, whatever the polarity."""
+        values = self.amplitude(tile)
+        return namespace(values).where(tile.pixels > 0, values, 0.0) if self.white else values
 
     def _relative(self, tile: Tile) -> Array:
-        return clip(self._amplitude(tile) / self.level, 0.0, _BRIGHTEST)
+        return clip(self.amplitude(tile) / self.level, 0.0, _BRIGHTEST)
 
     def _residual(self, layer: Layer) -> Layer:
         """Each step needs less halo than the last, so the layer shrinks as it goes."""
-        layer = _without_black_areas(layer).trimmed(self._gain_halo)
+        searched = _without_black_areas(layer)
+        if self.white and self.level:  # a border can be black as drawn, too
+            drawn = replace(layer, values=self.white / self.level * layer.weight - layer.values)
+            searched = searched.without(_without_black_areas(drawn).weight == 0)
+        layer = searched.trimmed(self._gain_halo)
         for box in self._recipe.gain_boxes:
             layer = _over_local_mean(layer, box)
         return _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from .mapped import MappedArray
 from .reading import Reading
 
 _NUMERIC = {"double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
+_MOST_IN_VERSION_5 = 1 << 32  # the format counts a variable's bytes in 32 bits
 
 
 class _Variable(NamedTuple):
@@ -52,6 +54,8 @@ def open_matlab(path: Path, reading: Reading) -> Cube:
             name: _Variable(shape, kind) for name, shape, kind in matlab.whosmat(str(path))
         }
         name = _chosen(variables, reading.variable)
+        if math.prod(shape := variables[name].shape) > _MOST_IN_VERSION_5:
+            raise InputError(f"claims an array of shape {shape}, more than its format can hold")
         return _reversed(matlab.loadmat(str(path), variable_names=[name])[name].T, reading)
 
 

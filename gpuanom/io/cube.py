@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ import numpy as np
 
 from ..detectors.protocol import Scene
 from ..errors import GpuanomError, InputError
+from ..limits import check_block, check_scene
 from ..tiling.bands import live_bands, some_bands
 from ..window import Window
 from .georeference import Georeference
-from .raster import _differs
+from .nodata import present, unmarked
+from .protocol import FileSource
 from .reading import Reading
 
 BAND, ROW, COL = 0, 1, 2
@@ -33,39 +36,35 @@ class Cube:
     nodata: float | None = None
     scaling: np.ndarray | None = None  # gains, then offsets
     colour: Sequence[int] | None = None  # the red, green and blue bands, counted from 1
+    files: tuple[str, ...] = ()  # if there are more than the one that was named
     close: Callable[[], None] = lambda: None
 
 
-class CubeSource:
-    """It has the attributes of a `RasterSource`, and `wavelengths` for the bands in use."""
-
+class CubeSource(FileSource):
     def __init__(self, name: str, cube: Cube, reading: Reading) -> None:
         self.name, self.georeference, self._cube = name, cube.georeference, cube
-        self._nodata = {value for value in (cube.nodata, reading.nodata) if value is not None}
+        self.encoding = ""  # all of it is in `files`
+        self._marks = {cube.nodata, reading.nodata}
+        self._scaling = None if reading.raw else cube.scaling
         try:
             self._describe(cube, reading)
         except BaseException:
             self.close()
             raise
 
-    def __enter__(self) -> CubeSource:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @property
+    def files(self) -> list[str]:
+        return list(self._cube.files or [self.name])
 
     def close(self) -> None:
         self._cube.close()
 
-    def cache_bytes(self, rows: int) -> int:
-        return 0
-
     def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
         pixels = self._stored(window)
-        masks = [np.asarray(_differs(pixels, value).all(axis=0)) for value in self._nodata]
-        if self._cube.scaling is not None:
+        masks = [np.asarray(mask.all(axis=0)) for mask in unmarked(pixels, self._marks)]
+        if self._scaling is not None:
             precision = np.result_type(pixels, np.float32)
-            gain, offset = self._cube.scaling[:, np.array(self.bands) - 1, None, None]
+            gain, offset = self._scaling[:, np.array(self.bands) - 1, None, None]
             with np.errstate(over="ignore", invalid="ignore"):
                 pixels = pixels * gain.astype(precision)
                 pixels += offset.astype(precision)
@@ -82,19 +81,18 @@ class CubeSource:
         return np.asarray(some_bands(pixels, [band - first for band in self.bands]))
 
     def _present(self, window: Window) -> np.ndarray:
-        pixels = self._stored(window)
-        return np.asarray(
-            np.all([np.isfinite(pixels), *(_differs(pixels, x) for x in self._nodata)], 0)
-        )
+        return present(self._stored(window), self._marks)
 
     def _describe(self, cube: Cube, reading: Reading) -> None:
         shape = cube.array.shape
         if np.dtype(cube.array.dtype).kind not in "biuf":
             raise InputError(f"bands must hold real numbers, not {cube.array.dtype}")
-        if 0 in shape:
+        if min(shape) < 1:
             raise InputError(f"holds an array of shape {shape}, which has no pixels")
         length = {BAND: 1, **dict(zip(cube.axes, shape, strict=True))}
         count, size = length[BAND], (length[ROW], length[COL])
+        check_scene(size, count)
+        check_block(math.prod(cube.chunks or ()) * np.dtype(cube.array.dtype).itemsize)
         good = [band for band in range(1, count + 1) if cube.good is None or cube.good[band - 1]]
         colours = sorted(cube.colour or ())
         usual = cube.colour if cube.colour and colours == good else good

@@ -12,6 +12,7 @@ import numpy as np
 from rasterio.io import MemoryFile
 
 from ..errors import InputError
+from ..limits import check_scene
 from .cube import BAND, COL, ROW, Cube, unreadable
 from .gdal import explained, open_dataset
 from .georeference import Georeference
@@ -22,9 +23,10 @@ _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"}
 _TYPES |= {12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _INTERLEAVES = {"bsq": (BAND, ROW, COL), "bil": (ROW, BAND, COL), "bip": (ROW, COL, BAND)}
 _DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".envi", ".cube")
-_FIELD = re.compile(r"^[ \t]*([^=;\n]+)=[ \t]*(?:\s*\{([^}]*)\}|(.*))", re.MULTILINE)
+_FIELD = re.compile(r"^([^=;\n]++)=(?:\s*+\{([^}]*+)|(.*))", re.MULTILINE)
 _PLACE_FIELDS = ("map info", "coordinate system string", "projection info", "geo points")
 _LONGEST_HEADER = 1 << 22
+_MOST_DIGITS = 20
 
 
 class Header:
@@ -41,9 +43,12 @@ class Header:
     @property
     def is_plain(self) -> bool:
         """Whether the data is bare values. GDAL is left the rest, such as classes and gzip."""
-        kind = self.text("file type").lower()
-        special = "tiff" in kind or self.text("class lookup") or self.text("major frame offsets")
-        return self.is_envi and not special and not self.whole("file compression", 0)
+        special = self.text("class lookup") or self.text("major frame offsets")
+        return self.is_envi and not special and not self.is_compressed
+
+    @property
+    def is_compressed(self) -> bool:
+        return "tiff" in self.text("file type").lower() or bool(self.whole("file compression", 0))
 
     def text(self, name: str) -> str:
         return self._fields.get(name, "")
@@ -52,8 +57,8 @@ class Header:
         text = self.text(name)
         if not text and default is not None:
             return default
-        if not text.isdecimal():
-            raise InputError(f"its header must give {name} as a whole number, not {text!r}")
+        if not text.isdecimal() or len(text) > _MOST_DIGITS:
+            raise InputError(f"its header must give {name} as a whole number, not {text[:30]!r}")
         return int(text)
 
     def numbers(self, name: str, count: int) -> np.ndarray | None:
@@ -108,7 +113,8 @@ def _data_beside(header: Path) -> Path:
     return found[0]
 
 
-def open_envi(path: Path, header: Header) -> Cube:
+def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ...]]:
+    """The values and the meaning of their axes, if the file is as long as its header says."""
     lengths = [header.whole(name) for name in ("bands", "lines", "samples")]
     bands, kind = lengths[BAND], header.whole("data type")
     interleave = header.text("interleave").lower() or "bsq"
@@ -121,7 +127,12 @@ def open_envi(path: Path, header: Header) -> Cube:
     dtype = np.dtype((">" if header.whole("byte order", 0) else "<") + _TYPES[kind])
     shape = tuple(lengths[axis] for axis in axes)
     array = MappedArray(path, shape, dtype, header.whole("header offset", 0))
+    check_scene(lengths[ROW:], bands)
+    return array, axes
 
+
+def open_envi(path: Path, header: Header) -> Cube:
+    (array, axes), bands = stored_array(path, header), header.whole("bands")
     gain, offset = (header.numbers(f"data {name} values", bands) for name in ("gain", "offset"))
     scaling = np.array([np.ones(bands), np.zeros(bands)])
     for row, values in enumerate((gain, offset)):
@@ -138,6 +149,7 @@ def open_envi(path: Path, header: Header) -> Cube:
         nodata=None if nodata is None else float(nodata[0]),
         scaling=scaling if (scaling[0] != 1).any() or scaling[1].any() else None,
         colour=[int(band) for band in colour] if is_colour else None,
+        files=(str(path), str(header.path)),
     )
 
 

@@ -44,6 +44,12 @@ class Georeference:
             return np.array([cols + 0.5, rows + 0.5])
         return np.array(transform.xy(self.placement, rows, cols), dtype=np.float64)
 
+    def rowcol(self, xy: np.ndarray) -> np.ndarray:
+        """``(2, n)`` rows and columns from the raster's corner, as fractions."""
+        if self.placement is None or not xy.shape[1]:
+            return xy[::-1]
+        return np.array(transform.rowcol(self.placement, *xy, op=np.positive), dtype=np.float64)
+
     def lonlat(self, xy: np.ndarray) -> np.ndarray:
         """WGS84 ``(2, n)``, NaN for a point that has no place on Earth."""
         lonlat = self._projected(xy, _LONLAT)[:2]

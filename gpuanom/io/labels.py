@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio import transform
 from rasterio.crs import CRS
 
 from ..errors import InputError, OptionError
+from ..limits import MOST_OBJECTS, check_text
 from ..truth import Truth
 from ..window import Shape, Window
 from .georeference import Georeference, reprojected
 from .sources import Reading, open_source
 
 YOLO, GEOJSON = (".txt",), (".geojson", ".json")
-
-_LARGEST_TEXT = 1 << 28
 
 
 def label_files(images: Sequence[Path], labels: str | os.PathLike[str] | None) -> list[Path | None]:
@@ -51,8 +49,7 @@ def read_labels(path: Path, shape: Shape, place: Georeference, point_size: Shape
     try:
         if path.suffix.lower() not in YOLO + GEOJSON:
             return _from_raster(path, shape)
-        if path.stat().st_size > _LARGEST_TEXT:
-            raise InputError(f"is larger than {_LARGEST_TEXT >> 20} MB, the most for labels")
+        check_text(path.stat().st_size)
         text = path.read_text(encoding="utf-8-sig")
         if path.suffix.lower() in YOLO:
             boxes = [box * (shape * 2) for box in _yolo_boxes(text)]
@@ -69,6 +66,8 @@ def read_labels(path: Path, shape: Shape, place: Georeference, point_size: Shape
 
 def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
     """Boxes as fractions of the image. Every class counts."""
+    if text.count("\n") > MOST_OBJECTS:
+        raise InputError(f"has more than {MOST_OBJECTS:,} lines, the most for one image")
     for number, line in enumerate(text.splitlines(), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
@@ -115,9 +114,7 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
     x, y, _ = reprojected(points.T, crs, place.crs)
     known = np.isfinite(x)  # a far point has no place in the image's projection
     pixels = np.full(points.shape, np.nan)
-    pixels[known] = np.transpose(
-        transform.rowcol(place.placement, x[known], y[known], op=np.positive)
-    )
+    pixels[known] = place.rowcol(np.array([x, y])[:, known]).T
     for outline in np.split(pixels, np.cumsum([len(x) for x in outlines])[:-1]):
         reach = np.divide(point_size, 2) * (len(outline) == 1)
         if np.isfinite(outline).all():

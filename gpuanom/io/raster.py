@@ -6,8 +6,8 @@ import math
 import queue
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -15,43 +15,48 @@ from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
 from ..detectors.protocol import Scene
 from ..errors import InputError
+from ..limits import check_block, check_scene
+from ..tiling.bands import live_bands
 from ..window import Window
 from .emptiness import Occupancy, occupancy
-from .gdal import explained, open_dataset
+from .gdal import GDAL_ERRORS, explained, open_dataset
 from .georeference import Georeference
+from .nodata import present, unmarked
+from .protocol import FileSource
+from .reading import AS_IT_IS, Reading, in_nanometres
 
 _COLOURS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 
 
-class RasterSource:
+class RasterSource(FileSource):
     """Pixels in physical values: palettes are looked up, and scale and offset applied.
 
-    A pixel is valid if no band in use masks it, by nodata, alpha or a mask band. `nodata` marks a
-    value besides those. `bands` counts from 1, and defaults to all but alpha.
+    A pixel is valid if no band in use masks it, by nodata, alpha or a mask band. `good` and
+    `wavelengths` have an entry for each band, and come from a header that GDAL does not read.
     """
 
     def __init__(
         self,
         name: str,
-        bands: Sequence[int] | None = None,
-        nodata: float | None = None,
-        raw: bool = False,
+        reading: Reading = AS_IT_IS,
+        good: Sequence[bool] | None = None,
+        wavelengths: np.ndarray | None = None,
     ) -> None:
-        self.name, self._nodata, self._raw = name, nodata, raw
+        self.name, self._reading = name, reading
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._shared = False
+        self._failure: Exception | None = None
         try:
             with self._dataset() as dataset:
-                self._describe(dataset, bands)
+                _check_layout(dataset)
+                self._choose_bands(dataset, good, wavelengths)
+                self._describe_values(dataset)
+                self.georeference = Georeference.of(dataset)
+                # Strips are decoded whole, so threads share one handle and its cache.
+                self._shared = self.scene.block[1] >= dataset.width
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._shared = False
@@ -59,32 +64,26 @@ class RasterSource:
             self._idle.get().close()
 
     def cache_bytes(self, rows: int) -> int:
-        """What GDAL must keep so that tiles this high do not decode a strip again and again."""
-        return rows * self._row_bytes if self._shared else 0
+        # Many bands are read in whole blocks and full-width tiles, so nothing is worth keeping.
+        return rows * self._row_bytes if self._shared and self.scene.bands <= 3 else 0
 
     @property
     def files(self) -> list[str]:
-        """Every file that the pixels come from."""
         with self._dataset() as dataset:
             return _files(dataset)
 
     def is_empty(self, window: Window) -> bool:
-        """True only if the file's layout shows that the window has no valid pixel."""
         return self._occupancy is not None and self._occupancy.is_empty(window)
 
     @cached_property
     def _occupancy(self) -> Occupancy | None:
         with self._dataset() as dataset:
-            band, marks = self.bands[0], (self._tagged[0], self._nodata)
+            band = self.bands[0]
             alphas = self._alpha_bands if dataset.interleaving == Interleaving.pixel else []
 
             def holds_data(window: Window) -> bool:
                 """Judged only by what is stored in the blocks of the first band."""
-                values = dataset.read(band, window=window.ranges)
-                masks = [
-                    np.isfinite(values),
-                    *(_differs(values, x) for x in marks if x is not None),
-                ]
+                masks = [present(dataset.read(band, window=window.ranges), self._marks[band])]
                 masks += [dataset.read(alpha, window=window.ranges) > 0 for alpha in alphas]
                 return bool(np.logical_and.reduce(masks).any())
 
@@ -96,8 +95,8 @@ class RasterSource:
             pixels = dataset.read(self.bands, window=where)
             masks = [dataset.read_masks(band, window=where) > 0 for band in self._masked_bands]
             masks += [dataset.read(band, window=where) > 0 for band in self._alpha_bands]
-        for band, value in zip(pixels, self._tagged, strict=True):
-            masks += [_differs(band, x) for x in (value, self._nodata) if x is not None]
+        for band, values in zip(self.bands, pixels, strict=True):
+            masks += unmarked(values, self._marks[band])
         if self._palette is not None:
             *colours, alpha = self._palette.take(pixels[0], axis=1, mode="clip")
             return np.stack(colours), [*masks, alpha > 0]
@@ -116,49 +115,88 @@ class RasterSource:
             except queue.Empty:
                 dataset = open_dataset(self.name)
             try:
+                # A VRT reports a missing member once, and from then on reads it as a hole.
+                if self._failure is not None:
+                    raise self._failure
                 yield dataset
+            except GDAL_ERRORS as error:
+                self._failure = error
+                raise
             finally:
                 self._idle.put(dataset)
 
-    def _describe(self, dataset: Any, bands: Sequence[int] | None) -> None:
+    def _choose_bands(
+        self, dataset: Any, good: Sequence[bool] | None, wavelengths: np.ndarray | None
+    ) -> None:
         roles = dict(enumerate(dataset.colorinterp, 1))
         self._alpha_bands = [band for band, role in roles.items() if role == ColorInterp.alpha]
-        self.bands = _chosen_bands(dataset, roles, bands)
-        kinds = {dataset.dtypes[band - 1] for band in self.bands}
-        if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
-            raise InputError(
-                f"bands must hold one type of real number, not {', '.join(sorted(kinds))}"
-            )
+        self._marks = {
+            band: (tagged, self._reading.nodata)
+            for band, tagged in enumerate(dataset.nodatavals, 1)
+        }
 
-        self._tagged = [dataset.nodatavals[band - 1] for band in self.bands]
+        def are_colours(bands: list[int]) -> bool:
+            return sorted(roles[band] for band in bands) == _COLOURS
+
+        usual = [band for band in roles if band not in self._alpha_bands] or list(roles)
+        if are_colours(usual):
+            usual.sort(key=roles.__getitem__)
+        usual = [band for band in usual if good is None or good[band - 1]]
+        wavelengths = _wavelengths(dataset) if wavelengths is None else wavelengths
+        bands = self._reading.choose(dataset.count, usual, wavelengths)
+        self._row_bytes = dataset.width * dataset.count * _one_type(dataset, bands).itemsize
+        if not are_colours(bands):
+            live = live_bands(partial(self._present, dataset, bands), dataset.shape, len(bands))
+            bands = [bands[index] for index in live]
+
+        self._palette = None
+        if [roles[band] for band in bands] == [ColorInterp.palette] and not self._reading.raw:
+            colours = dataset.colormap(bands[0])
+            self._palette = np.array([colours[i] for i in range(len(colours))], np.uint8).T
+        is_colour = self._palette is not None or are_colours(bands)
+        count = 3 if is_colour else len(bands)
+        self.scene = Scene(dataset.shape, count, is_colour, dataset.block_shapes[0])
+        self.bands = bands
+        self.wavelengths = None if wavelengths is None else wavelengths[np.array(bands) - 1]
+
+    def _present(self, dataset: Any, bands: list[int], window: Window) -> np.ndarray:
+        pixels = dataset.read(bands, window=window.ranges)
+        return np.stack([present(x, self._marks[b]) for b, x in zip(bands, pixels, strict=True)])
+
+    def _describe_values(self, dataset: Any) -> None:
         flags = {band: set(dataset.mask_flag_enums[band - 1]) for band in self.bands}
         handled = {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha}
         self._masked_bands = [band for band in self.bands if not flags[band] & handled]
         if MaskFlags.per_dataset in flags[self.bands[0]]:
             del self._masked_bands[1:]
 
-        self._palette = None
-        if [roles[band] for band in self.bands] == [ColorInterp.palette] and not self._raw:
-            colours = dataset.colormap(self.bands[0])
-            self._palette = np.array([colours[i] for i in range(len(colours))], np.uint8).T
-        scaling = np.array([dataset.scales, dataset.offsets])[
-            :, np.array(self.bands) - 1, None, None
-        ]
-        self._scaling = (
-            None if self._raw or ((scaling[0] == 1).all() and not scaling[1].any()) else scaling
-        )
+        scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
+        is_plain = self._reading.raw or ((scaling[0] == 1).all() and not scaling[1].any())
+        self._scaling = None if is_plain else scaling[..., None, None]
+        self.encoding = repr([[self._marks[band] for band in self.bands], scaling.tolist()])
 
-        self.encoding = repr([self._tagged, scaling.ravel().tolist()])  # a sidecar can change it
 
-        count = 3 if self._palette is not None else len(self.bands)
-        self.scene = Scene(dataset.shape, count, is_colour=count == 3)
-        self.georeference = Georeference.of(dataset)
-        # Strips are decoded whole, so threads share one handle and its cache.
-        self._shared = dataset.block_shapes[0][1] >= dataset.width
-        self._row_bytes = dataset.width * dataset.count * np.dtype(kinds.pop()).itemsize
+def _check_layout(dataset: Any) -> None:
+    if not dataset.count:
+        inside = ", ".join(dataset.subdatasets) or "none"
+        raise InputError(f"has no bands of its own; give one of its subdatasets: {inside}")
+    check_scene(dataset.shape, dataset.count)
+    together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
+    # GDAL has a complex integer, which NumPy lacks.
+    size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
+    check_block(math.prod(dataset.block_shapes[0]) * together * size)
+
+
+def _one_type(dataset: Any, bands: list[int]) -> np.dtype:
+    kinds = {dataset.dtypes[band - 1] for band in bands}
+    if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
+        raise InputError(f"bands must hold one type of real number, not {', '.join(sorted(kinds))}")
+    return np.dtype(str(kinds.pop()))
 
 
 def _files(dataset: Any) -> list[str]:
+    if dataset.driver == "Zarr" and not dataset.name.startswith("ZARR:"):
+        return [dataset.name]  # GDAL lists a store's metadata, but not its chunks
     # A GIS writes statistics and overviews beside any raster that it shows.
     files = [name for name in dataset.files if not name.endswith((".aux.xml", ".ovr"))]
     for member in [name for name in files[1:] if name.lower().endswith(".vrt")]:
@@ -167,28 +205,14 @@ def _files(dataset: Any) -> list[str]:
     return files
 
 
-def _chosen_bands(
-    dataset: Any, roles: dict[int, ColorInterp], asked: Sequence[int] | None
-) -> list[int]:
-    if not roles:
-        inside = ", ".join(dataset.subdatasets) or "none"
-        raise InputError(f"has no bands of its own; give one of its subdatasets: {inside}")
-    if asked:
-        for band in asked:
-            if band not in roles:
-                raise InputError(f"has no band {band}; its bands are 1 to {len(roles)}")
-        return list(asked)
-    bands = [band for band, role in roles.items() if role != ColorInterp.alpha] or list(roles)
-    if sorted(roles[band] for band in bands) == _COLOURS:
-        bands.sort(key=lambda band: roles[band])
-    return bands
-
-
-def _differs(band: np.ndarray, nodata: float) -> np.ndarray:
-    if band.dtype.kind != "f" or math.isnan(nodata):
-        return np.asarray(band != nodata)
-    with np.errstate(over="ignore", invalid="ignore"):
-        # The extremes of a float type are often tagged with too few digits.
-        if abs(nodata) > 1e30:
-            return np.asarray(~(band / np.float64(nodata) > 0.99))
-        return np.asarray(band != band.dtype.type(nodata))
+def _wavelengths(dataset: Any) -> np.ndarray | None:
+    """From the tags that GDAL gives each band, and keeps when it converts an ENVI cube."""
+    tags = [{k.lower(): v for k, v in dataset.tags(band).items()} for band in dataset.indexes]
+    try:
+        if "wavelength" in tags[0]:
+            unit = tags[0].get("wavelength_units") or dataset.tags().get("wavelength_units", "")
+            return in_nanometres(np.array([tag["wavelength"] for tag in tags], float), unit)
+        imagery = [dataset.tags(band, "IMAGERY") for band in dataset.indexes]
+        return in_nanometres(np.array([t["CENTRAL_WAVELENGTH_UM"] for t in imagery], float), "um")
+    except (KeyError, ValueError):
+        return None

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..errors import InputError, OptionError
 
 Range: TypeAlias = tuple[float, float]  # both ends included
 Ranges: TypeAlias = str | Iterable[str | float | Sequence[float]] | None
+Bounds: TypeAlias = tuple[float, ...]  # left, bottom, right and top
 
 _NUMBER = r"\s*(\d+\.?\d*)\s*"
 _NANOMETRES = {"n": 1.0, "u": 1e3, "µ": 1e3, "μ": 1e3, "mic": 1e3, "mil": 1e6, "mm": 1e6}
@@ -28,6 +31,28 @@ class Reading:
     variable: str | None = None  # of a MATLAB file
     band_axis: int | None = None  # of a 3-D array in a MATLAB or NumPy file
     raw: bool = False  # stored values, with no palette, scale or offset
+    bounds: Bounds | None = None  # in the file's CRS
+
+    @classmethod
+    def of(
+        cls,
+        bidx: int | Sequence[int] | None = None,
+        nodata: float | None = None,
+        exclude_wavelengths: Ranges = None,
+        exclude_bands: Ranges = None,
+        variable: str | None = None,
+        band_axis: int | None = None,
+        bounds: str | Sequence[float] | None = None,
+    ) -> Reading:
+        """From the options as `detect`, `train` and ``spectrum`` take them."""
+        bands = [] if bidx is None else np.ravel(bidx).tolist()
+        if not all(isinstance(band, Integral) for band in bands):
+            raise OptionError(f"bidx must be band numbers, counted from 1, not {bidx!r}")
+        if not isinstance(nodata, Real | None):
+            raise OptionError(f"nodata must be a number, not {nodata!r}")
+        excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
+        box = None if bounds is None else _bounds(bounds)
+        return cls(bands or None, nodata, *excluded, variable, band_axis, bounds=box)
 
     def choose(self, count: int, usual: Sequence[int], wavelengths: np.ndarray | None) -> list[int]:
         """The bands asked for or else the `usual`, less exclusions. All count from 1."""
@@ -45,6 +70,21 @@ class Reading:
         if not bands:
             raise InputError("has no band left to search: all are excluded or marked bad")
         return bands
+
+
+AS_IT_IS = Reading()
+
+
+def _bounds(given: str | Sequence[float]) -> Bounds:
+    """Four numbers, or text in either of the forms that ``rio`` takes."""
+    words = given.strip(" []").replace(",", " ").split() if isinstance(given, str) else given
+    try:
+        left, bottom, right, top = map(float, words)
+    except (TypeError, ValueError):
+        left = bottom = right = top = math.nan
+    if not (0 < right - left < math.inf and 0 < top - bottom < math.inf):
+        raise OptionError(f'give the bounds as "left bottom right top", not {given!r}')
+    return left, bottom, right, top
 
 
 def ranges(given: Ranges) -> tuple[Range, ...]:

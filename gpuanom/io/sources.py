@@ -2,40 +2,66 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TypeAlias
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
 from . import envi
 from .array_files import open_matlab, open_npy
-from .cube import CubeSource
+from .bounded import Bounded
+from .cube import CubeSource, unreadable
 from .gdal import GDAL_ERRORS, open_dataset
-from .multiband import MultibandRaster
+from .protocol import FileSource as FileSource
+from .raster import RasterSource
 from .reading import Reading as Reading
 
-FileSource: TypeAlias = CubeSource | MultibandRaster
-
 _ARRAY_FILES = {".mat": open_matlab, ".npy": open_npy}
+_ZARR_ROOTS = (".zgroup", ".zarray", "zarr.json")
 
 
 def open_source(name: str, reading: Reading) -> FileSource:
+    with ExitStack() as on_failure:
+        source = on_failure.enter_context(_whole(name, reading))
+        if reading.bounds is not None:
+            source = Bounded(source, reading.bounds)
+        on_failure.pop_all()
+    return source
+
+
+def _whole(name: str, reading: Reading) -> FileSource:
     path = Path(name)
     if not path.is_file():
-        return MultibandRaster(name, reading)
+        return RasterSource(name, reading)
+    if path.suffix.lower() == ".zip":
+        return RasterSource(_inside_zip(path), reading)
     if open_array := _ARRAY_FILES.get(path.suffix.lower()):
         return CubeSource(name, open_array(path, reading), reading)
     path, header = envi.locate(path)
     if header is None or not header.is_envi:
-        return MultibandRaster(str(path), reading)
-    if header.is_plain and not _has_its_own_format(path):
-        return CubeSource(name, envi.open_envi(path, header), reading)
-    return MultibandRaster(str(path), reading, header.good_bands(), header.wavelengths())
+        return RasterSource(str(path), reading)
+    if not _has_its_own_format(path):
+        if header.is_plain:
+            return CubeSource(name, envi.open_envi(path, header), reading)
+        if not header.is_compressed:
+            envi.stored_array(path, header)  # GDAL would read what is cut off as zeros
+    return RasterSource(str(path), reading, header.good_bands(), header.wavelengths())
+
+
+def _inside_zip(path: Path) -> str:
+    """GDAL's name for the Zarr store in an archive, or else for its only file."""
+    with unreadable(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(member) for member in archive.namelist()]
+    roots = (member.parent.parts for member in members if member.name in _ZARR_ROOTS)
+    return "/".join([f"/vsizip/{path}", *min(roots, key=len, default=())])
 
 
 def is_cube_file(path: Path) -> bool:
     """Whether a file in a folder is one to search, though GDAL does not claim its suffix."""
     if path.suffix.lower() == ".hdr" or not path.is_file():
         return False
+    if path.name.lower().endswith(".zarr.zip"):
+        return True
     try:
         return path.suffix.lower() in _ARRAY_FILES or envi.locate(path)[1] is not None
     except InputError:  # its header cannot be read, which opening it will report

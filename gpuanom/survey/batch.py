@@ -14,7 +14,7 @@ import rasterio
 
 from ..backend import Backend, every_device, select
 from ..errors import InputError, OptionError, OutputError
-from ..io.reading import Ranges, Reading, ranges
+from ..io.reading import Ranges, Reading
 from ..io.sources import open_source
 from ..model import apply_model
 from ..threads import thread_count
@@ -25,7 +25,6 @@ from . import folder, memory, merged
 from .deliverables import Detection
 from .inputs import Input, PathLike, find_inputs, placed
 from .job import run_job
-from .lengths import parsed
 from .observer import Observer, Tally
 from .selection import Selection
 from .settings import Machine, Settings, plan_job
@@ -46,6 +45,7 @@ def detect(
     per_km2: float | None = None,
     bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
+    bounds: str | Sequence[float] | None = None,
     exclude_wavelengths: Ranges = None,
     exclude_bands: Ranges = None,
     variable: str | None = None,
@@ -79,6 +79,8 @@ def detect(
         The bands to use, counted from 1.
     nodata : float, optional
         A value that marks missing data, besides any that the file declares.
+    bounds : (left, bottom, right, top), optional
+        Search only this box, in each raster's own CRS. Results stay on the raster's whole grid.
     max_memory : int or str, optional
         The most memory that the run may take, in bytes or as text (``"2GB"``).
     scheduler, client : str or distributed.Client, optional
@@ -108,10 +110,8 @@ def detect(
     """
     selection = Selection(threshold, top, per_km2)
     method, method_options = apply_model(method, method_options)
-    method_options = parsed(method_options)
-    excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
-    bands = [bidx] if isinstance(bidx, int) else bidx
-    reading = Reading(bands, nodata, *excluded, variable, band_axis)
+    excluded = exclude_wavelengths, exclude_bands
+    reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
     inputs = [placed(item, output) for item in find_inputs(path)]
     # Only a size in metres makes an option right for one file and wrong for another.

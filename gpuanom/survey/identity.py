@@ -20,8 +20,8 @@ def identify(name: str, source: FileSource, reading: Reading, settings: Record) 
     corners = place.xy(np.array([0, 0, rows]), np.array([0, cols, 0]))
     identity: Record = plain(
         {
-            "files": stamps(getattr(source, "files", None) or [name]),
-            "raster": [rows, cols, place.crs, corners, getattr(source, "encoding", None)],
+            "files": stamps(source.files or [name]),
+            "raster": [rows, cols, place.crs, corners, source.encoding],
             "reading": asdict(reading),
             "settings": settings,
             "gpuanom": __version__,

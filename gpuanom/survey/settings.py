@@ -13,12 +13,12 @@ from ..detectors import build_detector, choose_method
 from ..detectors.protocol import Detector
 from ..errors import InputError
 from ..io.sources import FileSource, Reading
+from ..lengths import in_pixels
 from ..threads import thread_count
 from ..tiling.cluster import Cluster
 from ..tiling.grid import Grid, plan_grid
 from ..tiling.runner import Devices
 from . import memory
-from .lengths import in_pixels
 from .selection import Selection
 
 
@@ -61,7 +61,8 @@ class Plan:
 def plan_job(source: FileSource, settings: Settings) -> Plan:
     scene, machine = source.scene, settings.machine
     method = choose_method(settings.method, scene)
-    options = in_pixels(settings.method_options, source.georeference, scene.shape)
+    place = source.georeference
+    options = in_pixels(settings.method_options, lambda: place.pixel_metres(scene.shape))
     detector = build_detector(method, scene, options)
     options = {name: _recorded(value) for name, value in options.items()}
     grid = plan_grid(

@@ -6,7 +6,8 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,10 @@ from ..detectors.learning import CONTEXT, LEARNERS
 from ..detectors.sonar import NATIVE_SIZE
 from ..errors import InputError, OptionError
 from ..io.labels import label_files, read_labels
+from ..io.reading import AS_IT_IS, Ranges
 from ..io.sources import Reading, open_source
+from ..labelled import aligned, band_axis_of, one_plane
+from ..lengths import in_pixels, parsed
 from ..model import Model
 from ..tiling.executor import threads
 from ..tiling.grid import plan_grid
@@ -30,9 +34,8 @@ from ..tiling.source import ArraySource, Source
 from ..truth import covered
 from ..window import Window
 from .inputs import Input, find_inputs
-from .lengths import in_pixels, parsed
 
-_ABOUT_THE_IMAGES = ("waterfall", "decibels")  # options that a model does not carry on
+_ABOUT_THE_IMAGES = ("waterfall", "decibels", "white_shadows")  # a model does not carry these on
 _NO_BOXES = np.empty((0, 4))
 _MIRRORED = 24  # pixels around each chip
 _LARGEST_BOX = 256  # working pixels; a larger label is an area, not an object
@@ -54,9 +57,13 @@ def train(
     method: str = "sonar",
     chips: bool = False,
     directions: int | None = None,
-    bidx: Sequence[int] | None = None,
+    bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
-    band_axis: int | None = None,
+    bounds: str | Sequence[float] | None = None,
+    exclude_wavelengths: Ranges = None,
+    exclude_bands: Ranges = None,
+    variable: str | None = None,
+    band_axis: Any = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
     progress: Progress = silent,
@@ -79,9 +86,11 @@ def train(
         for arrays with no labels.
     directions : int, optional
         The size of the subspace. The default is the method's.
-    bidx, nodata, band_axis, backend, jobs, **method_options
+    bidx, nodata, bounds, exclude_wavelengths, exclude_bands, variable
+        As for `detect`, and only for files.
+    band_axis, backend, jobs, **method_options
         As for `detect` and `score`. The model keeps the method's options as its defaults, apart
-        from ``waterfall`` and ``decibels``.
+        from ``waterfall``, ``decibels`` and ``white_shadows``.
 
     Returns
     -------
@@ -104,12 +113,17 @@ def train(
     learner, chosen, options = LEARNERS[method], select(backend), parsed(method_options)
     images = list(images) if isinstance(images, Iterator) else images
     are_files = isinstance(images, str | os.PathLike) or _holds_paths(images)
+    reading = Reading.of(bidx, nodata, exclude_wavelengths, exclude_bands, variable, bounds=bounds)
     if are_files:
-        examples = _from_files(images, labels, chips, Reading(bidx, nodata), options)
-    elif bidx is not None or nodata is not None:
-        raise OptionError("bidx and nodata are for files; slice an array, and use NaN for nodata")
+        reading = replace(reading, band_axis=band_axis)
+        examples = _from_files(images, labels, chips, reading, options)
+    elif reading != AS_IT_IS:
+        raise OptionError(
+            "bidx, nodata and the other reading options are for files; slice an array, and use "
+            "NaN for nodata"
+        )
     else:
-        examples = _from_arrays(images, labels, band_axis, options)
+        examples = _from_arrays(images, labels, band_axis, in_pixels(options))
     if chips or (labels is None and not are_files):
         examples = [nullcontext(_contact_sheet(examples, method, options))]
 
@@ -152,7 +166,7 @@ def _from_files(
     def opening(item: Input, file: Path | None) -> Iterator[_Example]:
         with item.named_in_errors(), open_source(item.name, reading) as source:
             shape, place = source.scene.shape, source.georeference
-            sized = in_pixels(options, place, shape)
+            sized = in_pixels(options, partial(place.pixel_metres, shape))
             point = np.broadcast_to(sized.get("target_size") or NATIVE_SIZE, 2).tolist()
             yield _Example(
                 source, read_labels(file, shape, place, point).boxes if file else _NO_BOXES, sized
@@ -165,9 +179,9 @@ def _from_files(
 
 
 def _from_arrays(
-    images: Any, labels: Any, band_axis: int | None, options: dict[str, Any]
+    images: Any, labels: Any, band_axis: int | str | None, options: dict[str, Any]
 ) -> list[AbstractContextManager[_Example]]:
-    if len(getattr(images, "shape", ())) == (2 if band_axis is None else 3):
+    if len(getattr(images, "shape", ())) == (2 if band_axis_of(images, band_axis) is None else 3):
         images, labels = [images], None if labels is None else [labels]
     count = images.shape[0] if hasattr(images, "shape") else len(images)
     if labels is not None and len(labels) != count:
@@ -177,9 +191,10 @@ def _from_arrays(
     def opening(index: int) -> Iterator[_Example]:
         image = images[index, ...] if hasattr(images, "shape") else images[index]
         source = ArraySource(image, band_axis=band_axis)
-        boxes = (
-            _NO_BOXES if labels is None else array_truth(labels[index], source.scene.shape).boxes
-        )
+        boxes = _NO_BOXES
+        if labels is not None:
+            truth = aligned(labels[index], "labels", one_plane(image, band_axis))
+            boxes = array_truth(truth, source.scene.shape).boxes
         yield _Example(source, boxes, options)
 
     return [opening(index) for index in range(count)]

@@ -71,7 +71,7 @@ class Loader:
         xp = self.backend.xp
         raw, valid = self._raw(window)
         pixels = xp.astype(raw, xp.float32, copy=False)
-        if self.view.brightness and self.source.scene.is_colour:
+        if self.view.brightness and self.source.scene.bands == len(_LUMA):
             pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
         elif self.view.brightness:
             pixels = pixels[0, ...]

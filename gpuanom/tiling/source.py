@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
+import array_api_compat
 import numpy as np
 
 from ..arrays import Array, namespace
 from ..backend import is_foreign
 from ..detectors.protocol import Scene
 from ..errors import InputError, OptionError
+from ..labelled import Unlabelled, aligned, band_axis_of, is_labelled, one_plane
+from ..limits import check_scene
 from ..window import Shape, Window
 from .bands import live_bands, some_bands
 
@@ -27,7 +30,21 @@ class Source(Protocol):
 
 def as_array(value: Any, name: str) -> Array:
     """`value` as an array of real numbers. Arrays that can be sliced are not loaded or copied."""
-    array = value if hasattr(value, "shape") and hasattr(value, "dtype") else np.asarray(value)
+    if is_labelled(value):
+        array: Array = Unlabelled(value)
+    elif array_api_compat.is_torch_array(value):
+        array = value.detach()
+    elif hasattr(value, "shape") and hasattr(value, "dtype"):
+        array = value
+    else:
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{name} must be one array, not this {type(value).__name__}"
+            ) from error
+    if any(length != length for length in array.shape):
+        raise InputError(f"{name} has a length that is unknown; call its compute_chunk_sizes()")
     if is_foreign(array):
         real = namespace(array).isdtype(array.dtype, ("bool", "integral", "real floating"))
     else:
@@ -37,11 +54,20 @@ def as_array(value: Any, name: str) -> Array:
     return array
 
 
+def loaded(piece: Any) -> Array:
+    """A slice of any array, as an array in memory. It stays on its device, and keeps its mask."""
+    if array_api_compat.is_dask_array(piece):
+        piece = piece.compute()
+    if array_api_compat.is_torch_array(piece) and piece.is_floating_point() and piece.itemsize < 4:
+        return piece.float()  # NumPy and CuPy have no bfloat16
+    return piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
+
+
 class ArraySource:
     """An array in memory, on a device, or behind any object that slices like one."""
 
-    def __init__(self, image: Any, mask: Any = None, band_axis: int | None = None) -> None:
-        self._image = as_array(image, "image")
+    def __init__(self, image: Any, mask: Any = None, band_axis: int | str | None = None) -> None:
+        self._image, band_axis = as_array(image, "image"), band_axis_of(image, band_axis)
         shape = [int(length) for length in self._image.shape]
         if len(shape) not in (2, 3) or 0 in shape:
             raise InputError(
@@ -53,8 +79,10 @@ class ArraySource:
         self._band_axis = None if band_axis is None or len(shape) == 2 else band_axis % 3
         bands = 1 if self._band_axis is None else shape.pop(self._band_axis)
         size = shape[0], shape[1]
+        check_scene(size, bands)
         self._bands = list(range(bands)) if bands == 3 else live_bands(self._present, size, bands)
         self.scene = Scene(size, len(self._bands), bands == 3, self._block())
+        mask = aligned(mask, "mask", one_plane(image, band_axis))
         self._mask = None if mask is None else as_array(mask, "mask")
         if self._mask is not None and tuple(self._mask.shape) != self.scene.shape:
             raise InputError(
@@ -67,17 +95,17 @@ class ArraySource:
             masks.append(~some_bands(np.ma.getmaskarray(pixels), self._bands).any(axis=0))
             pixels = pixels.data
         if self._mask is not None:
-            mask = _loaded(self._mask[window.slices])
+            mask = loaded(self._mask[window.slices])
             mask = mask.filled(0) if isinstance(mask, np.ma.MaskedArray) else mask
-            masks.append(namespace(mask).astype(mask, namespace(mask).bool, copy=False))
+            masks.append(_is_set(mask))
         return some_bands(pixels, self._bands), masks
 
     def _all_bands(self, window: Window) -> Array:
         index = list(window.slices)
         if self._band_axis is None:
-            return _loaded(self._image[tuple(index)])[None, ...]
+            return loaded(self._image[tuple(index)])[None, ...]
         index.insert(self._band_axis, slice(None))
-        pixels = _loaded(self._image[tuple(index)])
+        pixels = loaded(self._image[tuple(index)])
         return namespace(pixels).moveaxis(pixels, self._band_axis, 0)
 
     def _present(self, window: Window) -> Array:
@@ -97,5 +125,8 @@ class ArraySource:
         return (rows, 1) if is_fortran else (1, cols)
 
 
-def _loaded(piece: Any) -> Array:
-    return piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
+def _is_set(mask: Array) -> Array:
+    xp = namespace(mask)
+    if xp.isdtype(mask.dtype, "real floating"):
+        return xp.abs(mask) > 0  # and so not where it is NaN
+    return xp.astype(mask, xp.bool, copy=False)

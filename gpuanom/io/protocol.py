@@ -1,0 +1,45 @@
+"""What every opened file offers, whatever its format."""
+
+from __future__ import annotations
+
+from typing import Protocol, Self
+
+import numpy as np
+
+from ..detectors.protocol import Scene
+from ..window import Window
+from .georeference import Georeference
+
+
+class FileSource(Protocol):
+    """A `Source` of physical values that knows where it came from. Close it, or use ``with``."""
+
+    name: str
+    scene: Scene
+    georeference: Georeference
+    bands: list[int]  # the file's bands in use, counted from 1
+    wavelengths: np.ndarray | None  # of those bands, in nanometres
+    encoding: str  # how stored values are understood, which a sidecar can change
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that the pixels come from."""
+
+    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        """As `Source.read`."""
+
+    def close(self) -> None: ...
+
+    def is_empty(self, window: Window) -> bool:
+        """True only if it is known, without reading, that the window has no valid pixel."""
+        return False
+
+    def cache_bytes(self, rows: int) -> int:
+        """What GDAL must keep so that tiles this high do not decode a strip again and again."""
+        return 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

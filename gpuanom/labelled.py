@@ -1,0 +1,86 @@
+"""xarray's labelled arrays: taking the labels off an input, and putting them on its result."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .errors import InputError, OptionError
+
+_BAND_NAMES = ("band", "bands", "channel", "channels", "wavelength", "wavelengths")
+_ENCODING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+_PLACE = ("crs", "crs_wkt", "epsg", "grid_mapping", "res", "transform", "AREA_OR_POINT")
+
+
+def is_labelled(value: Any) -> bool:
+    xarray = sys.modules.get("xarray")  # whoever has one of its arrays has imported it
+    return xarray is not None and isinstance(value, xarray.DataArray)
+
+
+class Unlabelled:
+    """A DataArray's physical values. A slice is an array of the library that holds them."""
+
+    def __init__(self, array: Any) -> None:
+        import xarray
+
+        # Taking ``array.data`` would load all of a file that was opened without Dask.
+        variable, attrs = array.variable.copy(deep=False), array.attrs
+        coding = {name: attrs[name] for name in _ENCODING if name in attrs}
+        if attrs.get("nodata") is not None:
+            coding.setdefault("_FillValue", attrs["nodata"])
+        if coding:
+            variable.attrs, variable.encoding = coding, {}
+            variable = xarray.decode_cf(xarray.Dataset({"values": variable}))["values"].variable
+        self._variable, self.chunks = variable, variable.chunks
+        self.shape, self.dtype = variable.shape, variable.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._variable[index].data
+
+
+def storage(value: Any) -> Any:
+    """An array of the library, and on the device, in which `value` keeps its numbers."""
+    return value.variable[(slice(1),) * value.ndim].data if is_labelled(value) else value
+
+
+def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:
+    """The axis that is given, by number or by name; or else the one with a usual name for bands."""
+    dims = list(image.dims) if is_labelled(image) else []
+    if isinstance(band_axis, str):
+        if band_axis not in dims:
+            raise OptionError(f"the image has no dimension {band_axis!r}; its names are {dims}")
+        return dims.index(band_axis)
+    named = [axis for axis, dim in enumerate(dims) if str(dim).lower() in _BAND_NAMES]
+    return named[0] if band_axis is None and len(dims) == 3 and len(named) == 1 else band_axis
+
+
+def one_plane(image: Any, band_axis: int | str | None) -> Any:
+    """A labelled image less its band dimension. Other arrays come back as they are."""
+    axis = band_axis_of(image, band_axis)
+    if not is_labelled(image) or axis is None or image.ndim != 3:
+        return image
+    return image.isel({image.dims[axis]: 0}, drop=True)
+
+
+def aligned(other: Any, name: str, plane: Any) -> Any:
+    """`other` with its dimensions in the order of `plane`, if both name the same ones."""
+    if not (is_labelled(other) and is_labelled(plane) and set(other.dims) == set(plane.dims)):
+        return other
+    for dim in set(other.indexes) & set(plane.indexes):
+        if not other.indexes[dim].equals(plane.indexes[dim]):
+            raise InputError(f"{name} has other {dim} coordinates than the image")
+    return other.transpose(*plane.dims)
+
+
+def labelled(result: Any, like: Any) -> Any:
+    """`result` with the coordinates and CRS of `like`, if it lies on the same grid."""
+    extra = result.ndim - like.ndim
+    if extra not in (0, 1) or tuple(result.shape[extra:]) != like.shape:
+        return result
+    import xarray
+
+    dims = ("channel",) * extra + like.dims
+    attrs = {name: like.attrs[name] for name in _PLACE if name in like.attrs}
+    array = xarray.DataArray(result, like.coords, dims, attrs=attrs)
+    array.encoding = {name: like.encoding[name] for name in _PLACE if name in like.encoding}
+    return array
