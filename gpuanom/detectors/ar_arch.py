@@ -51,7 +51,8 @@ def build(
     methods = ("half-plane", "tsls") if paper else ("whittle", "moments")
     orders = checked_order(ar_order, "ar_order"), checked_order(arch_order, "arch_order")
     background = Background(view.shape, layers, *orders, *methods, Sampling.of(view.shape))
-    return ArArch(view, background, None if basis is None else _subspaces(basis, len(layers)))
+    subspaces = None if basis is None else _subspaces(basis, len(layers))
+    return ArArch(replace(view, black_is_border=True), background, subspaces)
 
 
 def _subspaces(basis: np.ndarray, layers: int) -> tuple[FilterBank, ...]:

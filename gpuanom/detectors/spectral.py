@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, beside, full, namespace
 from ..backend import Backend
 from ..cells import Cell
-from ..errors import InputError, OptionError
+from ..errors import OptionError
 from .features import Projection, Statistics
 from .moments import Moments, MomentsPass
 from .pieces import reading_bytes
@@ -25,7 +25,6 @@ Components: TypeAlias = int | Literal["all"]
 Condense: TypeAlias = Callable[[Array, Backend], Array]
 
 TARGET_SIZE, LARGEST_TARGET = 5, 50
-MOST_BANDS = 4096
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,6 @@ class Spectral(Detector):
             raise OptionError(
                 f"components must be a positive whole number or 'all', not {self.components!r}"
             )
-        if self.scene.bands > MOST_BANDS:
-            raise InputError(f"has {self.scene.bands} bands, and the most is {MOST_BANDS}")
 
     @property
     def view(self) -> View:

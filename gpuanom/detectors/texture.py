@@ -32,7 +32,7 @@ _LEAST_SPECTRUM = 1e-3  # of what would explain a channel's mean power
 
 
 def build(scene: Scene, *, target_size: TargetSize | None = None) -> Detector:
-    return Texture(brightness_view(scene, target_size, NATIVE_SIZE))
+    return Texture(replace(brightness_view(scene, target_size, NATIVE_SIZE), black_is_border=True))
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, device, empty, full, namespace
+from ..arrays import Array, cut, device, empty, full, namespace
 from ..backend import Backend
 from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
+from . import black
 from .source import Source
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -34,8 +35,10 @@ class Loader:
         window = core.grown(halo).clipped(Window.whole(self.view.shape))
         if self.view.condense is not None:
             pixels, valid = self._condensed(window, self.view.condense)
+        elif self.view.black_is_border:
+            pixels, valid = self._inside_border(window)
         else:
-            pixels, valid = self._resampled(window) if self.resamples else self._read(window)
+            pixels, valid = self._viewed(window)
         if not namespace(valid).any(valid[core.within(window).slices]):
             return None
         return Tile(pixels, valid, window, core, self.backend)
@@ -65,7 +68,18 @@ class Loader:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
             valid &= self.backend.upload(mask)
-        return raw, valid
+        return raw, black.without_black_spectra(raw, valid, self.backend)
+
+    def _viewed(self, window: Window) -> tuple[Array, Array]:
+        return self._resampled(window) if self.resamples else self._read(window)
+
+    def _inside_border(self, window: Window) -> tuple[Array, Array]:
+        around = window.grown((black.REACH, black.REACH)).clipped(Window.whole(self.view.shape))
+        pixels, valid = self._viewed(around)
+        kept = black.without_border(pixels, valid, self.resamples, self.backend)
+        if kept is not valid:
+            pixels = self.backend.xp.where(kept, pixels, 0.0)
+        return cut(pixels, window.within(around)), cut(kept, window.within(around))
 
     def _read(self, window: Window) -> tuple[Array, Array]:
         xp = self.backend.xp
