@@ -40,7 +40,8 @@ class Unlabelled:
 
 def storage(value: Any) -> Any:
     """An array of the library, and on the device, in which `value` keeps its numbers."""
-    return value.variable[(slice(1),) * value.ndim].data if is_labelled(value) else value
+    values = Unlabelled(value) if is_labelled(value) else value
+    return values[(slice(1),) * len(values.shape)] if isinstance(values, Unlabelled) else values
 
 
 def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:

@@ -12,6 +12,8 @@ from typing import Any
 
 from numba.core import event
 
+_NOT_KEPT = "Set NUMBA_CACHE_DIR to a folder that can be written, to keep them."
+
 log = logging.getLogger(__name__)
 
 
@@ -28,16 +30,18 @@ def jit_cached(jit: Callable[..., Any], function: Callable[..., Any], **options:
     try:
         return jit(function, cache=True, **options)
     except RuntimeError:  # neither the package folder nor the home folder is writable
+        _Notice.fate = _NOT_KEPT
         return jit(function, **options)
 
 
 class _Notice(event.Listener):
     given = False
+    fate = "They are kept for later runs."
 
     def on_start(self, _: Any) -> None:
         if not _Notice.given:
             _Notice.given = True
-            log.info("Compiling kernels for this machine. They are kept for later runs.")
+            log.info("Compiling kernels for this machine. %s", _Notice.fate)
 
     def on_end(self, _: Any) -> None: ...
 

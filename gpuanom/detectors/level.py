@@ -22,6 +22,7 @@ _ENOUGH_PATCHES = 8
 # Values under this share of the brightest twentieth are the noise that JPEG leaves in black.
 _NOISE, _BRIGHT = 0.05, 0.05
 _MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
+_TOO_FEW_TO_SEARCH = 100
 
 
 class _Patch(NamedTuple):
@@ -80,6 +81,8 @@ class LevelPass(FitPass[list[_Patch]]):
         negatives = sum(patch.negative for patch in patches)
         share = negatives / (negatives + sum(patch.positive for patch in patches))
         if share > _MOST_NEGATIVE:
+            if negatives / share < _TOO_FEW_TO_SEARCH:
+                return self.then(0.0)
             raise InputError(
                 f"{share:.0%} of the values are negative, so they are not amplitudes; "
                 "use --decibels if they are in dB, or --nodata if they mark missing data"

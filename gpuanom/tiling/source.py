@@ -11,7 +11,7 @@ from ..arrays import Array, namespace
 from ..backend import is_foreign
 from ..detectors.protocol import Scene
 from ..errors import InputError, OptionError
-from ..labelled import Unlabelled, aligned, band_axis_of, is_labelled, one_plane
+from ..labelled import Unlabelled, aligned, band_axis_of, is_labelled, one_plane, storage
 from ..limits import check_scene
 from ..window import Shape, Window
 from .bands import live_bands, some_bands
@@ -45,8 +45,8 @@ def as_array(value: Any, name: str) -> Array:
             ) from error
     if any(length != length for length in array.shape):
         raise InputError(f"{name} has a length that is unknown; call its compute_chunk_sizes()")
-    if is_foreign(array):
-        real = namespace(array).isdtype(array.dtype, ("bool", "integral", "real floating"))
+    if is_foreign(stored := storage(value)):
+        real = namespace(stored).isdtype(array.dtype, ("bool", "integral", "real floating"))
     else:
         real = np.dtype(array.dtype).kind in "biuf"
     if not real:
