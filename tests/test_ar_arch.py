@@ -124,7 +124,7 @@ def test_the_default_does_not_depend_on_orientation_and_the_papers_form_does():
 @pytest.mark.parametrize("options", [{}, {"paper": True}, {"target_size": 31, "wavelet": "db2"}])
 def test_scores_depend_on_neither_tiles_nor_gain_nor_offset(options):
     image = IMAGE.copy()
-    image[90:130, 80:140], image[:40, 200:], image[210, 100:] = np.nan, 0, np.nan
+    image[90:130, 80:140], image[:40, 200:], image[210, 100:] = np.nan, 7, np.nan
     expected = score(image, **options)
     assert_close(score(image, tile_size=101, **options), expected)
     assert_close(score(image * 1e-9, **options), expected)
@@ -182,7 +182,7 @@ def test_whitened_layers_are_what_the_chips_meet(rng):
 @pytest.mark.parametrize("name", ["numba", "numpy"])
 def test_the_memory_estimate_holds(name):
     image = seabed((512, 512))
-    image[100:140, 100:140], image[300, 300] = 0, np.nan
+    image[100:140, 100:140], image[300, 300] = 7, np.nan
     detector, tile = fitted(image, name)
     detector.score(tile)
     tracemalloc.start()

@@ -7,7 +7,7 @@ from ..backend import Backend
 from ..ops.windows import box_sums
 
 _SQUARE = 21  # too large to be a shadow
-_FRINGE = 12  # how far beyond such a square the notches of a ragged edge are followed
+_FRINGE = 24  # how far beyond such a square the notches of a ragged edge are followed
 _BLEND = 3  # resampling mixes black into the pixels around it
 _COLOURS = 3
 
