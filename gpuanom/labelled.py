@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import numpy as np
+
 from .errors import InputError, OptionError
 
 _BAND_NAMES = ("band", "bands", "channel", "channels", "wavelength", "wavelengths")
-_ENCODING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+_NODATA = ("_FillValue", "missing_value", "nodata")
 _PLACE = ("crs", "crs_wkt", "epsg", "grid_mapping", "res", "transform", "AREA_OR_POINT")
 
 
@@ -21,21 +23,18 @@ class Unlabelled:
     """A DataArray's physical values. A slice is an array of the library that holds them."""
 
     def __init__(self, array: Any) -> None:
-        import xarray
-
         # Taking ``array.data`` would load all of a file that was opened without Dask.
-        variable, attrs = array.variable.copy(deep=False), array.attrs
-        coding = {name: attrs[name] for name in _ENCODING if name in attrs}
-        if attrs.get("nodata") is not None:
-            coding.setdefault("_FillValue", attrs["nodata"])
-        if coding:
-            variable.attrs, variable.encoding = coding, {}
-            variable = xarray.decode_cf(xarray.Dataset({"values": variable}))["values"].variable
-        self._variable, self.chunks = variable, variable.chunks
-        self.shape, self.dtype = variable.shape, variable.dtype
+        self._variable, attrs = array.variable, array.attrs
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        marks = [attrs[name] for name in _NODATA if attrs.get(name) is not None]
+        self._marks = {x for mark in marks for x in np.ravel(mark).tolist() if x == x}
+        self._scaling = float(attrs.get("scale_factor", 1)), float(attrs.get("add_offset", 0))
 
     def __getitem__(self, index: Any) -> Any:
-        return self._variable[index].data
+        piece, (scale, offset) = self._variable[index], self._scaling
+        for mark in self._marks:
+            piece = piece.where(piece != mark)
+        return (piece if self._scaling == (1, 0) else piece * scale + offset).data
 
 
 def storage(value: Any) -> Any:

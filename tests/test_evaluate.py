@@ -137,8 +137,9 @@ def test_a_mask_raster_as_labels(tmp_path):
         ("a.geojson", geojson()[:-9], "line 1 is not JSON"),
         ("a.geojson", "[1]", "not GeoJSON"),
         ("a.geojson", geojson(UTM["crs"]), "not longitude and latitude"),
+        ("a.geojson", '{"type": "Point", "coordinates": [null, 48]}', "null"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_labels_name_the_file_and_line(tmp_path, name, text, message):
     with pytest.raises(gpuanom.InputError, match=f"{name}: .*{message}"):

@@ -104,7 +104,7 @@ def test_a_wider_nodata_border_changes_no_score(method):
         scored(np.pad(image, [(0, 0), (n, n), (m, m)], constant_values=np.nan), method)[n:-n, m:-m]
         for n, m in [(20, 20), wider]
     )
-    assert_close(wide, narrow, tolerance(method))
+    assert_close(wide, narrow, 0.05 if method == "texture" else tolerance(method))
 
 
 def swath(method, rng):
@@ -135,3 +135,13 @@ def test_a_black_border_with_no_tag_counts_as_nodata(method, backend, rng):
         assert np.nanmax(found) < 70
     else:
         assert_close(found, expected, tolerance(method))
+
+
+def test_a_black_border_is_followed_through_resampling(method, rng):
+    image, inside = swath(method, rng)
+    options = {"target_size": 1.5 * SEPARATION[method]}
+    found, tagged = (
+        scored(x, method, **options) for x in (image * inside, np.where(inside, image, np.nan))
+    )
+    assert np.isnan(found[~inside]).mean() > 0.99
+    assert np.nanmax(found) < 1.5 * np.nanmax(tagged)

@@ -105,10 +105,12 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno} is not JSON: {error.msg}") from error
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"is not GeoJSON: {type(error).__name__} {error}") from error
+        raise InputError(f"is not GeoJSON: {type(error).__name__}: {error}") from error
     if not outlines:
         return
     points = np.concatenate(outlines)
+    if not np.isfinite(points).all():
+        raise InputError("has a coordinate that is null, or not finite")
     if crs.is_geographic and np.abs(points[:, 1]).max() > 90:
         raise InputError("its coordinates are not longitude and latitude, and it names no CRS")
     x, y, _ = reprojected(points.T, crs, place.crs)
@@ -139,7 +141,7 @@ def _outlines(item: dict[str, Any]) -> Iterator[list[list[float]]]:
             for part in item["coordinates"]:
                 yield from _outlines({"type": item["type"][5:], "coordinates": part})
         case unknown:
-            raise ValueError(unknown)
+            raise ValueError(f"it defines no type {unknown!r}")
 
 
 def _from_raster(path: Path, shape: Shape) -> Truth:
