@@ -78,7 +78,7 @@ def score(
     detector = build_detector(method, source.scene, in_pixels(method_options))
     chosen = select(backend, near=image)
     on_host = not is_foreign(storage(image))
-    all_on_host = on_host and not is_foreign(storage(mask))
+    all_on_host = on_host and (mask is None or not is_foreign(storage(mask)))
     devices = every_device(chosen) if all_on_host else [chosen]
     grid = plan_grid(source.scene, detector, chosen, tile_size, jobs, len(devices))
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)

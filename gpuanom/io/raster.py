@@ -173,7 +173,7 @@ class RasterSource(FileSource):
         scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
         is_plain = self._reading.raw or ((scaling[0] == 1).all() and not scaling[1].any())
         self._scaling = None if is_plain else scaling[..., None, None]
-        self.encoding = repr([[self._marks[band] for band in self.bands], scaling.tolist()])
+        self.encoding = repr([dataset.nodatavals, scaling.tolist()])
 
 
 def _check_layout(dataset: Any) -> None:
