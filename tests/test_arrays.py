@@ -58,14 +58,20 @@ LAZY = {
 @pytest.mark.parametrize("kind", LAZY)
 def test_lazy_arrays_are_never_loaded_whole(kind, tmp_path):
     values = seabed((1300, 1300), [(700, 800)])[None].astype(np.float64)
-    lazy, expected = LAZY[kind](values, tmp_path), scored(values, "sonar")
+    lazy = LAZY[kind](values, tmp_path)
     np.asarray(lazy[:, :1, :1])  # the library imports more of itself on first use
-    tracemalloc.start()
-    found = scored(lazy, "sonar", tile_size=200, jobs=1)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert_close(np.asarray(found), expected, 1e-4)
-    assert peak - expected.nbytes < 0.8 * values.nbytes
+    scored(values[:, :200, :200], "sonar")
+
+    def with_peak(image):
+        tracemalloc.start()
+        scores = np.asarray(scored(image, "sonar", tile_size=200, jobs=1))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return scores, peak
+
+    (found, peak), (expected, working) = with_peak(lazy), with_peak(values)
+    np.testing.assert_array_equal(found, expected)
+    assert peak - working < 0.45 * values.nbytes  # even a float32 copy would pass this mark
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)

@@ -15,6 +15,7 @@ import gpuanom
 from gpuanom import backend as backends
 from gpuanom.detectors.protocol import FitPass
 from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.protocol import View
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
 from gpuanom.io.reading import Reading
@@ -194,7 +195,7 @@ def test_a_full_device_splits_tiles_in_a_survey_and_in_fitting(monkeypatch):
             return SimpleNamespace(next_pass=lambda: None, pixels=summary)
 
     source = ArraySource(IMAGE)
-    view = SimpleNamespace(shape=IMAGE.shape, brightness=True)
+    view = View(IMAGE.shape, brightness=True)
     unfitted = SimpleNamespace(next_pass=Counting, view=view)
     with threads(1) as workers:
         runner = Runner(source, backends.select("numpy"), (512, 512), workers)
