@@ -223,6 +223,11 @@ def test_awkward_names_train_detect_and_evaluate(name, tmp_path):
     assert gpuanom.evaluate("out").found_at(0) == 1
 
 
+def test_a_searched_area_that_reaches_off_the_earth(data):
+    (result,) = gpuanom.detect(data / "formats/rasterio/goes.tif", ".", method="rx")
+    assert result.searched_pixels == 230052
+
+
 def samples():
     """The rows of the reference data's own list: a file, and its count of valid pixels or None."""
     listing, folder = DATA / "formats/SOURCES.md", ""

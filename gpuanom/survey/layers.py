@@ -116,7 +116,7 @@ def _in_lonlat(shapes: list[Feature], crs: CRS) -> list[Feature]:
     """Shapes that reach off the Earth are left out."""
     try:
         return list(warp.transform_geom(crs, LONLAT, shapes)) if shapes else []
-    except GDAL_ERRORS:
+    except (*GDAL_ERRORS, SystemError):  # after some such errors, GDAL stops explaining them
         half = len(shapes) // 2
         return _in_lonlat(shapes[:half], crs) + _in_lonlat(shapes[half:], crs) if half else []
 
