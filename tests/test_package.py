@@ -27,7 +27,7 @@ LAYERS = [
     "kernels",
     "stencil",
     "tables threads model truth cells newton",
-    "arrays",
+    "arrays labelled lengths limits",
     "checks",
     "window errors __version__",
 ]

@@ -23,11 +23,11 @@ from .spectral_options import spectral_options
 @click.option("--model", metavar="FILE", help="A model from `gpuanom train`.")
 @options.paper
 @options.decibels
+@options.white_shadows
 @options.threshold
 @options.top
 @options.per_km2
-@options.bidx
-@options.nodata
+@options.reading
 @options.tile_size
 @spectral_options
 @options.backend

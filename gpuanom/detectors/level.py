@@ -22,10 +22,11 @@ _ENOUGH_PATCHES = 8
 # Values under this share of the brightest twentieth are the noise that JPEG leaves in black.
 _NOISE, _BRIGHT = 0.05, 0.05
 _MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
+_TOO_FEW_TO_SEARCH = 100
 
 
 class _Patch(NamedTuple):
-    median: float  # of the lit values
+    level: float  # the median, or the other quantile that was asked for, of the lit values
     lit: int
     positive: int
     negative: int
@@ -43,6 +44,7 @@ class LevelPass(FitPass[list[_Patch]]):
     exhaustive: bool
     amplitude: Callable[[Tile], Array]
     then: Callable[[float | None], Detector]
+    brighter: float = 0.5  # the share of the lit values that lie above the level
 
     @property
     def _reads_all(self) -> bool:
@@ -63,7 +65,8 @@ class LevelPass(FitPass[list[_Patch]]):
         positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
         ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
         lit = int(xp.count_nonzero(values > _NOISE * ordered[-1 - int(positive * _BRIGHT)]))
-        return [_Patch(float(ordered[-1 - lit // 2]), lit if positive else 0, positive, negative)]
+        level = float(ordered[-1 - int(lit * self.brighter)])
+        return [_Patch(level, lit if positive else 0, positive, negative)]
 
     def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
         earlier += later
@@ -78,17 +81,20 @@ class LevelPass(FitPass[list[_Patch]]):
         negatives = sum(patch.negative for patch in patches)
         share = negatives / (negatives + sum(patch.positive for patch in patches))
         if share > _MOST_NEGATIVE:
+            if negatives / share < _TOO_FEW_TO_SEARCH:
+                return self.then(0.0)
             raise InputError(
                 f"{share:.0%} of the values are negative, so they are not amplitudes; "
                 "use --decibels if they are in dB, or --nodata if they mark missing data"
             )
         least = _NOISE * _quantile(patches, 1 - _BRIGHT)
-        return self.then(_quantile([patch for patch in patches if patch.median >= least], 0.5))
+        lit = [patch for patch in patches if patch.level >= least]
+        return self.then(_quantile(lit, 1 - self.brighter))
 
 
 def _quantile(patches: list[_Patch], share: float) -> float:
     counts = np.cumsum([patch.lit for patch in patches])
-    return patches[int(np.searchsorted(counts, counts[-1] * share))].median
+    return patches[int(np.searchsorted(counts, counts[-1] * share))].level
 
 
 def _middle_patch(cell: Window) -> Window:

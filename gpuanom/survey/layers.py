@@ -122,7 +122,7 @@ def _reprojected(shapes: list[Feature], source: CRS | str, target: CRS | str) ->
     """Shapes that reach off the Earth are left out."""
     try:
         return list(warp.transform_geom(source, target, shapes)) if shapes else []
-    except GDAL_ERRORS:
+    except (*GDAL_ERRORS, SystemError):  # after some such errors, GDAL stops explaining them
         halves = [shapes[: len(shapes) // 2], shapes[len(shapes) // 2 :]] if shapes[1:] else []
         return [shape for half in halves for shape in _reprojected(half, source, target)]
 
