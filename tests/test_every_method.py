@@ -99,12 +99,11 @@ def test_targets_at_tile_seams_are_each_one_contact(method, tmp_path):
 
 def test_a_wider_nodata_border_changes_no_score(method):
     image = scene(method)
-    wider = (84, 148) if method == "texture" else (57, 43)  # its patches lie on a fixed grid
     narrow, wide = (
         scored(np.pad(image, [(0, 0), (n, n), (m, m)], constant_values=np.nan), method)[n:-n, m:-m]
-        for n, m in [(20, 20), wider]
+        for n, m in [(20, 20), (57, 43)]
     )
-    assert_close(wide, narrow, 0.05 if method == "texture" else tolerance(method))
+    assert_close(wide, narrow, tolerance(method))
 
 
 def swath(method, rng):
@@ -116,8 +115,6 @@ def swath(method, rng):
 
 
 def test_a_ragged_edge_raises_no_contacts(method, tmp_path, rng):
-    if method == "texture":
-        pytest.xfail("it smooths less beside an edge, so speckle there can pass its threshold")
     image, inside = swath(method, rng)
     path = write(tmp_path / "a.tif", np.where(inside, image, np.nan), **UTM)
     (result,) = gpuanom.detect(path, tmp_path, method=method)

@@ -16,6 +16,7 @@ from ..ops.tv import mixed
 from ..ops.tv_solver import block_means
 from ..ops.windows import box_sums
 from ..window import Shape, Window
+from .cropping import Cropped, FindExtent
 from .protocol import Detector, FitPass, Scene, Tile, View
 from .scale import TargetSize, brightness_view
 from .texture_fit import BLOCK, CELL, ChoosePatches, Gather, Reference, places, typical_power
@@ -27,7 +28,8 @@ _MARGIN = 48  # pixels solved around a block
 _RIM = _ESTIMATOR.basis.support // 2
 _OWN_GROUND = 48  # references this near may lie on the same anomaly
 _LOCAL_STEP = 16 // CELL
-_BLUR = 5  # cells
+_BLUR, _NEAR_EDGE = 5, 11  # cells
+_LEAST_COVER = 0.8  # of a filter, by data
 _STRONGEST = 100  # times a channel's mean power; a wild pixel must not take over the solve
 _LEAST_SPECTRUM = 1e-3  # of what would explain a channel's mean power
 
@@ -41,6 +43,7 @@ class Texture(Detector):
     """Total variation couples distant pixels, so it solves fixed blocks, whatever the tiles."""
 
     grid: View
+    is_placed: bool = False
     patches: tuple[Window, ...] | None = None
     gain: float = 1.0  # for the pixels, so that their squares keep within float32
     means: np.ndarray | None = None
@@ -71,6 +74,8 @@ class Texture(Detector):
         return NATIVE_SIZE
 
     def next_pass(self) -> FitPass[Any] | None:
+        if not self.is_placed:
+            return FindExtent(self._placed)
         if self.patches is None:
             return ChoosePatches(self.grid.shape, self._with_patches)
         if not self.patches or self.reference is not None:
@@ -93,6 +98,15 @@ class Texture(Detector):
     def _is_one_block(self) -> bool:
         return max(self.grid.shape) <= BLOCK
 
+    def _placed(self, extent: Window | None) -> Detector:
+        """Data that fits in a block gets its own. More keeps the image's, as tiles align to those."""
+        placed = replace(self, is_placed=True)
+        if extent is None or extent.shape == self.grid.shape or max(extent.shape) > BLOCK:
+            return placed
+        return Cropped(
+            replace(placed, grid=replace(self.grid, shape=extent.shape)), self.grid, extent
+        )
+
     def _with_patches(self, patches: tuple[Window, ...]) -> Texture:
         return replace(self, patches=patches)
 
@@ -114,7 +128,7 @@ class Texture(Detector):
         power = _ESTIMATOR.power(tile.pixels * self.gain, tile.valid, tile.backend)
         ceiling = beside(power, _STRONGEST * self.means[:, None, None])
         power = xp.where(power < ceiling, power, ceiling)  # NaN too, which is overflow
-        valid = _without_rim(tile.valid)
+        valid = _without_rim(tile)
         problem = _ESTIMATOR.problem(power, valid, self.means, tile.backend, 1).coarsened()
         spectrum = problem.solve(_ESTIMATOR.stopping).spectrum
         return block_means(xp.where(problem.valid, spectrum, 0.0), problem.valid)
@@ -130,7 +144,8 @@ class Texture(Detector):
         count = box_sums(backend, xp.astype(searched, xp.float32), (_BLUR, _BLUR))
         blurred = box_sums(backend, xp.where(searched, distances, 0.0), (_BLUR, _BLUR))
         # Cells with no data count as ordinary, since the spectrum beside them is smoothed less.
-        blurred /= _BLUR**2
+        cover = box_sums(backend, xp.astype(searched, xp.float32), (_NEAR_EDGE, _NEAR_EDGE))
+        blurred *= xp.sqrt(cover) / (_NEAR_EDGE * _BLUR**2)
         enlarging = Resampling(count.shape, (count.shape[0] * CELL, count.shape[1] * CELL))
         needed = enlarging.needs(tile.local_core)
         scores, known = enlarging.apply(
@@ -164,12 +179,12 @@ def _cells(window: Window) -> Window:
     return Window(*(-(-pixels // CELL) for pixels in window))
 
 
-def _without_rim(valid: Array) -> Array:
+def _without_rim(tile: Tile) -> Array:
     """Filters that reach past an edge see its reflection, which is a texture of its own."""
-    down, across = (min(_RIM, side // 4) for side in valid.shape)
-    whole = Window.whole(valid.shape)
-    inside = whole.grown((-down, -across))
-    return cut(cut(valid, inside), whole.within(inside))
+    box = [2 * min(_RIM, side // 4) + 1 for side in tile.valid.shape]
+    weight = tile.backend.xp.astype(tile.valid, tile.pixels.dtype)
+    cover = box_sums(tile.backend, weight, (box[0], box[1]))
+    return tile.valid & (cover > _LEAST_COVER * math.prod(box))
 
 
 def _mean_power(tile: Tile) -> np.ndarray:

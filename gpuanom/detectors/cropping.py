@@ -1,0 +1,104 @@
+"""Running a detector on the data's own rectangle, as if the nodata around it had been cut off."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, full, to_host
+from ..window import Shape, Window
+from .protocol import Detector, FitPass, Tile, View
+
+
+@dataclass(frozen=True)
+class FindExtent(FitPass[Window]):
+    """The smallest window that holds every valid pixel, or None."""
+
+    then: Callable[[Window | None], Detector]
+
+    def summarise(self, tile: Tile) -> Window:
+        any_of = tile.backend.xp.any
+        rows, cols = (np.flatnonzero(to_host(any_of(tile.valid, axis=x))) for x in (1, 0))
+        top, left = tile.window.top + int(rows[0]), tile.window.left + int(cols[0])
+        return Window(top, left, int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
+
+    def merge(self, earlier: Window, later: Window) -> Window:
+        top, left = min(earlier.top, later.top), min(earlier.left, later.left)
+        bottom, right = max(earlier.bottom, later.bottom), max(earlier.right, later.right)
+        return Window(top, left, bottom - top, right - left)
+
+    def solve(self, summary: Window | None) -> Detector:
+        return self.then(summary)
+
+
+@dataclass(frozen=True)
+class Cropped(Detector):
+    """`inner` takes `extent` for the whole image. Each tile gets all of it, so it must be small."""
+
+    inner: Detector
+    grid: View
+    extent: Window
+
+    @property
+    def view(self) -> View:
+        return self.grid
+
+    @property
+    def halo(self) -> Shape:
+        return self.extent.shape
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return self.inner.bytes_per_pixel
+
+    @property
+    def threshold(self) -> float:
+        return self.inner.threshold
+
+    @property
+    def separation(self) -> int:
+        return self.inner.separation
+
+    def next_pass(self) -> FitPass[Any] | None:
+        inner_pass = self.inner.next_pass()
+        return None if inner_pass is None else _CroppedPass(inner_pass, self)
+
+    def score(self, tile: Tile) -> Array:
+        scores = full(tile.core.shape, math.nan, tile.pixels)
+        part = tile.core.clipped(self.extent).within(tile.core)
+        scores[part.slices] = self.inner.score(self.local(tile))
+        return scores
+
+    def local(self, tile: Tile) -> Tile:
+        tile = tile.clipped(self.extent)
+        return replace(
+            tile, window=tile.window.within(self.extent), core=tile.core.within(self.extent)
+        )
+
+
+@dataclass(frozen=True)
+class _CroppedPass(FitPass[Any]):
+    inner: FitPass[Any]
+    of: Cropped
+
+    @property
+    def halo(self) -> Shape:
+        return self.inner.halo
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        extent = self.of.extent
+        cores = self.inner.windows([Window.whole(extent.shape)])
+        return [Window(x.top + extent.top, x.left + extent.left, *x.shape) for x in cores]
+
+    def summarise(self, tile: Tile) -> Any:
+        return self.inner.summarise(self.of.local(tile))
+
+    def merge(self, earlier: Any, later: Any) -> Any:
+        return self.inner.merge(earlier, later)
+
+    def solve(self, summary: Any) -> Detector:
+        return replace(self.of, inner=self.inner.solve(summary))
