@@ -22,7 +22,7 @@ def stencil(reach: int, weights: Array, centre: float = 0) -> np.ndarray:
     return taps
 
 
-def _variance(xp: Any, squares: Array, c0: float, coef: list[float]) -> Array:
+def arch_variance(xp: Any, squares: Array, c0: float, coef: list[float]) -> Array:
     padded, (rows, cols) = xp.pad(squares, 1), squares.shape
 
     def at(row: int, col: int) -> Array:
@@ -34,7 +34,7 @@ def _variance(xp: Any, squares: Array, c0: float, coef: list[float]) -> Array:
 def array_synthesis(xp: Any, noise: Array, c0: float, coef: list[float], count: int) -> Array:
     squares, variance = noise * noise, c0
     for _ in range(count - 1):
-        variance = _variance(xp, squares * variance, c0, coef)
+        variance = arch_variance(xp, squares * variance, c0, coef)
     return xp.sqrt(variance) * noise
 
 
@@ -48,10 +48,10 @@ def jax_synthesis(c0: float, coef: list[float], count: int) -> dict[str, Callabl
             squares = noise * noise
 
             def step(_: int, field: Array) -> Array:
-                return squares * _variance(jnp, field, c0, coef)
+                return squares * arch_variance(jnp, field, c0, coef)
 
             field = jax.lax.fori_loop(0, count - 2, step, squares * c0, unroll=unroll)
-            return jnp.sqrt(_variance(jnp, field, c0, coef)) * noise
+            return jnp.sqrt(arch_variance(jnp, field, c0, coef)) * noise
 
         return jax.jit(run)
 
@@ -93,11 +93,11 @@ def paper_detector(image: np.ndarray, basis: np.ndarray, strip: int = 32) -> np.
     for (layer, span), chips in zip([*layers, (bands[0], 8)], basis, strict=True):
         layer = np.ascontiguousarray(layer[: 1 - span, : 1 - span])
         layer -= np.float32(layer.mean())
-        taps = stencil(2, -_half_planes(layer, 2, None, strip)[1:], centre=1)
+        taps = stencil(2, -half_planes(layer, 2, None, strip)[1:], centre=1)
         residual = cv2.filter2D(layer, -1, taps)[2:-2, 2:-2]
         squares, variance = residual * residual, None
         for _ in range(2):
-            c0, *coef = _half_planes(squares, 1, variance, strip)
+            c0, *coef = half_planes(squares, 1, variance, strip)
             variance = cv2.filter2D(squares, -1, stencil(1, coef), delta=c0)[1:-1, 1:-1]
             np.maximum(variance, np.float32(0.1 * c0), out=variance)
         whitened, first = np.zeros_like(image), span // 2 + 2
@@ -107,7 +107,7 @@ def paper_detector(image: np.ndarray, basis: np.ndarray, strip: int = 32) -> np.
     return total
 
 
-def _half_planes(plane: np.ndarray, reach: int, variance: Array, strip: int) -> np.ndarray:
+def half_planes(plane: np.ndarray, reach: int, variance: Array, strip: int) -> np.ndarray:
     """An intercept and the weights, from Gram matrices of strips that stay in the cache."""
     shifts = [(0, 0), *lags(reach), *((-row, -col) for row, col in lags(reach))]
     rows, cols = (side - 2 * reach for side in plane.shape)

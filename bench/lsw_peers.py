@@ -109,6 +109,22 @@ def jax_loops() -> dict[str, Any]:
     return {"tv_steps": jax.jit(tv_steps), "tv_gap": jax.jit(tv_gap)}
 
 
+def pytorch_step(state: Any, linear: Any, links: Any, limits: Any, mix: Any, steps: Any) -> Any:
+    """One iteration of `tv_steps`, for ``torch.compile``. Links are zero where a roll wraps."""
+    import torch
+
+    level, limit = state[0], limits[0, :, None, None]
+    down, across = (
+        links[n - 1] * (state[n] + steps[0, 0] * (level.roll(-1, n) - level)).clip(-limit, limit)
+        for n in (1, 2)
+    )
+    duals = torch.stack([down, across, (state[3] + steps[0, 1] * level).clip(max=0)])
+    down, across, support = 2 * duals - state[1:]
+    inflow = down.roll(1, 1) - down + across.roll(1, 2) - across
+    level = torch.einsum("ab,bij->aij", mix, steps[0, 2] * level + linear - inflow - support)
+    return state + 1.8 * (torch.cat([level[None], duals]) - state)
+
+
 def jax_backend() -> Backend:
     """The solver's own schedule, warm starts and stopping, with JAX for both hot loops."""
     loops = jax_loops()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,7 @@ def newton_divergence(xp: Any, sigmoid: Callable[[Any], Any], x1: Any, x0: Any, 
     m, shift = n0 * n1 / (n0 + n1), x1.mean(1) - x0.mean(1)
     u = xp.concatenate([x1, x0], 1)
     u = u - u.mean(1)[:, None]
-    a, beta = xp.zeros_like(shift) + float(np.log(n1 / n0)), shift / ((u * u).mean(1) + tau**2)
+    a, beta = xp.zeros_like(shift) + math.log(n1 / n0), shift / ((u * u).mean(1) + tau**2)
     for _ in range(NEWTON_STEPS):
         p = sigmoid(a[:, None] + beta[:, None] * u)
         w = p * (1 - p)

@@ -7,23 +7,51 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpuanom.arrays import to_host
-from gpuanom.diagnosis import versions
+from gpuanom.backend import failure
+from gpuanom.diagnosis import gpu_name, versions
+from gpuanom.threads import thread_count
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
+_PEERS = ("jax", "opencv-python-headless", "PyWavelets", "scikit-learn", "spectral", "torch")
 
-def describe_machine() -> None:
+
+def machine() -> dict[str, Any]:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    print(f"{names[0] if names else platform.processor()}; ", end="")
-    print(", ".join(f"{name} {version}" for name, version in versions().items()), end="\n\n")
+    fields = {name.strip(): value.strip() for name, _, value in (x.partition(":") for x in lines)}
+    peers = {name: found.version for name in _PEERS for found in metadata.distributions(name=name)}
+    vectors = " with AVX-512" * ("avx512f" in fields.get("flags", ""))
+    return {
+        "processor": fields.get("model name", platform.machine()) + vectors,
+        "cores": thread_count(None),
+        "gpu": None if failure("cupy") else gpu_name(),
+        "system": platform.system(),
+        "versions": versions() | peers,
+    }
+
+
+def describe_machine() -> None:
+    found = machine()
+    libraries = ", ".join(f"{name} {version}" for name, version in found["versions"].items())
+    print(f"{found['processor']}; {libraries}\n")
+
+
+def check_same(answer: Any, expected: np.ndarray, tolerance: float, name: str) -> None:
+    """`tolerance` is a share of the largest value. NaN must fall in the same places."""
+    answer, slack = np.asarray(answer), tolerance * np.nanmax(np.abs(expected), initial=0)
+    if answer.shape != expected.shape:
+        raise AssertionError(f"{name} gives shape {answer.shape}, not {expected.shape}")
+    wrong = (np.abs(answer - expected) > slack) | (np.isnan(answer) != np.isnan(expected))
+    if wrong.any():
+        raise AssertionError(f"{name} differs in {wrong.sum()} of {wrong.size} values")
 
 
 @contextmanager
@@ -58,8 +86,7 @@ def race(
         if tolerance is not None:
             answer = to_host(answer)
             expected = answer if expected is None else expected
-            slack = tolerance * np.nanmax(np.abs(expected))
-            np.testing.assert_allclose(answer, expected, rtol=0, atol=slack, err_msg=name)
+            check_same(answer, expected, tolerance, name)
     best = dict.fromkeys(entries, np.inf)
     for _ in range(rounds):
         for name, entry in entries.items():

@@ -11,14 +11,15 @@ import gpuanom
 
 from .. import glrt_peers
 from ..timing import verdict
-from ._device import Entries, compare, cupy_or_exit
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 
 
 def with_cufft(image: Any, basis: np.ndarray) -> Entries:
     import cupy
     from cupyx.scipy import fft
 
-    return {f"CuPy FFT {n}": glrt_peers.block_fft(cupy, fft, image, basis, n) for n in (1080, 2100)}
+    sizes = sized(1080, 2100)
+    return {f"CuPy FFT {n}": glrt_peers.block_fft(cupy, fft, image, basis, n) for n in sizes}
 
 
 def with_pytorch(image: Any, basis: np.ndarray) -> Entries:
@@ -29,7 +30,6 @@ def with_pytorch(image: Any, basis: np.ndarray) -> Entries:
 
 
 def with_jax(image: Any, basis: np.ndarray) -> Entries:
-    import cupy
     import jax
 
     margins = [(side // 2, side - 1 - side // 2) for side in basis.shape[1:]]
@@ -41,13 +41,12 @@ def with_jax(image: Any, basis: np.ndarray) -> Entries:
         )
         return (responses[0] ** 2).sum(0)
 
-    pixels = jax.dlpack.from_dlpack(image)
-    return {"JAX": lambda: cupy.from_dlpack(energy(pixels).block_until_ready())}
+    return {"JAX": in_jax(energy, image)}
 
 
 def main() -> None:
     cupy, rng = cupy_or_exit(), np.random.default_rng(0)
-    image = cupy.asarray(rng.standard_normal((4096, 4096), np.float32))
+    image = cupy.asarray(rng.standard_normal(sized(4096, 4096), np.float32))
     for chips in [(10, 16, 16), (3, 5, 5), (16, 32, 32)]:
         basis = glrt_peers.orthonormal(rng, *chips)
         peers = [partial(peer, image, basis) for peer in (with_cufft, with_pytorch, with_jax)]

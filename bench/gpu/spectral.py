@@ -1,42 +1,59 @@
-"""The spectral methods on device arrays; `semip_test` and `rx` against the same in CuPy."""
+"""The spectral methods on device arrays; `semip_test` and `rx` beside their peers."""
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
 import gpuanom
 
-from .. import spectral_peers as peers
-from ._device import compare, cupy_or_exit
+from .. import spectral_peers
+from ..peers import rx
+from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized
+
+NEWTON = partial(spectral_peers.newton_divergence, tau=0.2)
 
 
-def plain_rx(cupy: Any, cube: Any) -> Any:
-    spectra = cube.reshape(-1, cube.shape[2]).astype("float64")
-    spectra -= spectra.mean(axis=0)
-    inverse = cupy.linalg.inv(spectra.T @ spectra / (len(spectra) - 1))
-    return (spectra @ inverse * spectra).sum(axis=1).reshape(cube.shape[:2])
+def with_cupy(*samples: Any) -> Entries:
+    import cupy
+    from cupyx.scipy.special import expit
+
+    return {"CuPy": partial(NEWTON, cupy, expit, *samples)}
+
+
+def with_pytorch(*samples: Any) -> Entries:
+    import torch
+
+    return in_pytorch(lambda x1, x0: NEWTON(torch, torch.sigmoid, x1, x0), *samples)
+
+
+def with_jax(*samples: Any) -> Entries:
+    import jax
+
+    return {"JAX": in_jax(jax.jit(partial(NEWTON, jax.numpy, jax.nn.sigmoid)), *samples)}
 
 
 def main() -> None:
     cupy = cupy_or_exit()
-    from cupyx.scipy.special import expit
-
-    test, reference = map(cupy.asarray, peers.angle_samples(500_000))
+    samples = [cupy.asarray(x) for x in spectral_peers.angle_samples(math.prod(sized(500, 1000)))]
 
     def fit(backend: str) -> Any:
-        return gpuanom.semip_test(test, reference, tau=0.2, backend=backend).divergence
+        return gpuanom.semip_test(*samples, tau=0.2, backend=backend).divergence
 
-    newton = partial(peers.newton_divergence, cupy, expit, test, reference, 0.2)
-    compare("semip_test", len(test), fit, [lambda: {"CuPy Newton": newton}])
+    peers = [partial(peer, *samples) for peer in (with_cupy, with_pytorch, with_jax)]
+    compare("semip_test", len(samples[0]), fit, peers)
 
     for bands in (16, 175):  # fused sums over the bands, and cuBLAS
-        cube = cupy.asarray(peers.mixed_cube((512, 1024), bands))
+        cube = cupy.asarray(spectral_peers.mixed_cube(sized(512, 1024), bands))
         score, pixels = partial(gpuanom.score, cube, band_axis=2), cube.size // bands
-        rx = {"CuPy RX": partial(plain_rx, cupy, cube)}
-        compare(f"rx, {bands} bands", pixels, partial(score, "rx"), [rx.copy])
+        plain = {"CuPy": partial(rx, cupy, cube)}
+        compare(f"rx, {bands} bands", pixels, partial(score, "rx"), [plain.copy])
         for method in ("semip", "local-rx"):
-            compare(f"{method}, {bands} bands", pixels, partial(score, method), [])
+            compare(f"{method}, {bands} bands", pixels, partial(score, method))
+    crop = cube[:128, :256]  # these factorise a matrix for each pixel
+    for method in ("fld", "pca", "est"):
+        compare(method, crop.size // bands, partial(gpuanom.score, crop, method, band_axis=2))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,107 @@
+"""The benchmarks' own logic. Nothing here depends on how long anything takes."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import fft, ndimage, special
+
+import bench.gpu
+import gpuanom
+from bench import publish
+from bench.timing import check_same
+from gpuanom import backend as backends
+from gpuanom.cli import gpuanom as commands
+from gpuanom.detectors import METHODS
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark pins cores")
+
+
+def test_every_function_method_and_subcommand_has_a_row():
+    from bench.cases import CASES
+
+    functions = {name for name in gpuanom.__all__ if name.islower()} - {"score"}
+    methods = {f"score {method}" for method in METHODS}
+    subcommands = {f"gpuanom {name}" for name in commands.list_commands(None)}
+    assert {case.subject for case in CASES} == functions | methods | subcommands
+    assert len({case.name for case in CASES}) == len(CASES)
+
+
+@pytest.mark.parametrize("answer", [[1, 2.1], [1, np.nan], [[1, 2]]])
+def test_a_peer_with_another_answer_is_refused(answer):
+    check_same([1, 2.001], np.array([1.0, 2.0]), 1e-3, "peer")
+    with pytest.raises(AssertionError, match="peer"):
+        check_same(answer, np.array([1.0, 2.0]), 1e-3, "peer")
+
+
+@linux_only
+def test_a_crash_costs_one_row():
+    from bench.__main__ import attempt, worker
+
+    with worker({}) as call:
+        with pytest.raises(BrokenExecutor):
+            call(os._exit, 1)
+        assert "ValueError" in attempt(partial(call, int, "x"))["error"]
+        assert call(int, "7") == 7
+
+
+def test_publishing_replaces_only_the_results_and_marks_misses(tmp_path):
+    row = {
+        "name": "a/usual", "shape": [2, 3], "dtype": "float32", "nodata": True, "target": 2,
+        "backends": {"numba": {"compile": 0, "transfer": 0, "compute": 2.0}},
+        "peers": {"slow": 9.0, "quick": 3.0}, "speed_up": 1.5, "floor": 0.5, "peak_bytes": 4e6,
+    }  # fmt: skip
+    results = {
+        "format": publish.FORMAT,
+        "machine": {"cores": 2, "processor": "a CPU", "versions": {}},
+        "checks": [{"what": "waiting", "measured": 3, "most": 2}],
+        "rows": [row, row | {"name": "b/usual", "peers": {}}],
+    }
+    page = tmp_path / "page.md"
+    page.write_text(f"above\n{publish.BEGIN}\nstale\n{publish.END}\nbelow\n")
+    publish.publish(results, page)
+    text = page.read_text()
+    assert (text[:6], text[-6:], "stale" in text) == ("above\n", "below\n", False)
+    for expected in ("quick, 3.00 s | 1.50x, **misses 2x** | 4.0x", "no peer", "2, **missed**"):
+        assert expected in text
+    assert "<svg" in (tmp_path / publish.CHART).read_text()
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """NumPy and SciPy stand in for CuPy, and the CPU's backends for the GPU's."""
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("jax")
+    cupy = ModuleType("cupy")
+    runtime = SimpleNamespace(deviceSynchronize=lambda: None, getDeviceCount=lambda: 1)
+    vars(cupy).update({name: getattr(np, name) for name in np.__all__})
+    vars(cupy).update(cuda=SimpleNamespace(runtime=runtime), ndarray=type("ndarray", (), {}))
+    scipy = SimpleNamespace(fft=fft, ndimage=ndimage)
+    for name, module in {
+        "cupy": cupy,
+        "cupyx.scipy": scipy,
+        "cupyx.scipy.special": special,
+    }.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    on_the_cpu = {name: backends.select(name) for name in ("numba", "numpy")}
+    on_the_cpu |= {"cuda": on_the_cpu["numba"], "cupy": on_the_cpu["numpy"]}
+    monkeypatch.setattr(backends, "_probed", on_the_cpu)
+    monkeypatch.setattr(backends, "_failures", {})
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    monkeypatch.setattr("bench.gpu._device.SHRINK", 24)
+
+
+@pytest.mark.filterwarnings("ignore")  # the peers' own
+@pytest.mark.parametrize(
+    "step", [x.name for x in pkgutil.iter_modules(bench.gpu.__path__) if x.name[0] != "_"]
+)
+def test_each_gpu_step_runs_and_its_peers_agree(step, pretend_gpu, capsys):
+    importlib.import_module(f"bench.gpu.{step}").main()
+    printed = capsys.readouterr().out
+    assert "cuda" in printed
+    assert "FAILED" not in printed, printed
