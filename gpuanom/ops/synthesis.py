@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,12 @@ def _gaussian_gain(
 
 def ar_response(order: Order, coef: np.ndarray) -> FilterBank:
     """The filter that solves eq. 40, cut off where it has died away."""
+    return _ar_response(order, tuple(coef))
+
+
+@lru_cache(maxsize=8)
+def _ar_response(order: Order, weights: tuple[float, ...]) -> FilterBank:
+    coef = np.array(weights)
     taps, middle = Stencil(order, -coef, 1, 0).taps(), _RESPONSE_GRID // 2
     grid = cut(taps, Window(order.down - middle, order.across - middle, 2 * middle, 2 * middle))
     spectrum = np.fft.rfft2(np.fft.ifftshift(grid)).real
