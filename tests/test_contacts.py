@@ -20,6 +20,16 @@ def test_equals_the_oracle_with_ties_gaps_and_any_tiling(seed, monkeypatch):
     assert gpuanom.find_contacts(scores, top=3, **options).tolist() == expected[:3]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_high_pixels_give_the_oracles_contacts(seed):
+    """These are looked up one by one, where many would be filtered."""
+    rng = np.random.default_rng(seed)
+    scores = np.where(rng.random((70, 90)) < 0.2, np.nan, 0).astype(np.float32)
+    scores[rng.integers(-4, 4, 25), rng.integers(-12, 12, 25)] = rng.integers(1, 4, 25)
+    found = gpuanom.find_contacts(scores, threshold=1 + seed % 2 * 1e-12, separation=seed + 2)
+    assert found.tolist() == oracles.peaks(scores.astype(float), seed + 2, 1 + seed % 2 * 1e-12)
+
+
 def test_a_flat_top_is_one_contact_and_a_flat_map_is_none():
     scores = np.zeros((60, 60))
     assert len(gpuanom.find_contacts(scores)) == 0

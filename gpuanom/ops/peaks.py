@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ..window import Shape, Window
 
+Places = tuple[np.ndarray, np.ndarray]
+
 PEAK = np.dtype([("row", np.int64), ("col", np.int64), ("score", np.float64)])
 
-_VALUES_AT_ONCE = 1 << 21
+_VALUES_AT_ONCE = 1 << 20
+_FILTERED_FOR_A_LOOKUP = 2  # pixels that can be filtered in the time it takes to look one up
 
 
 def reach(separation: Shape) -> Shape:
@@ -25,60 +27,96 @@ def find_peaks(scores: np.ndarray, core: Window, separation: Shape, threshold: f
     but would let the flank of a strong object hide a weak one well beyond `separation`.
     """
     around = core.grown(separation).clipped(Window.whole(scores.shape))
-    peaks = ranked(_local_maxima(scores, around, _peak_radius(separation), threshold), None)
-    places = np.column_stack([peaks["row"], peaks["col"]])
-    keep = np.all((places >= core[:2]) & (places < (core.bottom, core.right)), axis=1)
-    by_row = np.argsort(peaks["row"], kind="stable")
-    rows, cols = places[by_row].T.astype(np.float64)
-    down, across = separation
-    for step in range(1, len(peaks)):
-        apart = (rows[step:] - rows[:-step]) * across, (cols[step:] - cols[:-step]) * down
-        if apart[0].min() > down * across:
-            break
-        near = apart[0] ** 2 + apart[1] ** 2 <= (down * across) ** 2
-        keep[np.maximum(by_row[step:], by_row[:-step])[near]] = False
-    return np.compress(keep, peaks)
+    radius = _peak_radius(separation)
+    rows, cols = _local_maxima(scores, around, radius, threshold)
+    values = scores[rows, cols].astype(np.float64)
+    keep = values >= threshold
+    keep &= (rows >= core.top) & (rows < core.bottom) & (cols >= core.left) & (cols < core.right)
+    earlier, later = _close_pairs(rows, cols, radius, separation)
+    keep[np.where(values[earlier] < values[later], earlier, later)] = False
+    peaks = np.empty(np.count_nonzero(keep), PEAK)
+    peaks["row"], peaks["col"], peaks["score"] = rows[keep], cols[keep], values[keep]
+    return peaks
 
 
 def _peak_radius(separation: Shape) -> Shape:
     return max(separation[0] // 3, 1), max(separation[1] // 3, 1)
 
 
-def _local_maxima(scores: np.ndarray, core: Window, radius: Shape, threshold: float) -> np.ndarray:
-    """The pixels of `core` that reach `threshold` and are the greatest within `radius`.
+def _local_maxima(scores: np.ndarray, core: Window, radius: Shape, threshold: float) -> Places:
+    """In reading order, the pixels of `core` that reach `threshold` and lead within `radius`.
 
     Of equal neighbours the first in reading order wins, so tiles agree across their seams. NaN is
     never a peak and hides none, and neither is the inside of a flat area.
     """
-    # Two peaks cannot share a cell this small, so only each cell's best pixel needs a closer look.
-    cell = radius[0] + 1, radius[1] + 1
-    cells = -(-core.rows // cell[0]), -(-core.cols // cell[1])
-    covered = Window(core.top, core.left, cells[0] * cell[0], cells[1] * cell[1]).grown(radius)
+    with np.errstate(over="ignore"):  # rounding the threshold lets no peak slip
+        high = scores[core.slices] >= np.result_type(scores.dtype, np.float32).type(threshold)
+    lookups = np.count_nonzero(high) * (2 * radius[0] + 1) * (2 * radius[1] + 1)
+    if few := lookups * _FILTERED_FOR_A_LOOKUP < core.size:
+        rows, cols = np.divmod(np.flatnonzero(high), core.cols)
+    else:
+        leads, before = _leads(scores, core, radius)
+        rows, cols = np.divmod(np.flatnonzero(high & leads), core.cols)
+    # After filtering, only a pixel with nothing known before it can still be part of a flat area.
+    doubtful = np.arange(len(rows)) if few else np.flatnonzero(before[rows, cols] == -np.inf)
+    rows, cols, keep = rows + core.top, cols + core.left, np.ones(len(rows), bool)
+    batch = max(_VALUES_AT_ONCE // (4 * radius[0] * radius[1]), 1)
+    for start in range(0, len(doubtful), batch):
+        part = doubtful[start : start + batch]
+        keep[part] = _are_peaks(scores, rows[part], cols[part], radius)
+    return rows[keep], cols[keep]
+
+
+def _are_peaks(scores: np.ndarray, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
+    down = rows[:, None, None] + np.arange(-radius[0], radius[0] + 1)[:, None]
+    across = cols[:, None, None] + np.arange(-radius[1], radius[1] + 1)
+    nearest = down.clip(0, scores.shape[0] - 1), across.clip(0, scores.shape[1] - 1)
+    inside = (nearest[0] == down) & (nearest[1] == across)
+    values = np.fmax(np.where(inside, scores[nearest], np.nan), -np.inf).reshape(len(rows), -1)
+    known, middle = values > -np.inf, values.shape[1] // 2
+    flat = (known == (values == values[:, middle, None])).all(axis=1) & (known.sum(axis=1) > 1)
+    return np.asarray((values.argmax(axis=1) == middle) & ~flat)
+
+
+def _leads(scores: np.ndarray, core: Window, radius: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Where a pixel is over all before it and under none after it; and the greatest before it."""
+    (down, across), covered = radius, core.grown(radius)
     inside = covered.clipped(Window.whole(scores.shape))
     padded = np.full(covered.shape, -np.inf, np.result_type(scores.dtype, np.float32))
     np.fmax(scores[inside.slices], -np.inf, out=padded[inside.within(covered).slices])
 
-    by_cell = padded[Window(*radius, cells[0] * cell[0], cells[1] * cell[1]).slices]
-    by_cell = by_cell.reshape(cells[0], cell[0], cells[1], cell[1])
-    best = by_cell.max(axis=1).max(axis=2).astype(np.float64)
-    down, across = np.nonzero((best >= threshold) & (best > -np.inf))
-    place = by_cell[down, :, across, :].reshape(len(down), cell[0] * cell[1]).argmax(axis=1)
-    rows, cols = down * cell[0] + place // cell[1], across * cell[1] + place % cell[1]
+    runs = _running_maxima(padded.T, across).T
+    left, centre, right = runs[:, : core.cols], padded[:, across:-across], runs[:, across + 1 :]
+    lines = np.maximum(left, right)
+    boxes = _running_maxima(np.maximum(lines, centre, out=lines), down)
+    before, centre = np.maximum(boxes[: core.rows], left[down:-down]), centre[down:-down]
+    return (centre > before) & (centre >= lines[down:-down]) & (centre >= boxes[down + 1 :]), before
 
-    keep = (rows < core.rows) & (cols < core.cols)
-    around = sliding_window_view(padded, (2 * radius[0] + 1, 2 * radius[1] + 1))
-    size = around.shape[2] * around.shape[3]
-    for start in range(0, len(rows), batch := max(_VALUES_AT_ONCE // size, 1)):
-        part = slice(start, start + batch)
-        values = around[rows[part], cols[part]].reshape(-1, size)
-        known, centre = values > -np.inf, values[:, size // 2, None]
-        flat = (known == (values == centre)).all(axis=1) & (known.sum(axis=1) > 1)
-        keep[part] &= (values.argmax(axis=1) == size // 2) & ~flat
 
-    peaks = np.empty(np.count_nonzero(keep), PEAK)
-    peaks["row"], peaks["col"] = rows[keep] + core.top, cols[keep] + core.left
-    peaks["score"] = best[down[keep], across[keep]]
-    return peaks
+def _running_maxima(values: np.ndarray, length: int) -> np.ndarray:
+    """The greatest of every `length` rows, by doubling."""
+    covered = 1
+    while step := min(covered, length - covered):
+        values, covered = np.maximum(values[:-step], values[step:]), covered + step
+    return values
+
+
+def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: Shape) -> Places:
+    """The pairs of local maxima that are within `separation`, the lower index first."""
+    # Two cannot share a cell this small, so a grid of cells leads each to its neighbours.
+    (down, across), cell = separation, (radius[0] + 1, radius[1] + 1)
+    reach_down, reach_across = -(-down // cell[0]), -(-across // cell[1])
+    width = cols.max(initial=0) // cell[1] + 1 + reach_across
+    cells = rows // cell[0] * width + cols // cell[1]
+    steps = np.arange(reach_down + 1)[:, None] * width + np.arange(-reach_across, reach_across + 1)
+    grid = np.full(cells.max(initial=0) + steps.max() + 1, -1, np.int32)
+    grid[cells] = np.arange(len(cells))
+    neighbours = grid.take(cells[:, None] + steps[steps > 0])
+    found = np.flatnonzero(neighbours >= 0)
+    one, other = found // neighbours.shape[1], neighbours.take(found).astype(np.intp)
+    apart = (rows[one] - rows[other]) * float(across), (cols[one] - cols[other]) * float(down)
+    near = np.flatnonzero(apart[0] ** 2 + apart[1] ** 2 <= float(down * across) ** 2)
+    return np.minimum(one[near], other[near]), np.maximum(one[near], other[near])
 
 
 def ranked(peaks: np.ndarray, top: int | None) -> np.ndarray:
