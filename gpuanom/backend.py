@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeAlias
 
 import array_api_compat
@@ -48,9 +50,13 @@ class HotLoop(Generic[P]):
         return self.definition.__name__
 
     def fused(self, target: str) -> Callable[P, Array]:
-        module = importlib.import_module(f".kernels.{target}.{self.module}", __package__)
-        twin: Callable[P, Array] = getattr(module, self.name)
+        twin: Callable[P, Array] = getattr(_schedules(target, self.module), self.name)
         return twin
+
+
+@cache
+def _schedules(target: str, module: str) -> ModuleType:
+    return importlib.import_module(f".kernels.{target}.{module}", __package__)
 
 
 def hot_loop(module: str, examples: Examples) -> Callable[[Callable[P, Array]], HotLoop[P]]:
