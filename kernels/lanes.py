@@ -74,6 +74,12 @@ def load_group_sum(plane: Plane, row: int, col: int) -> Lanes:
 
 
 @_primitive
+def gather(plane: Plane, row: int, cols: Lanes) -> Lanes:
+    """For each lane, the element in the column that it holds."""
+    return load(plane, row, int(cols))
+
+
+@_primitive
 def broadcast(plane: Plane, row: int, col: int) -> Lanes:
     """One element, in every lane."""
     return load(plane, row, col)

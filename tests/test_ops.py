@@ -59,30 +59,43 @@ def test_ring_energy(backend, dtype, rng, shape, ring, signed):
     )
 
 
-def resampled(image, shape, window=None):
+def resampled(backend, image, shape, window=None):
     resampling, window = Resampling(image.shape, shape), window or Window.whole(shape)
     part = image[resampling.needs(window).slices]
-    with np.errstate(invalid="ignore"):
-        values, valid = resampling.apply(np.nan_to_num(part), np.isfinite(part), window)
+    planes = map(backend.upload, (np.nan_to_num(part), np.isfinite(part)))
+    with backend.active():
+        values, valid = map(to_host, resampling.apply(backend, *planes, window))
     return np.where(valid, values, np.nan)
 
 
-def test_shrinking_takes_the_mean_over_each_pixels_area(rng):
+def test_shrinking_takes_the_mean_over_each_pixels_area(backend, dtype, rng):
     image = rng.random((21, 25))
     fine = np.kron(image, np.ones((9, 10)))
-    assert_close(resampled(image, (9, 10)), fine.reshape(9, 21, 10, 25).mean(axis=(1, 3)), 1e-12)
+    assert_close(
+        resampled(backend, image.astype(dtype), (9, 10)),
+        fine.reshape(9, 21, 10, 25).mean(axis=(1, 3)),
+        10 * np.finfo(dtype).resolution,
+    )
 
 
-def test_enlarging_interpolates_linearly(rng):
+def test_enlarging_interpolates_linearly(backend, dtype, rng):
     image = rng.random((9, 10))
     expected = ndimage.zoom(image, (21 / 9, 2.5), order=1, mode="nearest", grid_mode=True)
-    assert_close(resampled(image, (21, 25)), expected, 1e-12)
+    assert_close(
+        resampled(backend, image.astype(dtype), (21, 25)), expected, 10 * np.finfo(dtype).resolution
+    )
 
 
 @pytest.mark.parametrize("shape", [(17, 13), (90, 71), (17, 71)])
-def test_resampling_does_not_depend_on_the_window_or_mix_in_nodata(rng, shape):
-    image = np.where(rng.random((40, 33)) < 0.4, np.nan, rng.uniform(10, 11, (40, 33)))
-    whole = resampled(image, shape)
+def test_resampling_does_not_depend_on_the_window_or_mix_in_nodata(backend, dtype, rng, shape):
+    image = np.where(rng.random((40, 33)) < 0.4, np.nan, rng.uniform(10, 11, (40, 33))).astype(
+        dtype
+    )
+    whole = resampled(backend, image, shape)
     assert np.nanmin(whole) >= 10
     for window in Window.whole(shape).split((7, 5)):
-        assert_close(resampled(image, shape, window), whole[window.slices], 1e-12)
+        assert_close(
+            resampled(backend, image, shape, window),
+            whole[window.slices],
+            10 * np.finfo(dtype).resolution,
+        )

@@ -125,7 +125,7 @@ class Texture(Detector):
         enlarging = Resampling(count.shape, (count.shape[0] * CELL, count.shape[1] * CELL))
         needed = enlarging.needs(tile.local_core)
         scores, known = enlarging.apply(
-            cut(blurred, needed), cut(count, needed) > 0, tile.local_core
+            backend, cut(blurred, needed), cut(count, needed) > 0, tile.local_core
         )
         return xp.where(known & cut(tile.valid, tile.local_core), scores, math.nan)
 

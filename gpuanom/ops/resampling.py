@@ -7,14 +7,35 @@ is larger, which is linear interpolation. Weights depend on position alone, neve
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, beside, namespace
+from ..backend import Backend, hot_loop
 from ..window import Shape, Window
 
 _LEAST_COVER = 0.5001  # of an output pixel; exactly half must not hang on rounding
+
+
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    for axis in (0, 1):
+        arrays = rng.random((9, 11)), rng.integers(9, size=(3, 7)), rng.random((3, 7))
+        yield *map(upload, arrays), axis
+
+
+@hot_loop("resampling", _examples)
+def mix_along(image: Array, index: Array, weight: Array, axis: int) -> Array:
+    """Weighted sums of rows or columns. Both tables are ``(taps, outputs)``, in the image's type."""
+    xp = namespace(image)
+    index, weight = xp.astype(index, xp.int32), weight if axis else weight[:, :, None]
+    total = xp.take(image, index[0, ...], axis=axis) * weight[0, ...]
+    for tap in range(1, index.shape[0]):
+        total += xp.take(image, index[tap, ...], axis=axis) * weight[tap, ...]
+    return total
 
 
 @dataclass(frozen=True)
@@ -30,35 +51,43 @@ class Resampling:
         return Window(top, left, int(rows.max()) + 1 - top, int(cols.max()) + 1 - left)
 
     def apply(
-        self, values: Array, valid: Array, window: Window, *, sharp_black: bool = False
+        self,
+        backend: Backend,
+        values: Array,
+        valid: Array,
+        window: Window,
+        *,
+        sharp_black: bool = False,
     ) -> tuple[Array, Array]:
         """Resample ``needs(window)``, whose invalid `values` are zero, to values and validity.
 
         With `sharp_black`, zero wins or loses a pixel whole, so an untagged border is not blurred.
         """
-        xp = namespace(values)
-        cover = share = self._mix(xp.astype(valid, values.dtype), window)
+        xp, mix = backend.xp, self._mixer(backend, values, window)
+        has_black = sharp_black and not backend.can_skip(values == 0)
+        if not has_black and backend.can_skip(~valid):
+            return mix(values), xp.ones(window.shape, dtype=xp.bool, device=backend.device)
+        cover = share = mix(xp.astype(valid, values.dtype))
         valid = kept = cover > _LEAST_COVER
-        if sharp_black:
-            share = self._mix(xp.astype(values != 0, values.dtype), window)
+        if has_black:
+            share = mix(xp.astype(values != 0, values.dtype))
             kept = valid & (share > _LEAST_COVER * cover)
-        return xp.where(kept, self._mix(values, window) / share, 0.0), valid
+        return xp.where(kept, mix(values) / share, 0.0), valid
 
-    def _mix(self, plane: Array, window: Window) -> Array:
-        xp = namespace(plane)
-        origin = self.needs(window)
+    def _mixer(self, backend: Backend, like: Array, window: Window) -> Callable[[Array], Array]:
+        origin, passes = self.needs(window), []
         # Gathering columns is the slow step, so it gets the smaller array.
         for axis in (0, 1) if self.target[0] < self.source[0] else (1, 0):
-            index, weight = self._taps(
-                axis, np.arange(window[axis], window[axis] + window[2 + axis])
-            )
-            index = beside(plane, index - origin[axis])
-            weight = beside(plane, weight[:, :, None] if axis == 0 else weight)
-            total = xp.take(plane, index[0, ...], axis=axis) * weight[0, ...]
-            for tap in range(1, index.shape[0]):
-                total += xp.take(plane, index[tap, ...], axis=axis) * weight[tap, ...]
-            plane = total
-        return plane
+            index, weight = self._taps(axis, window[axis] + np.arange(window.shape[axis]))
+            tables = beside(like, np.stack([index - origin[axis], weight]))
+            passes.append((tables[0, ...], tables[1, ...], axis))
+
+        def mix(plane: Array) -> Array:
+            for index, weight, axis in passes:
+                plane = backend.run(mix_along, plane, index, weight, axis)
+            return plane
+
+        return mix
 
     def _taps(self, axis: int, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Source indices and their weights, both ``(taps, outputs)``."""

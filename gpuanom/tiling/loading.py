@@ -51,7 +51,9 @@ class Loader:
             return None
         xp, scores = self.backend.xp, score(tile)
         searched = ~xp.isnan(scores)
-        scores, searched = back.apply(xp.where(searched, scores, 0.0), searched, window)
+        scores, searched = back.apply(
+            self.backend, xp.where(searched, scores, 0.0), searched, window
+        )
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
     def _raw(self, window: Window) -> tuple[Array, Array]:
@@ -98,7 +100,12 @@ class Loader:
         xp, forth = self.backend.xp, Resampling(self.source.scene.shape, self.view.shape)
         rows = max(window.rows * _SOURCE_PIXELS_AT_ONCE // forth.needs(window).size, 4)
         strips = [
-            forth.apply(*self._read(forth.needs(strip)), strip, sharp_black=self.view.sharp_black)
+            forth.apply(
+                self.backend,
+                *self._read(forth.needs(strip)),
+                strip,
+                sharp_black=self.view.sharp_black,
+            )
             for strip in window.split((rows, window.cols))
         ]
         pixels, valid = zip(*strips, strict=True)

@@ -200,6 +200,23 @@ def _store_inside(place: _Place, value: Any) -> None:
     place.clipped(lambda: place.store(value), masked)
 
 
+@type_callable(lanes.gather)
+def _type_gather(context: Any) -> Any:
+    return lambda plane, row, cols: cols if isinstance(cols, Vector) else None
+
+
+@lower_builtin(lanes.gather, Planes, types.Integer, Vector)
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    at_start = types.none(*signature.args[:2], types.intp), (*args[:2], cgutils.intp_t(0))
+    start = _Place(context, builder, *at_start).element
+    values, width = args[2], signature.return_type.width
+    cols = builder.fptosi(args[2], ir.VectorType(_INT32, width))
+    for lane in map(_INT32, range(width)):
+        value = builder.load(builder.gep(start, [builder.extract_element(cols, lane)]))
+        values = builder.insert_element(values, value, lane)
+    return values
+
+
 @type_callable(lanes.constant)
 def _type_constant(context: Any) -> Any:
     return lambda plane, number: Vector(plane) if isinstance(plane, Planes) else None
