@@ -58,9 +58,20 @@ def _varied(
     yield case("untuned", shape=odd, nodata="untuned" in nodata, options=untuned)
 
 
-def _spectral(method: str, shape: Shape, target: float = 2, **untuned: Any) -> Iterator[Case]:
+def _spectral(method: str, shape: Shape, **untuned: Any) -> Iterator[Case]:
     trial = partial(trials.spectral, method)
-    return _varied(f"score {method}", trial, shape, {"bands": 37, **untuned}, target=target)
+    return _varied(f"score {method}", trial, shape, {"bands": 37, **untuned})
+
+
+def _on_the_host(
+    subject: str, trial: Callable[..., trials.Trial], shape: Shape, **untuned: Any
+) -> Iterator[Case]:
+    return (replace(case, every_backend=False) for case in _varied(subject, trial, shape, untuned))
+
+
+def _chips(chips: tuple[int, int, int]) -> Case:
+    name, options = "K={} {}x{}".format(*chips), {"chips": chips}
+    return Case("chip_glrt", name, trials.chip_glrt, (1100, 1300), options=options, target=3)
 
 
 def _command(line: str, shape: Shape) -> Case:
@@ -69,62 +80,58 @@ def _command(line: str, shape: Shape) -> Case:
     return Case(subject, "usual", trials.command, shape, "uint8", True, options, 2, every)
 
 
-_MEGAPIXEL, _QUARTER, _MOSAIC = (1024, 1024), (512, 512), (2048, 2048)
+_QUARTER, _MEGAPIXEL, _MOSAIC = (512, 512), (1024, 1024), (2048, 2048)
 _OUT = "-o {out} --overwrite --backend {backend}"
-_PEER_NEEDS_EVERY_PIXEL = {"nodata": ("untuned",)}
+_no_gaps = partial(_varied, nodata=())  # for functions that take no nodata
+_peer_needs_no_gaps = partial(_varied, nodata=("untuned",))
+_file = partial(Case, dtype="uint8", nodata=True)
 
-# fmt: off
 CASES = [
-    *_varied("chip_glrt", trials.chip_glrt, (800, 1008), {"chips": (7, 9, 11)}, target=5),
-    *(
-        Case("chip_glrt", "K={} {}x{}".format(*chips), trials.chip_glrt, (1100, 1300),
-             options={"chips": chips}, target=3)
-        for chips in [(1, 5, 5), (3, 5, 5), (2, 8, 8), (1, 32, 32)]
-    ),
-    Case("chip_glrt", "two cores", trials.chip_glrt, (3000, 3100), target=1.7, cores=2),
-    *_varied("simulate_arch", trials.simulate_arch, _MEGAPIXEL, {"num_iter": 7}, target=5, nodata=()),
+    *_varied("chip_glrt", trials.chip_glrt, (1200, 1504), {"chips": (7, 9, 11)}, target=5),
+    *map(_chips, [(1, 5, 5), (3, 5, 5), (16, 5, 5), (2, 8, 8), (1, 32, 32), (9, 31, 27)]),
+    Case("chip_glrt", "two cores", trials.chip_glrt, (4000, 4100), target=1.7, cores=2),
+    *_no_gaps("simulate_arch", trials.simulate_arch, _MOSAIC, {"num_iter": 7}, target=5),
     Case("simulate_arch", "Gaussian", trials.simulate_arch, _MEGAPIXEL, options={"num_iter": None}),
-    *_varied("semip_test", trials.semip_test, (128, 160), {"samples": (37, 90)}, target=5, nodata=()),
-    *_varied("lsw_solve", trials.lsw_solve, (112, 112), {"levels": 3}, target=5, **_PEER_NEEDS_EVERY_PIXEL),
-    *_varied("score sonar", trials.sonar, _MEGAPIXEL, {"waterfall": True}, target=5),
+    *_no_gaps("semip_test", trials.semip_test, (128, 160), {"samples": (37, 90)}, target=5),
+    *_peer_needs_no_gaps("lsw_solve", trials.lsw_solve, (160, 160), {"levels": 3}, target=5),
+    *_varied("score sonar", trials.sonar, (1504, 1504), {"waterfall": True}, target=5),
     Case("score sonar", "target size", trials.sonar, _MOSAIC, options={"target_size": 49}),
     Case("score sonar", "two cores", trials.sonar, (3072, 3072), target=1.7, cores=2),
-    *_varied("score ar-arch", trials.ar_arch, (640, 640), {"paper": False}, target=5, **_PEER_NEEDS_EVERY_PIXEL),
+    *_peer_needs_no_gaps("score ar-arch", trials.ar_arch, _MEGAPIXEL, {"paper": False}, target=5),
     *_varied("score texture", trials.texture, (320, 320), {}),
-    *_spectral("rx", (160, 208), target=5),
+    *_spectral("rx", (160, 208)),
     *_spectral("semip", (128, 160), target_size=7),
     *_spectral("local-rx", (128, 160), ring_width=3),
     *_spectral("pca", (64, 80), components=7),
     *_spectral("est", (64, 80), components=7),
     *_spectral("fld", (64, 80), components=7),
-    *_varied("find_contacts", trials.find_contacts, _MEGAPIXEL, {"threshold": 0, "separation": 7}),
-    *_varied("evaluate", trials.evaluate, _QUARTER, {}),
-    *_varied("fit_ar", trials.fit_ar, _MEGAPIXEL, {"order": "bic"}, **_PEER_NEEDS_EVERY_PIXEL),
-    *_varied("fit_arch", trials.fit_arch, _MEGAPIXEL, {"order": (2, 1)}, **_PEER_NEEDS_EVERY_PIXEL),
-    *_varied("simulate_ar", trials.simulate_ar, _MEGAPIXEL, {"coef": [0.04, 0, 0.09, 0]}, nodata=()),
+    *_peer_needs_no_gaps("fit_ar", trials.fit_ar, _MEGAPIXEL, {"order": "bic"}),
+    *_peer_needs_no_gaps("fit_arch", trials.fit_arch, _MEGAPIXEL, {"order": (2, 1)}),
+    *_no_gaps("simulate_ar", trials.simulate_ar, _MEGAPIXEL, {"coef": [0.04, 0, 0.09, 0]}),
     *_varied("implant", trials.implant, _MEGAPIXEL, {"chip": (31, 9)}),
-    *_varied("lsw_periodogram", trials.lsw_periodogram, _QUARTER, {"levels": 3, "wavelet": "db2"}, **_PEER_NEEDS_EVERY_PIXEL),
+    *_peer_needs_no_gaps("lsw_periodogram", trials.lsw_periodogram, _QUARTER, {"wavelet": "db2"}),
     *_varied("lsw_spectrum", trials.lsw_spectrum, (128, 128), {"levels": 3, "estimator": "K"}),
-    *_varied("simulate_lsw", trials.simulate_lsw, (256, 256), {"levels": 3, "wavelet": "db2"}, nodata=()),
-    Case("lsw_matrix", "usual", trials.lsw_matrix, (12, 12), "float64"),
-    Case("lsw_matrix", "untuned", trials.lsw_matrix, (30, 30), "float64", options={"wavelet": "sym4"}),
+    *_no_gaps("simulate_lsw", trials.simulate_lsw, (256, 256), {"levels": 3, "wavelet": "db2"}),
     *_varied("train", trials.train, _QUARTER, {"method": "ar-arch"}),
-    Case("detect", "small", trials.detect, (416, 416), "uint8", True),
-    Case("detect", "usual", trials.detect, (1280, 1280), "uint8", True, every_backend=True),
-    Case("detect", "large", trials.detect, (4048, 4048), "uint8", True),
-    Case("detect", "untuned", trials.detect, (777, 2101), "uint8", True, {"target_size": 31, "top": 40}),
-    Case("select_contacts", "usual", trials.select_contacts, _MEGAPIXEL, "float32", True),
+    _file("detect", "usual", trials.detect, (1280, 1280), every_backend=True),
+    _file("detect", "small", trials.detect, (416, 416)),
+    _file("detect", "large", trials.detect, (4048, 4048)),
+    _file("detect", "untuned", trials.detect, (777, 2101), options={"target_size": 31, "top": 40}),
+    # These take no backend.
+    *_on_the_host("find_contacts", trials.find_contacts, _MEGAPIXEL, threshold=0, separation=7),
+    *_on_the_host("evaluate", trials.evaluate, _QUARTER),
+    Case("select_contacts", "usual", trials.select_contacts, _MEGAPIXEL, nodata=True),
+    Case("lsw_matrix", "usual", trials.lsw_matrix, (12, 12), "float64"),
+    Case("lsw_matrix", "large", trials.lsw_matrix, (39, 39), "float64"),
     _command(f"demo {_OUT}", (768, 1280)),
     _command(f"detect {{seabed}} {_OUT}", _MEGAPIXEL),
     _command("contacts {results} --top 50", _MEGAPIXEL),
     _command("evaluate {results} --labels {truth}", _MEGAPIXEL),
     _command(f"train {{seabed}} --labels {{truth}} {_OUT}", _MEGAPIXEL),
     _command(f"simulate --size {{rows}} {{cols}} {_OUT}", _MEGAPIXEL),
-    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (384, 384)),
+    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (192, 192)),
     _command("doctor", (1, 1)),
 ]
-# fmt: on
-
 CASES += [
     replace(case, variation="AVX2", target=3, every_backend=False, avx2=True)
     for case in CASES

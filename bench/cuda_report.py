@@ -101,15 +101,15 @@ def calls_for_a_tile(method: str, image: np.ndarray) -> Counter[str]:
                 counts[_kind(frame)] += 1
 
     class Counting(Backend):
-        def run(self, loop: HotLoop[Any], *args: Any) -> Any:
+        def run(self, loop: HotLoop[Any], *args: Any, **options: Any) -> Any:
             """The launcher is counted, and the definition gives the result."""
             with _profiling(None), emulating(lambda *_: counts.update(["kernels"])):
                 held = [to_host(x) if hasattr(x, "_array") else x for x in args]
-                if loop.fused("cuda")(*held) is not NotImplemented:
-                    result = loop.definition(*args)
+                if loop.fused("cuda")(*held, **options) is not NotImplemented:
+                    result = loop.definition(*args, **options)
                     counts["waits"] += isinstance(result, np.ndarray)
                     return result
-            return loop.definition(*args)
+            return loop.definition(*args, **options)
 
     backend = Counting("cupy", strict, strict.Device("device1"))
     source = ArraySource(backend.upload(image), None, 2 if image.ndim == 3 else None)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from . import sonar_peers
 from .ar_arch_peers import half_planes, stencil
 
 
@@ -21,6 +23,22 @@ def contacts(scores: np.ndarray, threshold: float, separation: int) -> np.ndarra
     tree = KDTree(np.column_stack(np.divmod(places, scores.shape[1])))
     weaker = tree.query_pairs(separation, output_type="ndarray")[:, 1]
     return scores.flat[np.delete(places, weaker)]
+
+
+def detect(path: Path, output: Path) -> np.ndarray:
+    """Read, score, write a score raster and find contacts. It makes no vector file or report."""
+    import rasterio
+    import rasterio.shutil
+
+    with rasterio.open(path) as dataset:
+        image = dataset.read(1, masked=True, out_dtype="float32").filled(np.nan)
+        profile = dataset.meta | {"driver": "MEM", "dtype": "float32", "nodata": np.nan}
+    scores = sonar_peers.score(sonar_peers.opencv(), image, 1024)
+    with rasterio.open("", "w+", **profile) as held:
+        held.write(scores, 1)
+        options = {"compress": "deflate", "level": 1, "overview_resampling": "nearest"}
+        rasterio.shutil.copy(held, output, driver="COG", **options)
+    return contacts(scores, 70, 20)
 
 
 def auc(scores: np.ndarray, truth: np.ndarray) -> float:

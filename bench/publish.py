@@ -16,7 +16,7 @@ BEGIN, END = "<!-- results begin -->", "<!-- results end -->"
 CHART = "performance.svg"
 
 _COLUMNS = (
-    "row", "input", "time", "fastest peer", "speed-up", "over the floor", "other backends",
+    "row", "input", "time", "fastest peer", "speed-up", "floor", "other backends",
     "compile", "peak MB",
 )  # fmt: skip
 
@@ -47,10 +47,10 @@ def row_cells(row: Row) -> list[str]:
         _backend_time(default),
         peer,
         speed_up,
-        f"{default['compute'] / row['floor']:,.1f}x" if row["floor"] else "",
+        _time(row["floor"]) + " (bytes)" * (not row["operations"]) if row["floor"] else "",
         ", ".join(f"{name} {_backend_time(figures)}" for name, figures in others),
         f"{default['compile']:.1f} s" if default["compile"] >= 0.05 else "",
-        f"{row['peak_bytes'] / 1e6:.0f}",
+        f"{row['peak_bytes'] / 1e6:.1f}",
     ]
 
 

@@ -26,6 +26,7 @@ Clock = Callable[[], float]
 
 _CORES = sorted(os.sched_getaffinity(0))
 _MOST_SECONDS_FOR_A_ROW = 150
+_FEWEST_BYTES = 20_000  # a copy of less times only the call
 _SECONDS_OF_ROUNDS, _MOST_ROUNDS = 0.5, 25
 
 
@@ -163,7 +164,7 @@ def _bytes(value: Any) -> int:
 
 def _floor(operations: float, traffic: int, dtype: str, clock: Clock) -> float | None:
     """The longer of doing the operations at the rate of BLAS, and moving the bytes once."""
-    if not traffic:
+    if traffic < _FEWEST_BYTES:
         return None
     source, target = np.ones((2, traffic // 2), np.uint8)
     (moving,) = _best_seconds({"copy": partial(np.copyto, target, source)}, clock, 0.02).values()

@@ -80,6 +80,14 @@ def score(kit: Toolkit, image: Array, tile: int) -> Array:
     return out
 
 
+def score_resized(image: np.ndarray, shrink: float, tile: int) -> np.ndarray:
+    import cv2
+
+    size = [round(side / shrink) for side in image.shape[::-1]]
+    scores = score(opencv(), cv2.resize(image, size, interpolation=cv2.INTER_AREA), tile)
+    return cv2.resize(scores, image.shape[::-1])
+
+
 def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: int) -> Array:
     xp, box = kit.xp, kit.box
     valid = xp.isfinite(h)

@@ -1,7 +1,8 @@
 """For each thing that is timed: its input, its call, its peers and its count of operations.
 
 Operations are the additions and multiplications of the leanest known method, for one item.
-Where they depend on the data they are left out, and the floor is that of the bytes alone.
+Where none are given, the floor is that of the bytes alone. The local spectral methods count only
+their projection.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ import numpy as np
 
 import gpuanom
 from gpuanom import cli
+from gpuanom.detectors.sonar import NATIVE_SIZE
 from gpuanom.ops.synthesis import ar_response
 from gpuanom.stencil import Order
 from gpuanom.survey.simulation import simulate
@@ -134,13 +136,19 @@ def lsw_solve(given: Input, levels: int = 4) -> Trial:
     solve = partial(gpuanom.lsw_solve, matrix=gpuanom.lsw_matrix(levels), tv_weight=20)
     in_jax = partial(solve, data, backend=lsw_peers.jax_backend())
     entries = {"JAX": lambda: in_jax().spectrum}
-    return Trial(data, solve, 0, entries, lambda solution: solution.spectrum, 1e-2)
+    operations = solve(data).num_iter * len(data) * (2 * len(data) + 25)
+    return Trial(data, solve, operations, entries, lambda solution: solution.spectrum, 1e-2)
 
 
 def sonar(given: Input, **options: Any) -> Trial:
     image, call = given.speckle(), partial(gpuanom.score, method="sonar", **options)
-    if options:
-        return Trial(image, call)
+    operations = _correlation_operations(16, 15, 15) + 16 * 12
+    if "waterfall" in options:
+        return Trial(image, call, _correlation_operations(3, 15, 15) + 3 * 12)
+    if "target_size" in options:
+        shrink = options["target_size"] / NATIVE_SIZE
+        entries = {"OpenCV": partial(sonar_peers.score_resized, image, shrink, 1024)}
+        return Trial(image, call, operations / shrink**2, entries)
 
     def in_opencv(tile: int) -> np.ndarray:
         return sonar_peers.score(sonar_peers.opencv(), image.astype("f4", copy=False), tile)
@@ -148,7 +156,7 @@ def sonar(given: Input, **options: Any) -> Trial:
     # The larger tile wins only where the image is about that size.
     tiles = (1024,) if image.size > 4e6 else (512, 1024)
     entries = {f"OpenCV {tile}": partial(in_opencv, tile) for tile in tiles}
-    return Trial(image, call, _correlation_operations(16, 15, 15) + 16 * 12, entries)
+    return Trial(image, call, operations, entries)
 
 
 def ar_arch(given: Input, paper: bool = True) -> Trial:
@@ -177,7 +185,7 @@ def spectral(method: str, given: Input, bands: int = 175, **options: Any) -> Tri
         entries = {"NumPy": partial(peers.rx, np, cube)}
         entries |= {} if given.nodata else {"Spectral Python": partial(rx, cube)}
     call = partial(gpuanom.score, method=method, band_axis=2, **options)
-    return Trial(cube, call, 2 * bands**2 if method == "rx" else 0, entries)
+    return Trial(cube, call, 2 * bands * (bands if method == "rx" else 10), entries)
 
 
 def find_contacts(given: Input, threshold: float = 3.5, separation: int = 20) -> Trial:
@@ -235,12 +243,12 @@ def implant(given: Input, chip: tuple[int, int] = (16, 16)) -> Trial:
     return Trial(image, partial(gpuanom.implant, chips=chips, places=places), 0, entries)
 
 
-def lsw_matrix(given: Input, wavelet: str = "haar") -> Trial:
+def lsw_matrix(given: Input) -> Trial:
     from gpuanom.ops.lsw import _basis
 
     def afresh(levels: int) -> np.ndarray:
         _basis.cache_clear()
-        return gpuanom.lsw_matrix(levels, wavelet)
+        return gpuanom.lsw_matrix(levels)
 
     return Trial(given.shape[0] // 3, _on_the_host(afresh))
 
@@ -272,7 +280,9 @@ def train(given: Input, method: str = "sonar") -> Trial:
 
 def detect(given: Input, **options: Any) -> Trial:
     call = partial(gpuanom.detect, output=given.folder, overwrite=True, **options)
-    return Trial(simulate(given.folder, given.shape).seabed, call)
+    path = simulate(given.folder, given.shape, targets=8).seabed
+    entries = {"GDAL, OpenCV": partial(peers.detect, path, given.folder / "peer.tif")}
+    return Trial(path, call, 0, {} if options else entries, lambda x: x[0].contacts.score, 1e-2)
 
 
 def select_contacts(given: Input) -> Trial:
@@ -284,7 +294,7 @@ def command(given: Input, line: str) -> Trial:
     """A subcommand, after start-up. Mosaics have a ragged border of nodata."""
     names = {"out": given.folder / "out", "rows": given.shape[0], "cols": given.shape[1]}
     if "{seabed}" in line or "{results}" in line:
-        made = simulate(given.folder, given.shape, targets=12)
+        made = simulate(given.folder, given.shape, targets=2)
         names |= {"seabed": made.seabed, "truth": made.truth}
     if "{results}" in line:
         names["results"] = gpuanom.detect(made.seabed, given.folder)[0].folder

@@ -28,7 +28,6 @@ from .lanes import (
     load,
     load_inside,
     sqrt,
-    store,
     store_inside,
 )
 
@@ -135,7 +134,7 @@ def write_output(
 
 
 @body
-def direct_taps(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ...]:
+def _slide(tile: Plane, taps: Plane, height: int, row: int, col: int) -> tuple[Lanes, ...]:
     """Responses for eight rows. A window slides down each column, so one load feeds eight taps."""
     y0 = y1 = y2 = y3 = y4 = y5 = y6 = y7 = constant(tile, 0)
     for across in range(taps.shape[1]):
@@ -143,7 +142,7 @@ def direct_taps(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ..
         x0, x1, x2 = load(tile, row, at), load(tile, row + 1, at), load(tile, row + 2, at)
         x3, x4, x5 = load(tile, row + 3, at), load(tile, row + 4, at), load(tile, row + 5, at)
         x6 = load(tile, row + 6, at)
-        for down in range(taps.shape[0]):
+        for down in range(height):
             tap, x7 = broadcast(taps, down, across), load(tile, row + down + 7, at)
             y0, y1, y2, y3 = y0 + tap * x0, y1 + tap * x1, y2 + tap * x2, y3 + tap * x3
             y4, y5, y6, y7 = y4 + tap * x4, y5 + tap * x5, y6 + tap * x6, y7 + tap * x7
@@ -152,15 +151,45 @@ def direct_taps(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ..
 
 
 @body
+def _responses(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ...]:
+    """A constant height is unrolled, and the window then slides with no copying of registers."""
+    if len(taps) == 3:
+        return _slide(tile, taps, 3, row, col)
+    if len(taps) == 5:
+        return _slide(tile, taps, 5, row, col)
+    return _slide(tile, taps, len(taps), row, col)
+
+
+@body
+def _plus_squares(sums: tuple[Lanes, ...], x: tuple[Lanes, ...]) -> tuple[Lanes, ...]:
+    def at(down: int) -> Lanes:
+        return sums[down] + x[down] * x[down]
+
+    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+
+
+@body
 def direct_to(
-    result: Plane, tile: Plane, taps: Plane, job: Job, index: int, row: int, col: int
+    out: Array,
+    image: Plane,
+    variance: Plane,
+    filters: Array,
+    job: Job,
+    tile: Plane,
+    corner: Shape,
+    row: int,
+    col: int,
 ) -> None:
-    """Put eight rows of filter `index` into `result`, or add them to the energy there."""
-    responses = direct_taps(tile, taps, row, col)
-    for down in range(ROWS_AT_ONCE):
-        value = responses[down]
-        if job.energy:
-            value = value * value
-            if index:
-                value = value + load(result, row + down, col)
-        store(result, row + down, col, value)
+    """Write eight rows from (row, col) of a tile, whose first output is at `corner` of `out`."""
+    top, left, zero = corner[0] + row, corner[1] + col, constant(tile, 0)
+    if job.energy:
+        x: tuple[Lanes, ...] = zero, zero, zero, zero, zero, zero, zero, zero
+        for index in range(len(filters)):
+            x = _plus_squares(x, _responses(tile, filters[index], row, col))
+        for down in range(ROWS_AT_ONCE):
+            write_output(image, variance, job, out[0], top + down, left, x[down])
+    else:
+        for index in range(len(filters)):
+            x = _responses(tile, filters[index], row, col)
+            for down in range(ROWS_AT_ONCE):
+                store_inside(out[index], top + down, left, x[down])

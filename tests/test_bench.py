@@ -55,7 +55,8 @@ def test_publishing_replaces_only_the_results_and_marks_misses(tmp_path):
     row = {
         "name": "a/usual", "shape": [2, 3], "dtype": "float32", "nodata": True, "target": 2,
         "backends": {"numba": {"compile": 0, "transfer": 0, "compute": 2.0}},
-        "peers": {"slow": 9.0, "quick": 3.0}, "speed_up": 1.5, "floor": 0.5, "peak_bytes": 4e6,
+        "peers": {"slow": 9.0, "quick": 3.0}, "speed_up": 1.5, "floor": 0.5, "operations": 0,
+        "peak_bytes": 4e6,
     }  # fmt: skip
     results = {
         "format": publish.FORMAT,
@@ -68,7 +69,11 @@ def test_publishing_replaces_only_the_results_and_marks_misses(tmp_path):
     publish.publish(results, page)
     text = page.read_text()
     assert (text[:6], text[-6:], "stale" in text) == ("above\n", "below\n", False)
-    for expected in ("quick, 3.00 s | 1.50x, **misses 2x** | 4.0x", "no peer", "2, **missed**"):
+    for expected in (
+        "quick, 3.00 s | 1.50x, **misses 2x** | 500 ms (bytes)",
+        "no peer",
+        "2, **missed**",
+    ):
         assert expected in text
     assert "<svg" in (tmp_path / publish.CHART).read_text()
 

@@ -31,6 +31,7 @@ from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count, prefetch, scratch, transpose_square
 
 _DIRECT_TILE = (16, 256)
+_CACHED_PIXELS = 1 << 21  # up to here, prefetching only costs time
 
 
 @inlined
@@ -125,23 +126,15 @@ def _expect(plane: Plane, row: int, col: int) -> None:
 @kernel()
 def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array) -> None:
     tile = scratch(image, job.step_rows + job.chip_rows - 1, job.step_cols + job.chip_cols - 1)
-    first_plane = out[0]
-    result = scratch(image, job.step_rows, job.step_cols)
     for top in range(0, out.shape[1], job.step_rows):
         for left in range(0, out.shape[2], job.step_cols):
             _read(image, variance, job, top, left, tile)
-            for index in range(len(filters)):
-                taps = filters[index]
-                for row in range(0, min(job.step_rows, out.shape[1] - top), ROWS_AT_ONCE):
-                    for col in range(0, min(job.step_cols, out.shape[2] - left), lane_count(image)):
-                        if index == 0:
-                            _expect(
-                                image, job.top + top + row, job.left + left + job.step_cols + col
-                            )
-                            _expect(first_plane, top + row, left + col)
-                        direct_to(result, tile, taps, job, index, row, col)
-                if not job.energy or index == len(filters) - 1:
-                    _write(image, variance, job, top, left, result, out[0 if job.energy else index])
+            for row in range(0, min(job.step_rows, out.shape[1] - top), ROWS_AT_ONCE):
+                for col in range(0, min(job.step_cols, out.shape[2] - left), lane_count(image)):
+                    if image.size > _CACHED_PIXELS:
+                        _expect(image, job.top + top + row, job.left + left + job.step_cols + col)
+                        _expect(out[0], top + row, left + col + 4 * lane_count(image))
+                    direct_to(out, image, variance, filters, job, tile, (top, left), row, col)
 
 
 def _run(

@@ -84,11 +84,10 @@ def _by_blocks(
         cuda.syncthreads()
 
 
-@kernel(block=(_TILE, _ROW_GROUPS))
+@kernel(block=(_TILE, _ROW_GROUPS), resident=4)
 def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array) -> None:
     """The tile and its halo wait in shared memory. Each thread sums eight rows in registers."""
     tile = cuda.shared.array((_STAGED, _STAGED), image.dtype)
-    result = cuda.shared.array((_TILE, _TILE), image.dtype)
     col, first = cuda.threadIdx.x, cuda.threadIdx.y * ROWS_AT_ONCE
     across = pieces(out.shape[2], _TILE)
     top, left = cuda.blockIdx.x // across * _TILE, cuda.blockIdx.x % across * _TILE
@@ -97,14 +96,7 @@ def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array)
         for at in range(col, _TILE + job.chip_cols - 1, _TILE):
             store(tile, row, at, under_first_tap(image, variance, job, top + row, left + at))
     cuda.syncthreads()
-
-    for index in range(len(filters)):
-        direct_to(result, tile, filters[index], job, index, first, col)
-        if not job.energy or index == len(filters) - 1:
-            plane = out[0 if job.energy else index]
-            for row in range(first, first + ROWS_AT_ONCE):
-                value = load(result, row, col)
-                write_output(image, variance, job, plane, top + row, left + col, value)
+    direct_to(out, image, variance, filters, job, tile, (top, left), first, col)
 
 
 def _run(

@@ -43,13 +43,14 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 class Kernel:
     """A CUDA schedule with a fixed thread block, on a one-dimensional grid."""
 
-    def __init__(self, schedule: Callable[..., None], block: tuple[int, int]) -> None:
+    def __init__(
+        self, schedule: Callable[..., None], block: tuple[int, int], resident: int = 1
+    ) -> None:
         for shared in lanes.PRIMITIVES + lanes.BODIES:
             inlined(shared)
         self.schedule, self.block = schedule, block
         self.threads = block[0] * block[1]
-        # Asking for only one block on each multiprocessor lets the compiler avoid spills.
-        self._dispatcher = jit_cached(cuda.jit, schedule, launch_bounds=(self.threads, 1))
+        self._dispatcher = jit_cached(cuda.jit, schedule, launch_bounds=(self.threads, resident))
 
     def __call__(self, blocks: int, *args: Any) -> None:
         """Queue the kernel on CuPy's current stream, without waiting for the device."""
@@ -65,8 +66,9 @@ class Kernel:
         self._dispatcher[blocks, self.block, stream](*views)
 
 
-def kernel(block: tuple[int, int]) -> Callable[[Callable[..., None]], Kernel]:
-    return lambda schedule: Kernel(schedule, block)
+def kernel(block: tuple[int, int], resident: int = 1) -> Callable[[Callable[..., None]], Kernel]:
+    """Room for more `resident` blocks on a multiprocessor hides waits, but may cost spills."""
+    return lambda schedule: Kernel(schedule, block, resident)
 
 
 def _contiguous(argument: Array) -> Array:

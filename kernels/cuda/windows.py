@@ -49,7 +49,7 @@ def _row_sums(image: Plane, width: int, out: Plane) -> None:
         store_inside(out, row, col, sum_across(lines, 0, lane, width))
 
 
-@kernel(block=(_THREADS, 1))
+@kernel(block=(_THREADS, 1), resident=2)
 def _ring_energy(
     responses: Array, valid: Plane, weight: Plane, floor: float, job: RingJob, out: Plane
 ) -> None:
