@@ -212,7 +212,8 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
     (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
     around = layer.core.grown((outer_rows // 2, outer_cols // 2))
     around = around.clipped(Window.whole(layer.values.shape))
-    weight, core = cut(layer.weight, around), layer.core.within(around)
+    weight = xp.asarray(cut(layer.weight, around), copy=True)  # or a GPU packs it for each look
+    core = layer.core.within(around)
     count = cut(layer.sums(weight, ring[0]), core) - cut(layer.sums(weight, ring[1]), core)
     least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
     per_pixel = _SIGMA_PER_MEAN_DEVIATION / count
