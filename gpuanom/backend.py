@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeAlias
 
 import array_api_compat
@@ -50,13 +49,11 @@ class HotLoop(Generic[P]):
         return self.definition.__name__
 
     def fused(self, target: str) -> Callable[P, Array]:
-        twin: Callable[P, Array] = getattr(_schedules(target, self.module), self.name)
+        path = f"{__package__}.kernels.{target}.{self.module}"
+        if not hasattr(module := sys.modules.get(path), self.name):  # importing takes a lock
+            module = importlib.import_module(path)
+        twin: Callable[P, Array] = getattr(module, self.name)
         return twin
-
-
-@cache
-def _schedules(target: str, module: str) -> ModuleType:
-    return importlib.import_module(f".kernels.{target}.{module}", __package__)
 
 
 def hot_loop(module: str, examples: Examples) -> Callable[[Callable[P, Array]], HotLoop[P]]:

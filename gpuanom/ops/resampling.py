@@ -29,7 +29,7 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
 
 @hot_loop("resampling", _examples)
 def mix_along(image: Array, index: Array, weight: Array, axis: int) -> Array:
-    """Weighted sums of rows or columns. Both tables are ``(taps, outputs)``, in the image's type."""
+    """Weighted sums of rows or columns. The tables are ``(taps, outputs)``, in the image's type."""
     xp = namespace(image)
     index, weight = xp.astype(index, xp.int32), weight if axis else weight[:, :, None]
     total = xp.take(image, index[0, ...], axis=axis) * weight[0, ...]
