@@ -129,7 +129,7 @@ CASES = [
     _command("evaluate {results} --labels {truth}", _MEGAPIXEL),
     _command(f"train {{seabed}} --labels {{truth}} {_OUT}", _MEGAPIXEL),
     _command(f"simulate --size {{rows}} {{cols}} {_OUT}", _MEGAPIXEL),
-    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (192, 192)),
+    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (256, 256)),
     _command("doctor", (1, 1)),
 ]
 CASES += [
