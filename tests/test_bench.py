@@ -86,7 +86,7 @@ def pretend_gpu(monkeypatch):
     runtime = SimpleNamespace(deviceSynchronize=lambda: None, getDeviceCount=lambda: 1)
     vars(cupy).update({name: getattr(np, name) for name in np.__all__})
     vars(cupy).update(cuda=SimpleNamespace(runtime=runtime), ndarray=type("ndarray", (), {}))
-    cupy.from_dlpack = partial(np.from_dlpack, copy=True)  # JAX lends NumPy read-only arrays
+    cupy.from_dlpack = lambda x: np.from_dlpack(x).copy()  # JAX lends NumPy read-only arrays
     scipy = SimpleNamespace(fft=fft, ndimage=ndimage)
     for name, module in {
         "cupy": cupy,
