@@ -51,7 +51,9 @@ class HotLoop(Generic[P]):
         return self.definition.__name__
 
     def fused(self, target: str) -> Callable[P, Array]:
-        module = importlib.import_module(f".kernels.{target}.{self.module}", __package__)
+        path = f"{__package__}.kernels.{target}.{self.module}"
+        if not hasattr(module := sys.modules.get(path), self.name):  # importing takes a lock
+            module = importlib.import_module(path)
         twin: Callable[P, Array] = getattr(module, self.name)
         return twin
 

@@ -99,7 +99,7 @@ class Texture(Detector):
         return max(self.grid.shape) <= BLOCK
 
     def _placed(self, extent: Window | None) -> Detector:
-        """Data that fits in a block gets its own. More keeps the image's, as tiles align to those."""
+        """Data that fits in a block gets its own. More keeps the image's, as tiles do."""
         placed = replace(self, is_placed=True)
         if extent is None or extent.shape == self.grid.shape or max(extent.shape) > BLOCK:
             return placed
@@ -149,7 +149,7 @@ class Texture(Detector):
         enlarging = Resampling(count.shape, (count.shape[0] * CELL, count.shape[1] * CELL))
         needed = enlarging.needs(tile.local_core)
         scores, known = enlarging.apply(
-            cut(blurred, needed), cut(count, needed) > 0, tile.local_core
+            backend, cut(blurred, needed), cut(count, needed) > 0, tile.local_core
         )
         return xp.where(known & cut(tile.valid, tile.local_core), scores, math.nan)
 
