@@ -177,7 +177,7 @@ def test_untagged_fill_changes_no_score_beyond_its_windows(backend, method, fill
 
 def test_flat_pixels_within_the_scenes_range_count():
     values = cube()
-    values[:5], values[5:7] = 0, 1500
+    values[:5], values[5:7] = 1, 1500  # zero in every band would be a border
     assert_close(score(values, "rx"), (oracles.components(values, "all")[0] ** 2).sum(axis=2), 1e-4)
 
 

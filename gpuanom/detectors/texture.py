@@ -181,7 +181,7 @@ def _cells(window: Window) -> Window:
 
 def _without_rim(tile: Tile) -> Array:
     """Filters that reach past an edge see its reflection, which is a texture of its own."""
-    box = [2 * min(_RIM, side // 4) + 1 for side in tile.valid.shape]
+    box = [2 * min(_RIM, max(side // 4, 2)) + 1 for side in tile.valid.shape]
     weight = tile.backend.xp.astype(tile.valid, tile.pixels.dtype)
     cover = box_sums(tile.backend, weight, (box[0], box[1]))
     return tile.valid & (cover > _LEAST_COVER * math.prod(box))
