@@ -14,7 +14,9 @@ _DEMO_SAYS = "Compiling"
 
 
 def _python(folder: Path, *arguments: str | Path) -> tuple[float, str]:
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    caches = {"NUMBA_CACHE_DIR": "kernels", "PYTHONPYCACHEPREFIX": "bytecode"}
+    environment = os.environ | {name: str(folder / place) for name, place in caches.items()}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=200

@@ -19,7 +19,7 @@ __version__ = "0.1.0"
 # Each function is loaded when first used, so that importing the package costs next to nothing.
 _HOMES = {
     "chip_glrt": "api.glrt",
-    "detect": "survey.batch",
+    "detect": "survey.run.batch",
     "evaluate": "survey.evaluating",
     "find_contacts": "api.contacts",
     "fit_ar": "api.estimation",
@@ -35,7 +35,7 @@ _HOMES = {
     "simulate_ar": "api.simulation",
     "simulate_arch": "api.simulation",
     "simulate_lsw": "api.lsw",
-    "select_contacts": "survey.rethreshold",
+    "select_contacts": "survey.deliver.rethreshold",
     "semip_test": "api.semip",
 }
 
@@ -49,9 +49,9 @@ if _TYPE_CHECKING:
     from .api.simulation import implant, simulate_ar, simulate_arch
     from .api.spectrum import lsw_spectrum
     from .model import Model
-    from .survey.batch import detect
+    from .survey.deliver.rethreshold import select_contacts
     from .survey.evaluating import evaluate
-    from .survey.rethreshold import select_contacts
+    from .survey.run.batch import detect
     from .survey.training import train
 
 __all__ = [

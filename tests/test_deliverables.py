@@ -20,7 +20,8 @@ import gpuanom
 from gpuanom.detectors.sonar import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.ops.targets import drawn_outline
-from gpuanom.survey import coverage, distribution, pictures, selection, sizes
+from gpuanom.survey.deliver import coverage, selection, sizes
+from gpuanom.survey.review import distribution, pictures
 from gpuanom.survey.simulation import simulate
 from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window

@@ -8,8 +8,8 @@ from gpuanom.detectors import spectral
 from gpuanom.detectors.semip import Semip
 from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.survey.pictures import shown
-from gpuanom.survey.spectra import pictured
+from gpuanom.survey.deliver.spectra import pictured
+from gpuanom.survey.review.pictures import shown
 from gpuanom.window import Window
 
 from .support.scenes import assert_close

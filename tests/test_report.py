@@ -10,7 +10,7 @@ from PIL import Image
 import gpuanom
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar import Sonar
-from gpuanom.survey import pictures
+from gpuanom.survey.review import pictures
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import silent
 from gpuanom.tiling.source import ArraySource

@@ -10,8 +10,8 @@ import pytest
 
 import gpuanom
 from gpuanom.detectors.sonar import Sonar
-from gpuanom.survey import folder as folders
-from gpuanom.survey.journal import Journal, ScoredTile
+from gpuanom.survey.store import folder as folders
+from gpuanom.survey.store.journal import Journal, ScoredTile
 from gpuanom.window import Window
 
 from .support.scenes import UTM, assert_close, read, seabed, write
@@ -22,8 +22,8 @@ DETECT = ["detect", "bay.tif", "--tile-size", 100, "--backend", "numpy", "-o"]
 TILES = 12
 
 KILL = """
-import pathlib, gpuanom.survey.job
-from gpuanom.survey.journal import Journal
+import pathlib, gpuanom.survey.run.job
+from gpuanom.survey.store.journal import Journal
 real, calls = {0}, []
 def dying(*arguments):
     calls.append(None)

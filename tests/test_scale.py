@@ -18,8 +18,8 @@ from gpuanom.detectors.sonar import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
 from gpuanom.io.reading import Reading
-from gpuanom.survey.batch import Observer
-from gpuanom.survey.memory import parse_size
+from gpuanom.survey.run.batch import Observer
+from gpuanom.survey.run.memory import parse_size
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.runner import Runner
 from gpuanom.tiling.source import ArraySource

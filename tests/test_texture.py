@@ -17,7 +17,7 @@ from gpuanom.detectors.protocol import View
 from gpuanom.detectors.spectrum import Spectrum
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
-from gpuanom.survey.memory import Appetite
+from gpuanom.survey.run.memory import Appetite
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader

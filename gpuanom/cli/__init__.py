@@ -19,6 +19,8 @@ from .simulate import simulate
 from .spectrum import spectrum
 from .train import train
 
+_UNUSED_BY_COMMANDS = ("geopandas", "pandas", "pyarrow")
+
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
@@ -55,6 +57,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # Imports make a great many objects and no garbage, and at exit there is no need to look.
     gc.set_threshold(50_000)
+    # pyogrio loads these if it can, for data frames that no command makes. They cost a second.
+    sys.modules.update(dict.fromkeys(_UNUSED_BY_COMMANDS))  # type: ignore[arg-type]
     code = run()
     gc.freeze()
     sys.exit(code)

@@ -42,7 +42,7 @@ def evaluate(
 ) -> None:
     """Compare the results of `detect` with labels."""
     from ..survey import evaluating
-    from ..survey.folder import publishing
+    from ..survey.store.folder import publishing
 
     if plot and plot.suffix.lower() not in _PLOTS:
         raise click.BadParameter(f"must end in one of {', '.join(_PLOTS)}", param_hint="--plot")

@@ -9,10 +9,10 @@ import click
 from tqdm import tqdm
 
 from ..errors import GpuanomError
-from ..survey.deliverables import Detection
-from ..survey.folder import GEOJSON
-from ..survey.inputs import Input
-from ..survey.observer import Observer
+from ..survey.deliver.deliverables import Detection
+from ..survey.run.inputs import Input
+from ..survey.run.observer import Observer
+from ..survey.store.folder import GEOJSON
 from .display import Bar, StageBar, log
 
 

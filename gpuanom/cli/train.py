@@ -42,7 +42,7 @@ from . import options
 def train(inputs: tuple[str, ...], output: Path, overwrite: bool, **settings: Any) -> None:
     """Learn what objects look like, for `detect --model`."""
     from ..survey import training
-    from ..survey.folder import publishing
+    from ..survey.store.folder import publishing
     from .display import StageBar
 
     with publishing(output.parent, [output.name], overwrite) as private, closing(StageBar()) as bar:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..io.gdal import open_dataset
 from ..io.picture import write_picture
-from .batch import Observer, detect
-from .folder import publishing
+from .run.batch import Observer, detect
 from .simulation import simulate
+from .store.folder import publishing
 
 PICTURE = "demo.png"
 

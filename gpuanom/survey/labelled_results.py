@@ -14,9 +14,9 @@ from ..errors import InputError
 from ..io.labels import label_files, read_labels
 from ..io.scores import SavedScores
 from ..truth import Truth
-from .folder import RECORD, SCORES
-from .inputs import PathLike
-from .record import read_run
+from .run.inputs import PathLike
+from .store.folder import RECORD, SCORES
+from .store.record import read_run
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from ..threads import thread_count
 from ..tiling.executor import threads
 from ..tiling.runner import Progress, each, silent
 from ..window import Shape, Window
-from .folder import publishing
+from .store.folder import publishing
 
 SEABED, TRUTH = "seabed.tif", "truth.geojson"
 FORMAT_VERSION = 1  # of the truth

@@ -20,8 +20,8 @@ from ..ops.spectrum import Estimator, tile_shape
 from ..threads import thread_count
 from ..tiling.executor import threads
 from ..tiling.runner import Progress, Runner
-from .folder import publishing
-from .inputs import find_inputs
+from .run.inputs import find_inputs
+from .store.folder import publishing
 
 FORMAT_VERSION = 1
 RASTER, PICTURE = "spectrum.tif", "spectrum.png"

@@ -33,7 +33,7 @@ from ..tiling.runner import Progress, Runner, silent
 from ..tiling.source import ArraySource, Source
 from ..truth import covered
 from ..window import Window
-from .inputs import Input, find_inputs
+from .run.inputs import Input, find_inputs
 
 _ABOUT_THE_IMAGES = ("waterfall", "decibels", "white_shadows")  # a model does not carry these on
 _NO_BOXES = np.empty((0, 4))

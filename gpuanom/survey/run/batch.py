@@ -12,21 +12,23 @@ from typing import Any
 
 import rasterio
 
-from ..backend import Backend, every_device, select
-from ..errors import InputError, OptionError, OutputError
-from ..io.reading import Ranges, Reading
-from ..io.sources import open_source
-from ..model import apply_model
-from ..threads import thread_count
-from ..tiling.cluster import connected
-from ..tiling.executor import OneEach, threads
-from ..tiling.runner import Progress, silent
-from . import folder, memory, merged
-from .deliverables import Detection
+from ...backend import Backend, every_device, select
+from ...errors import InputError, OptionError, OutputError
+from ...io.reading import Ranges, Reading
+from ...io.sources import open_source
+from ...model import apply_model
+from ...threads import thread_count
+from ...tiling.cluster import connected
+from ...tiling.executor import OneEach, threads
+from ...tiling.runner import Progress, silent
+from ..deliver import merged
+from ..deliver.deliverables import Detection
+from ..deliver.selection import Selection
+from ..store import folder
+from . import memory
 from .inputs import Input, PathLike, find_inputs, placed
 from .job import run_job
 from .observer import Observer, Tally
-from .selection import Selection
 from .settings import Machine, Settings, plan_job
 
 __all__ = ["Detection", "Observer", "detect"]

@@ -10,18 +10,20 @@ from pathlib import Path
 
 import rasterio
 
-from ..errors import InputError, OutputError
-from ..io.scores import SavedScores
-from ..io.sources import FileSource, Reading, open_source
-from ..threads import thread_count
-from ..tiling.executor import threads
-from ..tiling.runner import Progress
-from . import folder, layers, memory, merged, record
+from ...errors import InputError, OutputError
+from ...io.scores import SavedScores
+from ...io.sources import FileSource, Reading, open_source
+from ...threads import thread_count
+from ...tiling.executor import threads
+from ...tiling.runner import Progress
+from ..run import memory
+from ..run.inputs import Input, PathLike
+from ..run.observer import Observer, Tally
+from ..store import folder, record
+from ..store.record import Record
+from . import layers, merged
 from .coverage import Coverage
 from .deliverables import GUARDED, Detection, Findings, deliver
-from .inputs import Input, PathLike
-from .observer import Observer, Tally
-from .record import Record
 from .selection import Selection
 
 log = logging.getLogger(__name__)

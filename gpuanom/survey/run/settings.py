@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend
-from ..detectors import build_detector, choose_method
-from ..detectors.protocol import Detector
-from ..errors import InputError
-from ..io.sources import FileSource, Reading
-from ..lengths import in_pixels
-from ..threads import thread_count
-from ..tiling.cluster import Cluster
-from ..tiling.grid import Grid, plan_grid
-from ..tiling.runner import Devices
+from ...backend import Backend
+from ...detectors import build_detector, choose_method
+from ...detectors.protocol import Detector
+from ...errors import InputError
+from ...io.sources import FileSource, Reading
+from ...lengths import in_pixels
+from ...threads import thread_count
+from ...tiling.cluster import Cluster
+from ...tiling.grid import Grid, plan_grid
+from ...tiling.runner import Devices
+from ..deliver.selection import Selection
 from . import memory
-from .selection import Selection
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ import numpy as np
 from rasterio import warp
 from rasterio.crs import CRS
 
-from ..errors import OutputError
-from ..io.gdal import GDAL_ERRORS, warning_filters
+from ...errors import OutputError
+from ...io.gdal import GDAL_ERRORS, warning_filters
 from .contact_files import records
 from .coverage import Polygon
 

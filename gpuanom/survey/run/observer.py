@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import BatchError, GpuanomError, InputError, OutputError
-from . import folder, merged
-from .deliverables import Detection
+from ...errors import BatchError, GpuanomError, InputError, OutputError
+from ..deliver import merged
+from ..deliver.deliverables import Detection
+from ..store import folder
 from .inputs import Input
 
 Result = TypeVar("Result")

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cells import Cell
-from ..detectors.protocol import Detector
-from ..detectors.spectral import Spectral
-from ..io.cube import CubeSource
-from ..io.sources import FileSource
-from ..tiling.source import Source
-from ..window import Window
-from .pictures import shown_bands
-from .record import Record
+from ...cells import Cell
+from ...detectors.protocol import Detector
+from ...detectors.spectral import Spectral
+from ...io.cube import CubeSource
+from ...io.sources import FileSource
+from ...tiling.source import Source
+from ...window import Window
+from ..review.pictures import shown_bands
+from ..store.record import Record
 
 _MOST_SPECTRA = 10_000  # of the strongest contacts
 

@@ -12,14 +12,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..tiling.executor import Workers
-from ..tiling.runner import Progress
-from ..tiling.source import Source
+from ...tiling.executor import Workers
+from ...tiling.runner import Progress
+from ...tiling.source import Source
+from ..deliver.contact_files import records
+from ..deliver.selection import reading_order
+from ..run.inputs import display_name
+from ..store.record import Record
 from . import pictures
-from .contact_files import records
-from .inputs import display_name
-from .record import Record
-from .selection import reading_order
 
 MOST_SHOWN = 10_000
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
-from ..window import Window
+from ...window import Window
 
 _TILE = struct.Struct("<7qI")  # window, blocks, bytes of samples, bytes in all; their checksum
 _BLOCK = struct.Struct("<3q")  # row, column, bytes

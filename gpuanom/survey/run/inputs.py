@@ -15,9 +15,9 @@ from pathlib import Path
 
 from rasterio.drivers import raster_driver_extensions
 
-from ..errors import InputError
-from ..io.sources import is_cube_file
-from . import folder, record
+from ...errors import InputError
+from ...io.sources import is_cube_file
+from ..store import folder, record
 
 PathLike = str | os.PathLike[str]
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from ..window import Shape
+from ...window import Shape
 
 _SIDE = 61  # a larger patch is shrunk to this
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826

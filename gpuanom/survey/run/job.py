@@ -12,23 +12,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..io.scores import SavedScores
-from ..io.sources import FileSource
-from ..tiling.executor import Workers, threads
-from ..tiling.runner import Progress, Runner, each
-from ..tiling.source import Source
-from ..window import Shape
-from . import contact_files, distribution, folder, layers, pyramid, record, resuming, spectra
-from .deliverables import Detection, Findings, deliver
+from ...errors import InputError
+from ...io.scores import SavedScores
+from ...io.sources import FileSource
+from ...tiling.executor import Workers, threads
+from ...tiling.runner import Progress, Runner, each
+from ...tiling.source import Source
+from ...window import Shape
+from ..deliver import contact_files, layers, spectra
+from ..deliver.deliverables import Detection, Findings, deliver
+from ..review import distribution
+from ..review.pictures import Overview
+from ..store import folder, pyramid, record, resuming
+from ..store.folder import Workspace
+from ..store.identity import identify
+from ..store.journal import Journal
+from ..store.record import Record
 from .disk import check_space
-from .folder import Workspace
-from .identity import identify
 from .inputs import Input, display_name
-from .journal import Journal
 from .memory import in_source_pixels, in_words
-from .pictures import Overview
-from .record import Record
 from .remote import Reopened
 from .settings import Plan, Settings
 from .tiles import TileTask

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..io import cog
-from ..io.georeference import Georeference
-from ..tiling.executor import Workers
-from ..tiling.grid import BLOCK
-from ..tiling.runner import Progress, each
-from ..window import Shape, Window
-from . import distribution
-from .coverage import Coverage
+from ...io import cog
+from ...io.georeference import Georeference
+from ...tiling.executor import Workers
+from ...tiling.grid import BLOCK
+from ...tiling.runner import Progress, each
+from ...window import Shape, Window
+from ..deliver.coverage import Coverage
+from ..review import distribution
 from .journal import Journal
 
 _HALF = BLOCK // 2

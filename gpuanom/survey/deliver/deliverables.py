@@ -8,14 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..io.scores import SavedScores
-from ..io.sources import FileSource
-from ..tiling.executor import Workers
-from ..tiling.runner import Progress
-from . import contact_files, folder, layers, record
-from .folder import Workspace
-from .record import Record
-from .report import write_report
+from ...io.scores import SavedScores
+from ...io.sources import FileSource
+from ...tiling.executor import Workers
+from ...tiling.runner import Progress
+from ..review.report import write_report
+from ..store import folder, record
+from ..store.folder import Workspace
+from ..store.record import Record
+from . import contact_files, layers
 from .selection import Selection, choose, measure
 from .spectra import pictured, write_spectra
 

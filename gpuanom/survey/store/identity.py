@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from .. import __version__
-from ..io.sources import FileSource, Reading
+from ... import __version__
+from ...io.sources import FileSource, Reading
 from .record import Record, plain, stamps
 
 _OPTIONS = {"basis": "model"}

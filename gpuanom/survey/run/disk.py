@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import OutputError
-from ..tiling.source import Source
-from ..window import Window
+from ...errors import OutputError
+from ...tiling.source import Source
+from ...window import Window
+from ..review.pictures import shown_in
 from .memory import MB, in_words
-from .pictures import shown_in
 
 _SCORE_BYTES = 3.6 * 4 / 3  # deflated, with overviews
 _OTHER_FILES = 4 * MB

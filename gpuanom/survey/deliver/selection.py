@@ -11,17 +11,17 @@ from itertools import groupby
 
 import numpy as np
 
-from ..api.contacts import SEARCH_TILE, check_selection, search
-from ..errors import InputError, OptionError
-from ..io.scores import SavedScores
-from ..tiling.executor import Workers
-from ..tiling.grid import BLOCK
-from ..tiling.runner import Progress, each
-from ..tiling.source import Source
-from ..window import Shape, Window
+from ...api.contacts import SEARCH_TILE, check_selection, search
+from ...errors import InputError, OptionError
+from ...io.scores import SavedScores
+from ...tiling.executor import Workers
+from ...tiling.grid import BLOCK
+from ...tiling.runner import Progress, each
+from ...tiling.source import Source
+from ...window import Shape, Window
+from ..review.pictures import affordable_step, shown_in
+from ..store.record import Record
 from . import sizes
-from .pictures import affordable_step, shown_in
-from .record import Record
 
 MOST_CONTACTS = 100_000
 

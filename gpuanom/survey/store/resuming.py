@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..errors import OutputError
-from ..window import Shape
+from ...errors import OutputError
+from ...window import Shape
+from ..run.inputs import JOB, owner
+from ..run.settings import Settings
 from . import folder, record
 from .folder import Workspace
 from .identity import difference
-from .inputs import JOB, owner
 from .record import Record
-from .settings import Settings
 
 _JOB = {"input": str, "identity": dict, "tile": list, "overwrite": bool}
 

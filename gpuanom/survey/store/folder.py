@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import GpuanomError, OutputError
+from ...errors import GpuanomError, OutputError
 
 SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
 CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..detectors.protocol import Detector
-from ..io import cog
-from ..tiling.grid import BLOCK
-from ..tiling.runner import Devices, score_window
-from ..tiling.source import Source
-from ..window import Shape, Window
-from .journal import ScoredTile
-from .pictures import Lattice, shown
+from ...detectors.protocol import Detector
+from ...io import cog
+from ...tiling.grid import BLOCK
+from ...tiling.runner import Devices, score_window
+from ...tiling.source import Source
+from ...window import Shape, Window
+from ..review.pictures import Lattice, shown
+from ..store.journal import ScoredTile
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 from rasterio import Affine, features
 
-from ..io.georeference import Georeference
-from ..io.scores import SavedScores
-from ..tiling.grid import BLOCK
-from ..window import Window
+from ...io.georeference import Georeference
+from ...io.scores import SavedScores
+from ...tiling.grid import BLOCK
+from ...window import Window
 
 Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
-from ..errors import OutputError
+from ... import __version__
+from ...errors import OutputError
 from .folder import RECORD, Workspace
 
 FORMAT_VERSION = 1  # of every file in a results folder, and of the workspace

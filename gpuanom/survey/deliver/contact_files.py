@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import OutputError
-from ..io.georeference import Georeference
+from ...errors import OutputError
+from ...io.georeference import Georeference
 
 CONTACT = np.dtype(
     [("rank", "i8"), ("score", "f8"), ("row", "i8"), ("col", "i8")]

@@ -6,11 +6,11 @@ import threading
 import weakref
 from typing import Any
 
-from ..detectors.protocol import Scene
-from ..errors import InputError
-from ..io.sources import FileSource, Reading, open_source
-from ..tiling.cluster import Cluster
-from .record import stamps
+from ...detectors.protocol import Scene
+from ...errors import InputError
+from ...io.sources import FileSource, Reading, open_source
+from ...tiling.cluster import Cluster
+from ..store.record import stamps
 
 _UNSHARED = "workers need shared storage, with the input at the same path"
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..detectors.protocol import Detector, Scene
-from ..errors import OptionError
-from ..tiling.grid import BLOCK, Grid
-from ..window import Shape
+from ...detectors.protocol import Detector, Scene
+from ...errors import OptionError
+from ...tiling.grid import BLOCK, Grid
+from ...window import Shape
 
 MB = 1 << 20
 LEAST_CACHE = 16 * MB  # GDAL's own default grows to 5% of the machine's memory

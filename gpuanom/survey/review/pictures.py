@@ -11,12 +11,12 @@ from itertools import islice
 import numpy as np
 from PIL import Image
 
-from ..detectors.protocol import Scene
-from ..tiling.executor import Workers
-from ..tiling.runner import Progress, each
-from ..tiling.source import Source
-from ..window import Shape, Window
-from .coverage import ALL, NONE, Coverage
+from ...detectors.protocol import Scene
+from ...tiling.executor import Workers
+from ...tiling.runner import Progress, each
+from ...tiling.source import Source
+from ...window import Shape, Window
+from ..deliver.coverage import ALL, NONE, Coverage
 
 CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import OutputError
-from . import contact_files, folder, layers, record, selection
+from ...errors import OutputError
+from ..run.inputs import display_name
+from ..store import folder, record
+from ..store.folder import Workspace
+from ..store.record import Record
+from . import contact_files, layers, selection
 from .deliverables import GUARDED
-from .folder import Workspace
-from .inputs import display_name
-from .record import Record
 
 _ORIGIN = [("input", "O"), ("folder", "O"), ("method", "O")]
 _MERGED = np.dtype(contact_files.CONTACT.descr + _ORIGIN)

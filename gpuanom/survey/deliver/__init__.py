@@ -1,0 +1,1 @@
+"""From saved scores to contact lists and map layers."""

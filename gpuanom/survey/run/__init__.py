@@ -1,0 +1,1 @@
+"""Planning and running a batch, and each raster in it."""

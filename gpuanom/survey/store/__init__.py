@@ -1,0 +1,1 @@
+"""The results folder: its files, its record, and what lets a run resume."""
