@@ -84,7 +84,11 @@ def score(
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:
         runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))
-        scores = xp.full(source.scene.shape, np.nan, dtype=xp.float32, device=device)
+        scores, blank = xp.empty(source.scene.shape, dtype=xp.float32, device=device), 0
         for window, tile_scores in runner.scores(runner.fit(detector), on_host=on_host):
+            if window.bottom > blank:  # not all at first, when the workers would stand idle
+                scores[blank : window.bottom, :], blank = np.nan, window.bottom
             scores[window.slices] = tile_scores
+        if blank < source.scene.shape[0]:
+            scores[blank:, :] = np.nan
         return deliver(scores, one_plane(image, band_axis))
