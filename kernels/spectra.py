@@ -39,8 +39,8 @@ def plan(tables: Tables, summed: bool) -> Job:
 
 def _extent(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Whitening is triangular, and knowing so halves the work."""
-    features, bands = np.nonzero(weights)
-    return np.array([len(weights), (bands - features).max(initial=0)])
+    last = weights.shape[1] - 1 - (weights != 0)[:, ::-1].argmax(axis=1)
+    return np.array([len(weights), (last - np.arange(len(weights))).max(initial=0)])
 
 
 def by_band(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
@@ -73,9 +73,9 @@ def squared_distance(spectra: Plane, lane: int, centre: Plane) -> Lanes:
 
 
 @body
-def gap(stored: Plane, row: int, band: int, centre: Plane, weight: Lanes) -> Lanes:
+def gap(stored: Plane, row: int, band: int, centre: Plane) -> Lanes:
     """Bands of one pixel less the centre, in the centre's precision."""
-    return (load_as(centre, stored, row, band) - load(centre, 0, band)) * weight
+    return load_as(centre, stored, row, band) - load(centre, 0, band)
 
 
 @body

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+from functools import cache
 from typing import Any
 
 from ..errors import OptionError
@@ -21,6 +22,8 @@ METHODS = {  # name: module, or module:function where several share one
     "fld": "dual_window:fld",
 }
 
+_signature = cache(inspect.signature)
+
 
 def choose_method(method: str | None, scene: Scene) -> str:
     if method is None:
@@ -33,7 +36,7 @@ def choose_method(method: str | None, scene: Scene) -> str:
 def build_detector(method: str, scene: Scene, options: dict[str, Any]) -> Detector:
     module, _, function = METHODS[method].partition(":")
     build = getattr(importlib.import_module(f".{module}", __package__), function or "build")
-    _, *known = inspect.signature(build).parameters
+    _, *known = _signature(build).parameters
     for name in options:
         if name not in known:
             raise OptionError(f"{method} has no option {name!r}; it takes {', '.join(known)}")

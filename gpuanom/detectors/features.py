@@ -16,6 +16,7 @@ from .moments import Moments
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
+_SMALLEST_HALF = 32
 _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
 
 
@@ -45,13 +46,13 @@ class Statistics:
 
     @classmethod
     def of(cls, moments: Moments) -> Statistics:
-        covariance = moments.scatter / max(moments.pixels - 1, 1)
+        covariance = moments.scatter * (1 / max(moments.pixels - 1, 1))
         variance = np.diag(covariance)
         noise = _RESOLUTION**2 * (variance + moments.mean**2) + _FAINTEST**2
-        gaps = (moments.mean - moments.mean[:, None]) ** 2 + variance + variance[:, None]
-        copies = np.triu(gaps - 2 * covariance <= noise, 1).any(axis=0)
-        kept = np.flatnonzero((variance > noise) & ~copies)
-        return cls(moments.pixels, moments.mean, kept, covariance[np.ix_(kept, kept)])
+        is_kept = variance > noise
+        is_kept[_copies(moments.mean, covariance, noise)] = False
+        kept = np.flatnonzero(is_kept)
+        return cls(moments.pixels, moments.mean, kept, _among(covariance, kept))
 
     def components(self, count: int) -> tuple[Projection, float]:
         """The leading principal components, partly whitened; and their total variance."""
@@ -72,13 +73,8 @@ class Statistics:
                 "bands; take fewer with --components or --bidx"
             )
         magnitude = np.sqrt(np.diag(self.covariance) + self.mean[self.kept] ** 2)
-        scaled = self.covariance / np.outer(magnitude, magnitude)
-        _, order, rank, _ = lapack.dpstrf(scaled, tol=_RESOLUTION**2, lower=True)
-        chosen = np.sort(order[:rank] - 1)
-        factor, _ = lapack.dpotrf(scaled[np.ix_(chosen, chosen)], lower=True)
-        weights = np.zeros((rank, len(self.kept)))
-        weights[:, chosen] = lapack.dtrtri(factor, lower=True)[0] / magnitude[chosen]
-        return Projection(Tables(self._over_all_bands(weights), self.mean))
+        chosen, weights = _inverse_factor(self.covariance, magnitude)
+        return Projection(Tables(_widened(weights, self.kept[chosen], len(self.mean)), self.mean))
 
     def spectra(self) -> Projection:
         """The kept bands themselves, scaled alike so that no square overflows."""
@@ -87,6 +83,57 @@ class Statistics:
         return Projection(Tables(weights, np.zeros_like(self.mean)))
 
     def _over_all_bands(self, weights: np.ndarray) -> np.ndarray:
-        wide = np.zeros((len(weights), len(self.mean)))
-        wide[:, self.kept] = weights
-        return wide
+        return _widened(weights, self.kept, len(self.mean))
+
+
+def _copies(mean: np.ndarray, covariance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Indices of the bands whose mean square gap from an earlier one is within their `noise`."""
+    order = np.argsort(mean)
+    close = np.diff(mean[order]) ** 2 <= 2 * noise.max()  # the means tell most bands apart
+    if not close.any():
+        return order[:0]
+    suspects = np.union1d(order[:-1][close], order[1:][close])
+    mean, covariance = mean[suspects], _among(covariance, suspects)
+    variance = np.diag(covariance)
+    gaps = (mean - mean[:, None]) ** 2 + variance + variance[:, None]
+    return suspects[np.triu(gaps - 2 * covariance <= noise[suspects], 1).any(axis=0)]
+
+
+def _inverse_factor(covariance: np.ndarray, magnitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bands that the others do not determine, and the inverse of their Cholesky factor."""
+    factor, failed = lapack.dpotrf(covariance.T, lower=True)
+    if not failed:
+        inverse = _inverted(factor)
+        # In any order, no scaled pivot is under 1 / trace, so the search below would drop no band.
+        trace = np.einsum("ij,ij->j", inverse, inverse) @ magnitude**2
+        if trace * _RESOLUTION**2 < 0.25:
+            return np.arange(len(inverse)), inverse
+    scaled = covariance / np.outer(magnitude, magnitude)
+    _, order, rank, _ = lapack.dpstrf(scaled, tol=_RESOLUTION**2, lower=True)
+    chosen = np.sort(order[:rank] - 1)
+    factor, _ = lapack.dpotrf(_among(scaled, chosen), lower=True)
+    return chosen, _inverted(factor) / magnitude[chosen]
+
+
+def _inverted(lower: np.ndarray) -> np.ndarray:
+    """By halves, since LAPACK alone leaves too little of the work to matrix products."""
+    half = len(lower) // 2
+    if half < _SMALLEST_HALF:
+        return np.asarray(lapack.dtrtri(lower, lower=True)[0])
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half] = first = _inverted(lower[:half, :half])
+    inverse[half:, half:] = second = _inverted(lower[half:, half:])
+    inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return inverse
+
+
+def _among(square: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return square if len(indices) == len(square) else square[indices][:, indices]
+
+
+def _widened(weights: np.ndarray, columns: np.ndarray, bands: int) -> np.ndarray:
+    if len(columns) == bands:
+        return weights
+    wide = np.zeros((len(weights), bands))
+    wide[:, columns] = weights
+    return wide

@@ -51,7 +51,14 @@ class Moments(NamedTuple):
             return self
         mean = spectra.mean(axis=0)
         centred = spectra - mean
-        return self.joined(Moments(len(spectra), mean, centred.T @ centred))
+        if not self.pixels:
+            return Moments(len(spectra), mean, centred.T @ centred)
+        # As `joined`, but the step between the means is one more row of the product.
+        pixels, step = self.pixels + len(spectra), mean - self.mean
+        rows = np.concatenate([centred, step[None] * (self.pixels * len(spectra) / pixels) ** 0.5])
+        scatter = rows.T @ rows
+        scatter += self.scatter
+        return Moments(pixels, self.mean + step * (len(spectra) / pixels), scatter)
 
     def deviations(self, spectra: np.ndarray) -> np.ndarray:
         """Each spectrum's worst band, in standard deviations. Quiet bands count as average ones."""
@@ -110,7 +117,7 @@ class MomentsPass(FitPass[_Summary]):
             valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
         valid = turn(valid).ravel()
         is_flat = _where_flat(spectra, valid)
-        levels = to_host(spectra[0, :])[is_flat, None].astype(np.float64)
+        levels = to_host(spectra[0, :])[is_flat][:, None].astype(np.float64)
         valid, flat = valid & ~is_flat, _NO_PIXELS.including(levels)
         if not valid.any():
             return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
@@ -152,12 +159,13 @@ class MomentsPass(FitPass[_Summary]):
 
 
 def _where_flat(spectra: Array, valid: np.ndarray) -> np.ndarray:
-    """Three bands clear nearly every pixel, which spares a sweep over the others."""
+    """Two or three bands clear nearly every pixel, which spares a sweep over the others."""
     bands, first = spectra.shape[0], spectra[0, :]
     if bands < _FEWEST_BANDS_FOR_FILL:
         return np.zeros_like(valid)
-    alike = (spectra[bands // 3, :] == first) & (spectra[2 * bands // 3, :] == first)
-    suspects: np.ndarray = valid & to_host(alike)
+    suspects: np.ndarray = valid & to_host(spectra[bands // 3, :] == first)
+    if suspects.any():
+        suspects &= to_host(spectra[2 * bands // 3, :] == first)
     if suspects.any():
         suspects &= to_host(namespace(spectra).all(spectra == first, axis=0))
     return suspects

@@ -12,13 +12,14 @@ from ..window import Shape, Window
 from .protocol import Scene
 
 _SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow
+_FEW_VALUES = 3 << 18  # small scenes are not cut finer, as each piece has a fixed cost
 _BYTES_PER_VALUE = 20  # as stored, in float32, masked, and centred
 
 
 def pieces(window: Window, scene: Scene, tile: Shape, most_values: int) -> Iterator[Window]:
     """Cover `window` with whole blocks of the storage, in strips as wide as memory allows."""
     down, across = min(scene.block[0], tile[0]), min(scene.block[1], tile[1])
-    pixels = min(tile[0] * tile[1] // _SHARE, most_values // scene.bands)
+    pixels = min(tile[0] * tile[1] // _share(scene), most_values // scene.bands)
     cols = max(pixels // (down * across), 1) * across
     rows = max(pixels // (down * min(cols, window.cols)), 1) * down
     top, left = window.top - window.top % down, window.left - window.left % across
@@ -28,8 +29,13 @@ def pieces(window: Window, scene: Scene, tile: Shape, most_values: int) -> Itera
 
 def reading_bytes(scene: Scene) -> int:
     """The memory that one piece takes, for each pixel of a tile."""
-    share = 1 if scene.is_tiled else _SHARE
+    share = 1 if scene.is_tiled else _share(scene)
     return math.ceil(scene.bands * _BYTES_PER_VALUE / share)
+
+
+def _share(scene: Scene) -> int:
+    needed = math.ceil(math.prod(scene.shape) * scene.bands / _FEW_VALUES)
+    return _SHARE if scene.is_tiled else min(needed, _SHARE)
 
 
 def into_memory_order(pixels: Array) -> Callable[[Array], Array]:

@@ -46,6 +46,7 @@ class View:
     brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
     sharp_black: bool = False  # zero may be an untagged border, which resampling must not blur
     black_is_border: bool = False  # wide areas of zero brightness come as missing pixels
+    zero_missing: bool = True  # if not, missing pixels may hold anything, which spares a copy
     # Takes ``(bands, rows, cols)`` to a few planes, pixel by pixel. It is applied piece by piece as
     # a tile is read, so that no tile holds all the bands of a cube. It may be given missing pixels.
     condense: Callable[[Array, Backend], Array] | None = None

@@ -53,8 +53,9 @@ class Spectral(Detector):
 
     @property
     def view(self) -> View:
-        blank = self.is_fitted and self.condense is None
-        return View(self.scene.shape, condense=_no_features if blank else self.condense)
+        if not self.is_fitted:
+            return View(self.scene.shape, zero_missing=False)
+        return View(self.scene.shape, condense=self.condense or _no_features)
 
     @property
     def halo(self) -> tuple[int, int]:

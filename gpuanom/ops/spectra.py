@@ -46,13 +46,14 @@ def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
     """The sum of the outer squares of ``spectrum - centre``, and under it their plain sum.
 
     It is taken in the precision of `centre`, over the pixels where `wanted` is one and not zero.
+    The others may hold anything, even NaN.
     """
     xp, (bands, pixels) = namespace(spectra), spectra.shape
     total = products = 0.0
     step = max(_VALUES_AT_ONCE[xp is np] // bands, bands)
     for first in range(0, pixels, step):
         part = slice(first, min(first + step, pixels))
-        gaps = xp.astype(spectra[:, part], centre.dtype)
+        gaps = xp.astype(xp.where(wanted[part] > 0, spectra[:, part], 0.0), centre.dtype)
         gaps -= centre[:, None]
         gaps *= wanted[part]
         total, products = total + xp.sum(gaps, axis=1), products + gaps @ xp.matrix_transpose(gaps)

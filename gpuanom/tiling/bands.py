@@ -35,6 +35,8 @@ def live_bands(present: Callable[[Window], Array], shape: Shape, bands: int) -> 
 
 def some_bands(pixels: Array, indices: Sequence[int]) -> Array:
     """Copied run by run, which keeps the interleave and is far faster than indexing."""
+    if list(indices) == list(range(pixels.shape[0])):
+        return pixels
     runs = np.split(np.array(indices), np.flatnonzero(np.diff(indices) != 1) + 1)
     parts = [pixels[int(run[0]) : int(run[-1]) + 1, ...] for run in runs]
     return parts[0] if len(parts) == 1 else namespace(pixels).concat(parts)

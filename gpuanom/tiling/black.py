@@ -33,6 +33,7 @@ def without_black_spectra(pixels: Array, valid: Array, backend: Backend) -> Arra
     bands = pixels.shape[0]
     if bands <= _COLOURS:
         return valid
-    if backend.can_skip((pixels[bands // 4, ...] == 0) & (pixels[bands // 2, ...] == 0)):
+    unlit = pixels[bands // 2, ...] == 0
+    if backend.can_skip(unlit) or backend.can_skip(unlit & (pixels[bands // 4, ...] == 0)):
         return valid  # which spares a pass over the cube
     return valid & namespace(pixels).any(pixels != 0, axis=0)

@@ -92,7 +92,12 @@ class Loader:
             pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
         elif self.view.brightness:
             pixels = pixels[0, ...]
-        return pixels if self.backend.can_skip(~valid) else xp.where(valid, pixels, 0.0), valid
+        return self._zeroed(pixels, valid), valid
+
+    def _zeroed(self, pixels: Array, valid: Array) -> Array:
+        if not self.view.zero_missing or self.backend.can_skip(~valid):
+            return pixels
+        return self.backend.xp.where(valid, pixels, 0.0)
 
     def _condensed(
         self, window: Window, condense: Callable[[Array, Backend], Array]
@@ -108,7 +113,7 @@ class Loader:
             if planes is None:
                 planes = empty((part.shape[0], *window.shape), part)
             planes[(..., *place)] = part
-        return planes if self.backend.can_skip(~valid) else xp.where(valid, planes, 0.0), valid
+        return self._zeroed(planes, valid), valid
 
     def _resampled(self, window: Window) -> tuple[Array, Array]:
         """Strip by strip, because the source window can be hundreds of times larger."""
@@ -136,4 +141,4 @@ def _finite(pixels: Array) -> Array:
         return xp.all(xp.isfinite(pixels), axis=0)
     # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
     turn, weights = into_memory_order(pixels), full((bands,), 0.5 / bands, pixels)
-    return turn(xp.isfinite(xp.moveaxis(turn(pixels), 0, -1) @ weights))
+    return turn(xp.isfinite(xp.permute_dims(turn(pixels), (1, 2, 0)) @ weights))

@@ -106,7 +106,8 @@ class ArraySource:
             return loaded(self._image[tuple(index)])[None, ...]
         index.insert(self._band_axis, slice(None))
         pixels = loaded(self._image[tuple(index)])
-        return namespace(pixels).moveaxis(pixels, self._band_axis, 0)
+        others = (axis for axis in range(3) if axis != self._band_axis)
+        return namespace(pixels).permute_dims(pixels, (self._band_axis, *others))
 
     def _present(self, window: Window) -> Array:
         pixels = self._all_bands(window)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Array, empty
 from ...tables import Tables
-from ..lanes import Plane, broadcast, constant, load_inside, store, store_inside
+from ..lanes import Plane, constant, load_inside, store, store_inside
 from ..spectra import (
     DOTS,
     Job,
@@ -19,7 +19,7 @@ from ..spectra import (
 )
 from . import elementary as elementary
 from .target import inlined, kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count, scratch, transpose_square
+from .vectors import WIDEST_VECTOR, lane_count, narrowed, scratch, transpose_square
 
 _PIXELS_AT_ONCE = 128
 
@@ -58,10 +58,12 @@ def _squared_distances(stored: Plane, by_pixel: bool, centre: Plane, out: Plane)
 def _project(
     stored: Plane, by_pixel: bool, table: Plane, job: Job, limit: float, out: Plane
 ) -> None:
-    lanes = lane_count(out)
-    square, tile = scratch(out, lanes, lanes), scratch(out, _rounded_up(len(table), lanes), lanes)
+    lanes, stored = lane_count(out), narrowed(stored)
+    side = lane_count(stored)
+    square, tile = scratch(stored, side, side), scratch(out, _rounded_up(len(table), side), lanes)
+    staged = narrowed(tile)
     for col in range(0, out.shape[1], lanes):
-        _stage(stored, by_pixel, 0, col, square, tile)
+        _stage(stored, by_pixel, 0, col, square, staged)
         project_pixel(tile, 0, table, job, constant(out, limit), out, col)
 
 
@@ -69,19 +71,26 @@ def _project(
 def _scatter(
     centre: Plane, stored: Plane, by_pixel: bool, bands: int, wanted: Plane, out: Plane
 ) -> None:
-    """The lower triangle alone, with the plain sums in row `bands`."""
-    lanes, width = lane_count(centre), centre.shape[1]
+    """The lower triangle is summed, then mirrored. The plain sums are in row `bands`."""
+    lanes, stored = lane_count(centre), narrowed(stored)
+    width = _rounded_up(bands + DOTS, lanes)
     square = scratch(stored, lane_count(stored), lane_count(stored))
-    tile, gaps = scratch(stored, _PIXELS_AT_ONCE, width), scratch(centre, _PIXELS_AT_ONCE, width)
+    tile = scratch(stored, _PIXELS_AT_ONCE, _rounded_up(width, lane_count(stored)))
+    gaps = scratch(centre, _PIXELS_AT_ONCE, width)
     for top in range(0, wanted.shape[1], _PIXELS_AT_ONCE):
         _stage(stored, not by_pixel, top, 0, square, tile)
-        for row in range(_PIXELS_AT_ONCE):
-            weight = broadcast(wanted, 0, top + row)
-            for band in range(0, width, lanes):
-                store(gaps, row, band, gap(tile, row, band, centre, weight))
+        count = 0
+        for row in range(min(_PIXELS_AT_ONCE, wanted.shape[1] - top)):
+            if wanted[0, top + row] > 0:
+                for band in range(0, width, lanes):
+                    store(gaps, count, band, gap(tile, row, band, centre))
+                count += 1
         for band in range(0, bands, lanes):
             for first in range(band, bands + 1, DOTS):
-                add_products(gaps, first, band, out)
+                add_products(gaps[:count], first, band, out)
+    for row in range(bands):
+        for col in range(row):
+            out[col, row] = out[row, col]
 
 
 def _as_stored(spectra: Array) -> tuple[Plane, bool]:
@@ -110,13 +119,11 @@ def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array
 
 
 def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
-    bands, pixels = spectra.shape
+    bands = len(spectra)
     centre = _zero_padded(centre, bands + DOTS, WIDEST_VECTOR, centre)
     centre[0, bands] = -1  # so this band's gap is one, and its products are the plain sums
     out = empty((bands + DOTS, centre.shape[1]), centre)
     out[...] = 0
     stored = _as_stored(spectra.astype(np.float32, copy=False))
-    _scatter(centre, *stored, bands, _zero_padded(wanted, pixels, _PIXELS_AT_ONCE, centre), out)
-    lower = out[:bands, :bands]
-    lower[...] = np.where(np.tri(bands, dtype=bool), lower, lower.T)
+    _scatter(centre, *stored, bands, wanted[None], out)
     return out[: bands + 1, :bands]

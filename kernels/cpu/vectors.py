@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
@@ -275,6 +276,15 @@ _elementwise(lanes.where_less, 4, _where_less)
 def lane_count(typing: Any, like: Any) -> Any:
     """How many values of an array's type make a vector."""
     return types.intp(like), lambda *_: cgutils.intp_t(Vector(like).width)
+
+
+@intrinsic
+def narrowed(typing: Any, plane: Any) -> Any:
+    """The same plane with one register to a vector, so that a square of them need not spill."""
+    kind = Planes(plane.dtype, plane.ndim, 1)
+    return kind(plane), lambda context, builder, _, args: impl_ret_borrowed(
+        context, builder, kind, args[0]
+    )
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from types import NotImplementedType
 
 from ...arrays import Array, empty, full
 from ...tables import Tables
-from ..lanes import Plane, broadcast, constant, load_inside, store
+from ..lanes import Plane, constant, load_inside, store
 from ..spectra import (
     DOTS,
     Job,
@@ -58,10 +58,10 @@ def _scatter(centre: Plane, by_pixel: Plane, wanted: Plane, partial: Array) -> N
         for index in range(thread, _PIXELS_AT_ONCE * _WIDTH, _WARP * _GROUPS):
             row, band = index // _WIDTH, index % _WIDTH
             value = constant(centre, 0)
-            if top + row < pixels:
-                value = broadcast(wanted, 0, top + row)  # past the bands, for the plain sums
+            if top + row < pixels and wanted[0, top + row] > 0:
+                value = constant(centre, 1)  # past the bands, for the plain sums
                 if band < bands:
-                    value = gap(by_pixel, top + row, band, centre, value)
+                    value = gap(by_pixel, top + row, band, centre)
             store(gaps, row, band, value)
         cuda.syncthreads()
         add_products(gaps, cuda.threadIdx.y * DOTS, cuda.threadIdx.x, partial[cuda.blockIdx.x])
