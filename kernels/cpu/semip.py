@@ -13,27 +13,31 @@ from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, score_pixel, stacked
 from . import elementary as elementary
 from .target import inlined, kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count, scratch, transpose_square
+from .vectors import WIDEST_VECTOR, lane_count, narrowed, scratch, transpose_square
 
 
 @inlined
 def _gather(samples: Plane, first: int, rows: Plane, work: Plane) -> None:
-    """Turn a vector's worth of rows of `samples` into the columns of `work`."""
+    """Turn rows of `samples`, from `first` on, into the columns of `work`."""
     lanes, missing = lane_count(work), constant(work, math.nan)
-    for col in range(0, samples.shape[1], lanes):
-        for lane in range(lanes):
-            store(rows, lane, 0, finite_or(load_inside(samples, first + lane, col), missing))
-        transpose_square(rows, 0, col, work)
+    for left in range(0, work.shape[1], lanes):
+        for col in range(0, samples.shape[1], lanes):
+            for lane in range(lanes):
+                values = load_inside(samples, first + left + lane, col)
+                store(rows, lane, 0, finite_or(values, missing))
+            transpose_square(rows, 0, col, work[:, left:])
 
 
 @kernel(registers=2)
 def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out: Plane) -> None:
     lanes, split = lane_count(out), reference.shape[1]
     end = split + test.shape[1]
-    square, work = scratch(out, lanes, lanes), scratch(out, end + lanes, lanes)
+    work = scratch(out, end + lanes, lanes)
+    x0, x1, staged = narrowed(reference), narrowed(test), narrowed(work)
+    square = scratch(staged, lane_count(staged), lane_count(staged))
     for first in range(0, out.shape[1], lanes):
-        _gather(reference, first, square, work)
-        _gather(test, first, square, work[split:])
+        _gather(x0, first, square, staged)
+        _gather(x1, first, square, staged[split:])
         fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
 
 
