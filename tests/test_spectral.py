@@ -121,6 +121,28 @@ def test_sums_over_spectra(backend, dtype, rng, bands, order):
         assert_close(to_host(found), exact, 1e-5 if dtype == np.float32 else 1e-12)
 
 
+def test_unwanted_pixels_may_hold_anything(backend, rng):
+    spectra, wanted = rng.normal(size=(7, 400)).astype(np.float32), rng.random(400) < 0.8
+    wanted[128:256] = False
+    kept = spectra[:, wanted].astype(np.float64)
+    spectra[:, ~wanted] = rng.choice([np.nan, np.inf, -3e38], (7, (~wanted).sum()))
+    centre, weights = np.zeros(7, np.float32), wanted.astype(np.float32)
+    found = backend.run(scatter_about, *map(backend.upload, (centre, spectra, weights)))
+    assert_close(to_host(found), np.vstack([kept @ kept.T, kept.sum(axis=1)]), 1e-5)
+
+
+@pytest.mark.parametrize("spare", [False, True])
+def test_rx_on_many_bands_read_in_several_pieces(rng, spare):
+    values = (rng.normal(size=(90, 100, 150)).cumsum(axis=2) + 50).astype(np.float32)
+    values[30:50, :70] = np.nan
+    gaps = values.reshape(-1, 150) - np.nanmean(values, axis=(0, 1), dtype=np.float64)
+    precision = np.linalg.inv(np.cov(gaps[~np.isnan(gaps[:, 0])].T))
+    if spare:
+        values = np.dstack([values, 2 * values[..., 9], values[..., 70]])
+    exact = (gaps @ precision * gaps).sum(axis=1).reshape(90, 100)
+    assert_close(score(values, "rx"), exact, 1e-4)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_tiling_threads_and_layout_change_nothing(seed):
     rng, method = np.random.default_rng(seed), METHODS[seed]

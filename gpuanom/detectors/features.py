@@ -96,7 +96,7 @@ def _copies(mean: np.ndarray, covariance: np.ndarray, noise: np.ndarray) -> np.n
     mean, covariance = mean[suspects], _among(covariance, suspects)
     variance = np.diag(covariance)
     gaps = (mean - mean[:, None]) ** 2 + variance + variance[:, None]
-    return suspects[np.triu(gaps - 2 * covariance <= noise[suspects], 1).any(axis=0)]
+    return np.extract(np.triu(gaps - 2 * covariance <= noise[suspects], 1).any(axis=0), suspects)
 
 
 def _inverse_factor(covariance: np.ndarray, magnitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

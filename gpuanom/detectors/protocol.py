@@ -56,7 +56,7 @@ class View:
 class Tile:
     """The `core` to work on, with as much of its halo as lies inside the image."""
 
-    pixels: Array  # float32, and zero where not valid
+    pixels: Array  # float32, and zero where not valid unless the view waives that
     valid: Array  # bool, (rows, cols)
     window: Window  # where the arrays lie in the image
     core: Window
