@@ -117,8 +117,10 @@ class MomentsPass(FitPass[_Summary]):
             valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
         valid = turn(valid).ravel()
         is_flat = _where_flat(spectra, valid)
-        levels = to_host(spectra[0, :])[is_flat][:, None].astype(np.float64)
-        valid, flat = valid & ~is_flat, _NO_PIXELS.including(levels)
+        flat = _NO_PIXELS
+        if is_flat.any():
+            levels = to_host(spectra[0, :])[is_flat, None].astype(np.float64)
+            valid, flat = valid & ~is_flat, flat.including(levels)
         if not valid.any():
             return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
 

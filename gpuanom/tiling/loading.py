@@ -12,7 +12,7 @@ from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from . import black
-from .source import Source
+from .source import ArraySource, Source
 
 _LUMA = (0.299, 0.587, 0.114)
 _CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
@@ -61,6 +61,17 @@ class Loader:
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
     def _raw(self, window: Window) -> tuple[Array, Array]:
+        """A cube that is read in one piece is uploaded and checked once, not in every pass."""
+        source, scene = self.source, self.source.scene
+        is_whole_cube = scene.is_cube and not self.view.brightness and window.shape == scene.shape
+        if not (is_whole_cube and isinstance(source, ArraySource)):
+            return self._checked(window)
+        place = self.backend.library, str(self.backend.device)
+        if place not in source.held:
+            source.held[place] = self._checked(window)
+        return source.held[place]
+
+    def _checked(self, window: Window) -> tuple[Array, Array]:
         xp = self.backend.xp
         raw, masks = self.source.read(window)
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
