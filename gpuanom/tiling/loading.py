@@ -12,7 +12,7 @@ from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from . import black
-from .source import Source
+from .source import ArraySource, Source
 
 _LUMA = (0.299, 0.587, 0.114)
 _CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
@@ -61,6 +61,17 @@ class Loader:
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
     def _raw(self, window: Window) -> tuple[Array, Array]:
+        """A cube that is read in one piece is uploaded and checked once, not in every pass."""
+        source, scene = self.source, self.source.scene
+        is_whole_cube = scene.is_cube and not self.view.brightness and window.shape == scene.shape
+        if not (is_whole_cube and isinstance(source, ArraySource)):
+            return self._checked(window)
+        place = self.backend.library, str(self.backend.device)
+        if place not in source.held:
+            source.held[place] = self._checked(window)
+        return source.held[place]
+
+    def _checked(self, window: Window) -> tuple[Array, Array]:
         xp = self.backend.xp
         raw, masks = self.source.read(window)
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
@@ -92,7 +103,12 @@ class Loader:
             pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
         elif self.view.brightness:
             pixels = pixels[0, ...]
-        return pixels if self.backend.can_skip(~valid) else xp.where(valid, pixels, 0.0), valid
+        return self._zeroed(pixels, valid), valid
+
+    def _zeroed(self, pixels: Array, valid: Array) -> Array:
+        if not self.view.zero_missing or self.backend.can_skip(~valid):
+            return pixels
+        return self.backend.xp.where(valid, pixels, 0.0)
 
     def _condensed(
         self, window: Window, condense: Callable[[Array, Backend], Array]
@@ -108,7 +124,7 @@ class Loader:
             if planes is None:
                 planes = empty((part.shape[0], *window.shape), part)
             planes[(..., *place)] = part
-        return planes if self.backend.can_skip(~valid) else xp.where(valid, planes, 0.0), valid
+        return self._zeroed(planes, valid), valid
 
     def _resampled(self, window: Window) -> tuple[Array, Array]:
         """Strip by strip, because the source window can be hundreds of times larger."""
@@ -136,4 +152,4 @@ def _finite(pixels: Array) -> Array:
         return xp.all(xp.isfinite(pixels), axis=0)
     # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
     turn, weights = into_memory_order(pixels), full((bands,), 0.5 / bands, pixels)
-    return turn(xp.isfinite(xp.moveaxis(turn(pixels), 0, -1) @ weights))
+    return turn(xp.isfinite(xp.permute_dims(turn(pixels), (1, 2, 0)) @ weights))

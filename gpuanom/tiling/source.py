@@ -82,6 +82,7 @@ class ArraySource:
         check_scene(size, bands)
         self._bands = list(range(bands)) if bands == 3 else live_bands(self._present, size, bands)
         self.scene = Scene(size, len(self._bands), bands == 3, self._block())
+        self.held: dict[tuple[str, str], tuple[Array, Array]] = {}  # by device; see `Loader`
         mask = aligned(mask, "mask", one_plane(image, band_axis))
         self._mask = None if mask is None else as_array(mask, "mask")
         if self._mask is not None and tuple(self._mask.shape) != self.scene.shape:
@@ -106,7 +107,8 @@ class ArraySource:
             return loaded(self._image[tuple(index)])[None, ...]
         index.insert(self._band_axis, slice(None))
         pixels = loaded(self._image[tuple(index)])
-        return namespace(pixels).moveaxis(pixels, self._band_axis, 0)
+        others = (axis for axis in range(3) if axis != self._band_axis)
+        return namespace(pixels).permute_dims(pixels, (self._band_axis, *others))
 
     def _present(self, window: Window) -> Array:
         pixels = self._all_bands(window)
