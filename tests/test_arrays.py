@@ -239,3 +239,11 @@ def test_a_read_only_install_with_no_home_folder_runs(tmp_path):
     )
     assert done.stdout.startswith("a.npy: 1 contact"), done.stderr
     assert "Set NUMBA_CACHE_DIR" in done.stderr
+
+
+@pytest.mark.parametrize("fit", [gpuanom.fit_ar, gpuanom.fit_arch])
+def test_a_fit_matches_its_mask_by_dimension_name(fit):
+    x = gpuanom.simulate_arch((120, 120), 1, [0.05, 0.01, 0.07, 0.04], rng=0)
+    valid = np.tri(120, k=30, dtype=bool)
+    found = fit(labelled(x), mask=labelled(valid).T)
+    np.testing.assert_array_equal(found.coef, fit(x, mask=valid).coef)

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, cut
 from ..backend import Backend, select
 from ..checks import one_of, tile_side
 from ..errors import ConvergenceError, InputError
+from ..labelled import aligned
 from ..ops.ar_fit import AR_METHODS, ArModel, ar_sums, best_ar_order, solve_ar
 from ..ops.arch_fit import (
     ARCH_METHODS,
@@ -93,7 +94,7 @@ def fit_arch(
     one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
     field = _Field.of(x, mask, tile_size, backend, jobs)
-    field = replace(field, scale=_typical_size(field.sample()))
+    field = field.normalised(0.0, _typical_size(field.sample()))
     estimator = arch_estimator(method, wanted or _best_arch_order(field, largest))
     (model,) = _finished(field, [estimator])
     if not model.converged:
@@ -133,8 +134,9 @@ def fit_ar(
     wanted, largest = _orders(order, max_order)
     field = _Field.of(image, mask, tile_size, backend, jobs)
     sample = field.sample()
-    centre = float(np.median(sample))
-    field = replace(field, centre=centre, scale=_typical_size(sample - centre), limit=_WILD)
+    centre = _quantile(sample, 0.5)
+    sample -= centre
+    field = field.normalised(centre, _typical_size(sample), _WILD)
 
     def sums(order: Order, method: str) -> np.ndarray:
         measure = partial(ar_sums, field.backend, order=order, method=method)
@@ -156,22 +158,27 @@ class _Field:
     centre: float = 0.0
     scale: float = 1.0
     limit: float | None = None  # values larger than this are left out
+    held: Array | None = None  # the only tile, if there is just one, so that passes share it
 
     @classmethod
     def of(
         cls, x: Array, mask: Array, tile_size: int | None, backend: str | Backend, jobs: int | None
     ) -> _Field:
-        x = as_array(x, "the field")
+        x, mask = as_array(x, "the field"), aligned(mask, "mask", x)
         if len(x.shape) != 2:
             raise InputError(f"the field must have 2 axes, not shape {tuple(x.shape)}")
         chosen = select(backend, near=x)
         tile = tile_side(tile_size, _TILE[chosen.on_gpu])
-        return cls(ArraySource(x, mask), chosen, tile, 1 if chosen.on_gpu else thread_count(jobs))
+        field = cls(ArraySource(x, mask), chosen, tile, 1 if chosen.on_gpu else thread_count(jobs))
+        if max(x.shape) > tile or 0 in x.shape:
+            return field
+        with chosen.active():
+            return replace(field, held=field._usable(Window.whole(x.shape)))
 
     def map(self, measure: Callable[[Array, Window], Result], margin: Shape) -> Iterator[Result]:
         def task(core: Window) -> Result:
             with self.backend.active():
-                return measure(self._plane(core.grown(margin)), core)
+                return measure(self._plane(core, margin), core)
 
         cores = list(Window.whole(self.source.scene.shape).split((self.tile, self.tile)))
         with threads(min(self.workers, len(cores))) as pool:
@@ -180,11 +187,37 @@ class _Field:
     def sample(self) -> np.ndarray:
         for stride in sample_stride(math.prod(self.source.scene.shape)), 1:
             parts = list(self.map(partial(lattice_sample, stride=stride), (0, 0)))
-            if len(sample := np.concatenate(parts, dtype=np.float64)) >= LEAST_SAMPLE:
+            sample = np.asarray(np.concatenate(parts) if parts[1:] else parts[0], np.float64)
+            if len(sample) >= LEAST_SAMPLE:
                 break
         return _found(sample if len(sample) else None)
 
-    def _plane(self, window: Window) -> Array:
+    def normalised(self, centre: float, scale: float, limit: float | None = None) -> _Field:
+        field = replace(self, centre=centre, scale=scale, limit=limit)
+        if self.held is None:
+            return field
+        with self.backend.active():
+            return replace(field, held=field._scaled(self.held))
+
+    def _plane(self, core: Window, margin: Shape) -> Array:
+        if self.held is None:
+            return self._scaled(self._usable(core.grown(margin)))
+        if min(core.shape) > 2 * max(margin):  # a margin of NaN would add nothing to any sum
+            return self.held
+        return cut(self.held, core.grown(margin), math.nan)
+
+    def _scaled(self, plane: Array) -> Array:
+        plane = plane - self.centre
+        plane /= self.scale
+        if self.limit is None:
+            return plane
+        wild = (plane > self.limit) | (plane < -self.limit)
+        if self.backend.can_skip(wild):
+            return plane
+        return self.backend.xp.where(wild, math.nan, plane)
+
+    def _usable(self, window: Window) -> Array:
+        """The values, with NaN for those that are missing or flat."""
         backend, around = self.backend, window.grown((_FLAT - 1, _FLAT - 1))
         inside = around.clipped(Window.whole(self.source.scene.shape))
         pixels, masks = self.source.read(inside)
@@ -193,18 +226,31 @@ class _Field:
         for mask in masks:
             valid &= backend.upload(mask)
         plane = with_gaps(values, valid, around.within(inside), backend)
-        plane = without_flats(plane, _FLAT, backend) - self.centre
-        plane /= self.scale
-        if self.limit is None:
-            return plane
-        return backend.xp.where(backend.xp.abs(plane) <= self.limit, plane, math.nan)
+        return without_flats(plane, _FLAT, backend)
 
 
 def _typical_size(sample: np.ndarray) -> float:
-    """About the root mean square, whatever a few wild values do."""
-    sizes = np.abs(sample[sample != 0])
-    usual = float(np.percentile(_found(sizes if len(sizes) else None), 90))
-    return usual * math.sqrt(np.mean(np.minimum(np.abs(sample) / usual, 4) ** 2))
+    """About the root mean square, whatever a few wild values do. It overwrites `sample`."""
+    sizes = np.abs(sample, out=sample)
+    zeros = int(np.count_nonzero(sizes == 0))
+    usual = _quantile(_found(sizes if zeros < len(sizes) else None), 0.9, skip=zeros)
+    largest = sizes[len(sizes) * 4 // 5 :]  # the partition put all that are over `usual` here
+    np.minimum(largest, 4 * usual, out=largest)
+    unit = max(usual, 1e-300)  # in which no square overflows
+    sizes *= 1 / unit
+    return unit * math.sqrt(np.einsum("i,i", sizes, sizes) / len(sizes))
+
+
+def _quantile(values: np.ndarray, share: float, skip: int = 0) -> float:
+    """`np.quantile` of all but the `skip` least values, which it reorders.
+
+    NumPy's own partitions at several ranks, which is many times slower than at one.
+    """
+    rank, fraction = divmod(share * (len(values) - skip - 1), 1)
+    at = skip + int(rank)
+    values.partition(at)
+    below = float(values[at])
+    return below + fraction * (float(values[at + 1 :].min()) - below) if fraction else below
 
 
 def _arch_sums(field: _Field, estimators: Sequence[ArchEstimator]) -> np.ndarray:

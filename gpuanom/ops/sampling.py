@@ -26,4 +26,5 @@ def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
     if top >= window.rows or left >= window.cols:
         return np.empty(0, np.float32)
     values = to_host(plane[top::stride, left::stride])
-    return np.asarray(values[np.isfinite(values)])
+    finite = np.isfinite(values)
+    return values.flatten() if finite.all() else np.asarray(values[finite])

@@ -78,8 +78,10 @@ def without_flats(plane: Array, side: int, backend: Backend) -> Array:
     Fill and saturation have no variance, and would drive a fitted model's to zero.
     """
     xp, margin = namespace(plane), (side - 1, side - 1)
-    # A flat square holds four neighbouring points of this lattice, so most tiles end here.
-    if backend.can_skip(_flat_corners(plane[:: side // 2, :: side // 2])):
+    # A flat square holds a corner on the first of these lattices, and four neighbouring points of
+    # the second, so most tiles end here.
+    lattices = (plane, side - 1), (plane[:: side // 2, :: side // 2], 1)
+    if not backend.on_gpu and not all(xp.any(_flat_corners(*each)) for each in lattices):
         return inner(plane, margin)
     corners = xp.astype(_flat_corners(plane), plane.dtype)
     starts = xp.astype(box_sums(backend, corners, margin) == (side - 1) ** 2, plane.dtype)
@@ -88,11 +90,11 @@ def without_flats(plane: Array, side: int, backend: Backend) -> Array:
     return xp.where(cut(covered, core), math.nan, cut(plane, core))
 
 
-def _flat_corners(plane: Array) -> Array:
+def _flat_corners(plane: Array, step: int = 1) -> Array:
     """Where a pixel equals the three to its right and below, but for resampling's rounding."""
-    xp, first = namespace(plane), plane[:-1, :-1]
+    xp, here, next_ = namespace(plane), slice(None, -1, step), slice(1, None, step)
+    first = plane[here, here]
     slack = xp.abs(first) * (8 * float(xp.finfo(plane.dtype).eps))
-    below, right, both = (
-        xp.abs(first - other) <= slack for other in (plane[1:, :-1], plane[:-1, 1:], plane[1:, 1:])
-    )
+    others = plane[next_, here], plane[here, next_], plane[next_, next_]
+    below, right, both = (xp.abs(first - other) <= slack for other in others)
     return below & right & both
