@@ -88,7 +88,8 @@ def lsw_periodogram(
     centred = one_of(boundary, "boundary", BOUNDARIES) == "symmetric"
     with chosen.active():
         pixels = with_pixels(image, "image", chosen, ndim=2)
-        pixels = chosen.xp.where(chosen.xp.isfinite(pixels), pixels, math.nan)
+        if not chosen.can_skip(infinite := chosen.xp.isinf(pixels)):
+            pixels = chosen.xp.where(infinite, math.nan, pixels)
         return deliver(periodogram(pixels, basis, boundary, centred), image)
 
 

@@ -22,6 +22,8 @@ BOUNDARIES = ("symmetric", "periodic")
 
 DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filters down and across
 
+_PIXELS_IN_CACHE = 1 << 15
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -86,24 +88,45 @@ _basis = lru_cache(maxsize=16)(Basis)
 
 def periodogram(image: Array, basis: Basis, boundary: str, centred: bool = True) -> Array:
     """The squared coefficients, ``(channels, rows, cols)``."""
-    xp, (rows, cols) = namespace(image), image.shape
-    margin = 0
-    if boundary == "symmetric":
-        margin = basis.support - 1
-        for axis in (0, 1):
-            image = xp.take(image, beside(image, _mirrored(image.shape[axis], margin)), axis=axis)
+    xp, (rows, cols), mirror = namespace(image), image.shape, boundary == "symmetric"
+    anchors = [
+        [basis.anchor(n, kind, centred) for kind in (LOW, HIGH)] for n in range(basis.levels)
+    ]
+    before = max(map(max, anchors))
+    after = max(basis.wavelet.support(n + 1) - 1 - min(pair) for n, pair in enumerate(anchors))
+    if mirror:
+        image = xp.take(image, beside(image, _extended(cols, -before, cols + after, True)), axis=1)
+    step = rows
+    if isinstance(image, np.ndarray):
+        step = max(_PIXELS_IN_CACHE // cols, 4 * (before + after))
     out = empty((basis.channels, rows, cols), image)
-    for channel, level, kinds, values in _coefficients(image, basis):
-        down, across = (basis.anchor(level, kind, centred) - margin for kind in kinds)
-        values = xp.roll(values, (down, across), axis=(0, 1))[:rows, :cols]
-        out[channel, ...] = values * values
+    for top in range(0, rows, step):
+        bottom = min(top + step, rows)
+        index = _extended(rows, top - before, bottom + after, mirror)
+        strip = xp.take(image, beside(image, index), axis=0)
+        for channel, level, (down, across), values in _coefficients(strip, basis):
+            values *= values
+            first = before - anchors[level][down], before * mirror - anchors[level][across]
+            for to_rows, from_rows in _wrapped(first[0], top, bottom, values.shape[0]):
+                for to_cols, from_cols in _wrapped(first[1], 0, cols, values.shape[1]):
+                    out[channel, to_rows, to_cols] = values[from_rows, from_cols]
     return out
 
 
-def _mirrored(length: int, margin: int) -> np.ndarray:
-    """Indices that reflect an axis by `margin` each way. They stop at a period, which can wrap."""
-    index = np.arange(-margin, min(length + margin, 2 * length - margin)) % (2 * length)
+def _extended(length: int, start: int, stop: int, mirror: bool) -> np.ndarray:
+    """Indices into an axis that reflects or wraps. They stop at a period, which can wrap."""
+    period = 2 * length if mirror else length
+    index = np.arange(start, min(stop, start + period)) % period
     return np.minimum(index, 2 * length - 1 - index)
+
+
+def _wrapped(first: int, start: int, stop: int, period: int) -> Iterator[tuple[slice, slice]]:
+    """The runs that fill ``start:stop`` from a periodic axis, read from `first` on."""
+    first %= period
+    seam = min(start + period - first, stop)
+    yield slice(start, seam), slice(first, first + seam - start)
+    if seam < stop:
+        yield slice(seam, stop), slice(0, stop - seam)
 
 
 def _coefficients(image: Array, basis: Basis) -> Iterator[tuple[int, int, tuple[int, int], Array]]:
@@ -120,12 +143,26 @@ def _split(image: Array, basis: Basis, step: int, axis: int) -> list[Array]:
 
     They act on differences, so that a constant gives exactly no detail.
     """
-    passes = [round(math.fsum(taps), 10) * image for taps in basis.wavelet.taps]
-    for tap in range(1, len(basis.wavelet.taps[LOW])):
-        change = namespace(image).roll(image, -tap * step, axis=axis) - image
-        for kind in (LOW, HIGH):
-            passes[kind] += basis.wavelet.taps[kind][tap] * change
-    return passes
+    low_taps, high_taps = basis.wavelet.taps[LOW], basis.wavelet.taps[HIGH]
+    low, high = round(math.fsum(low_taps), 10) * image, None
+    if leak := round(math.fsum(high_taps), 10):  # only an approximate wavelet has one
+        high = leak * image
+    for tap in range(1, len(low_taps)):
+        change = _advanced(image, tap * step, axis)
+        change -= image
+        low += low_taps[tap] * change
+        change *= high_taps[tap]
+        if high is not None:
+            change += high
+        high = change
+    return [low, high]
+
+
+def _advanced(image: Array, shift: int, axis: int) -> Array:
+    """``roll(image, -shift, axis)``, with less overhead."""
+    at = shift % image.shape[axis]
+    parts = (image[:, at:], image[:, :at]) if axis else (image[at:, :], image[:at, :])
+    return namespace(image).concat(parts, axis=axis)
 
 
 def synthesis(weighted_noise: Array, basis: Basis) -> Array:
