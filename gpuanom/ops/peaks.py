@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..window import Shape, Window
 
@@ -68,14 +69,29 @@ def _local_maxima(scores: np.ndarray, core: Window, radius: Shape, threshold: fl
 
 
 def _are_peaks(scores: np.ndarray, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
-    down = rows[:, None, None] + np.arange(-radius[0], radius[0] + 1)[:, None]
-    across = cols[:, None, None] + np.arange(-radius[1], radius[1] + 1)
-    nearest = down.clip(0, scores.shape[0] - 1), across.clip(0, scores.shape[1] - 1)
-    inside = (nearest[0] == down) & (nearest[1] == across)
-    values = np.fmax(np.where(inside, scores[nearest], np.nan), -np.inf).reshape(len(rows), -1)
+    values = np.fmax(_neighbourhoods(scores, rows, cols, radius), -np.inf).reshape(len(rows), -1)
     known, middle = values > -np.inf, values.shape[1] // 2
     flat = (known == (values == values[:, middle, None])).all(axis=1) & (known.sum(axis=1) > 1)
     return np.asarray((values.argmax(axis=1) == middle) & ~flat)
+
+
+def _neighbourhoods(
+    scores: np.ndarray, rows: np.ndarray, cols: np.ndarray, radius: Shape
+) -> np.ndarray:
+    """The box around each place, with NaN outside `scores`."""
+    tops, lefts, box = rows - radius[0], cols - radius[1], (2 * radius[0] + 1, 2 * radius[1] + 1)
+    spare = np.subtract(scores.shape, box)
+    inside = (tops >= 0) & (tops <= spare[0]) & (lefts >= 0) & (lefts <= spare[1])
+    values = np.empty((len(rows), *box), np.result_type(scores.dtype, np.float32))
+    if inside.any():
+        values[inside] = sliding_window_view(scores, box)[tops[inside], lefts[inside]]
+    if not inside.all():
+        down = tops[~inside, None, None] + np.arange(box[0])[:, None]
+        across = lefts[~inside, None, None] + np.arange(box[1])
+        nearest = down.clip(0, scores.shape[0] - 1), across.clip(0, scores.shape[1] - 1)
+        known = (nearest[0] == down) & (nearest[1] == across)
+        values[~inside] = np.where(known, scores[nearest], np.nan)
+    return values
 
 
 def _leads(scores: np.ndarray, core: Window, radius: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -108,17 +124,32 @@ def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: 
     reach_down, reach_across = -(-down // cell[0]), -(-across // cell[1])
     width = cols.max(initial=0) // cell[1] + 1 + reach_across
     cells = rows // cell[0] * width + cols // cell[1]
-    steps = np.arange(reach_down + 1)[:, None] * width + np.arange(-reach_across, reach_across + 1)
+    offsets = np.ogrid[: reach_down + 1, -reach_across : reach_across + 1]
+    least = [np.maximum((abs(n) - 1) * side + 1, 0) for n, side in zip(offsets, cell, strict=True)]
+    steps = (offsets[0] * width + offsets[1])[_is_within(least[0], least[1], separation)]
     grid = np.full(cells.max(initial=0) + steps.max() + 1, -1, np.int32)
     grid[cells] = np.arange(len(cells))
     neighbours = grid.take(cells[:, None] + steps[steps > 0])
     found = np.flatnonzero(neighbours >= 0)
     one, other = found // neighbours.shape[1], neighbours.take(found).astype(np.intp)
-    apart = (rows[one] - rows[other]) * float(across), (cols[one] - cols[other]) * float(down)
-    near = np.flatnonzero(apart[0] ** 2 + apart[1] ** 2 <= float(down * across) ** 2)
-    return np.minimum(one[near], other[near]), np.maximum(one[near], other[near])
+    near = np.flatnonzero(_is_within(rows[one] - rows[other], cols[one] - cols[other], separation))
+    one, other = one[near], other[near]
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def _is_within(rows_apart: np.ndarray, cols_apart: np.ndarray, separation: Shape) -> np.ndarray:
+    down, across = map(float, separation)
+    return np.asarray((rows_apart * across) ** 2 + (cols_apart * down) ** 2 <= (down * across) ** 2)
 
 
 def ranked(peaks: np.ndarray, top: int | None) -> np.ndarray:
     """The strongest first, and equal ones in reading order."""
-    return peaks[np.lexsort((peaks["col"], peaks["row"], -peaks["score"]))[:top]]
+    weakness = -peaks["score"]
+    order = np.argsort(weakness)
+    # Sorting by three keys is slow, so it is kept for the ties.
+    equal = np.flatnonzero(weakness[order[1:]] == weakness[order[:-1]])
+    tied = np.zeros(len(order), bool)
+    tied[equal] = tied[equal + 1] = True
+    among = order[tied]
+    order[tied] = among[np.lexsort((peaks["col"][among], peaks["row"][among], weakness[among]))]
+    return peaks.take(order[:top])
