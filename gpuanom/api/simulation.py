@@ -16,7 +16,7 @@ from ..errors import InputError, OptionError
 from ..ops.correlation import correlate
 from ..ops.noise import new_key
 from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field
-from ..ops.targets import implant_chip
+from ..ops.targets import implant_chips
 from ..stencil import Order, Stencil, checked_order
 from ..threads import thread_count
 from ..tiling.executor import threads
@@ -178,9 +178,7 @@ def implant(
     chosen = select(backend, near=image)
     with chosen.active():
         result = chosen.xp.asarray(floating(image, "image", chosen, ndim=2), copy=True)
-        for index, (row, col) in enumerate(centres.tolist()):
-            chip = patterns if patterns.ndim == 2 else patterns[index]
-            implant_chip(result, chip, row, col, multiply)
+        implant_chips(result, patterns, centres.tolist(), multiply)
         return deliver(result, image)
 
 

@@ -20,7 +20,7 @@ from ..window import Shape, Window
 from .correlation import correlate
 from .noise import Key, new_key, unit_gaussian
 from .synthesis import EndlessArch, ar_response
-from .targets import TARGET_REACH, drawn_echo, implant_chip
+from .targets import TARGET_REACH, drawn_echo, implant_chips
 
 TARGET = np.dtype(
     [("row", "i8"), ("col", "i8"), ("heading", "f8"), ("breadth", "f8"), ("length", "f8")]
@@ -74,7 +74,7 @@ class Seabed:
         for row, col, heading, breadth, length in self._targets_near(window).tolist():
             highlight, shadow = drawn_echo(breadth, length, heading)
             chip = 1 + _HIGHLIGHT * highlight - _SHADOW * shadow
-            implant_chip(image, chip, row - window.top, col - window.left, multiply=True)
+            implant_chips(image, chip, [(row - window.top, col - window.left)], multiply=True)
 
         down, across = (
             beside(like, np.minimum(place, side - 1.0 - place))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from ..arrays import Array, beside
@@ -31,13 +34,24 @@ def chip_window(shape: tuple[int, ...], row: int, col: int) -> Window:
     return Window(row - shape[0] // 2, col - shape[1] // 2, shape[0], shape[1])
 
 
-def implant_chip(image: Array, chip: np.ndarray, row: int, col: int, multiply: bool) -> None:
-    """Add a chip to `image` in place, or multiply by it. What falls outside is left out."""
-    placed = chip_window(chip.shape, row, col)
-    inside = placed.clipped(Window.whole(image.shape))
-    if inside.size:
-        under, part = image[inside.slices], beside(image, chip[inside.within(placed).slices])
-        image[inside.slices] = under * part if multiply else under + part
+def implant_chips(
+    image: Array, chips: np.ndarray, places: Iterable[Sequence[int]], multiply: bool
+) -> None:
+    """Add one chip, or one for each place, to `image` in place; or multiply by them.
+
+    They lie as `chip_window` says. What falls outside is left out.
+    """
+    whole, (rows, cols) = Window.whole(image.shape), chips.shape[-2:]
+    patterns, shared = beside(image, chips), chips.ndim == 2
+    combine = operator.imul if multiply else operator.iadd
+    last_top, last_left = whole.rows - rows, whole.cols - cols
+    for index, (row, col) in enumerate(places):
+        chip = patterns if shared else patterns[index, ...]
+        top, left = row - rows // 2, col - cols // 2
+        if 0 <= top <= last_top and 0 <= left <= last_left:
+            combine(image[top : top + rows, left : left + cols], chip)  # a view on every backend
+        elif (inside := (placed := Window(top, left, rows, cols)).clipped(whole)).size:
+            combine(image[inside.slices], chip[inside.within(placed).slices])
 
 
 def drawn_outline(breadth: float, length: float, heading: float) -> np.ndarray:
