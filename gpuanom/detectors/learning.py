@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,14 @@ def _sonar_chips(detector: Sonar, tile: Tile, box: Window) -> Iterator[np.ndarra
 
 def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
     """The chip of a highlight in the middle of `patch`, turned to put its shadow on the right."""
+    return np.asarray(shapes.sampled(patch[None], _turning(heading))[0])
+
+
+@cache
+def _turning(heading: float) -> shapes.SincWeights:
     rows, cols = shapes.chip_axes(-heading)
     towards = shapes.HIGHLIGHT_TO_CENTRE * np.exp(-1j * np.radians(heading))
-    return np.asarray(shapes.sampled(patch[None], rows + towards.imag, cols + towards.real)[0])
+    return shapes.sinc_weights(2 * CONTEXT + 1, rows + towards.imag, cols + towards.real)
 
 
 def _ar_arch_chips(detector: ArArch, tile: Tile, box: Window) -> Iterator[np.ndarray]:

@@ -14,6 +14,8 @@ import numpy as np
 from ..ops.subspace import principal_chips
 from ..tables import FilterBank
 
+SincWeights = tuple[np.ndarray, np.ndarray]  # down, and across
+
 CHIP = 17  # odd, so that a turned chip keeps its centre
 HIGHLIGHT_TO_CENTRE = 4
 
@@ -72,17 +74,19 @@ def chip_axes(heading: float) -> tuple[np.ndarray, np.ndarray]:
     return place.imag, place.real
 
 
-def sampled(planes: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """Square `planes` at places counted from their centre. Sinc weights keep the finest detail."""
-    offsets = np.arange(planes.shape[-1]) - planes.shape[-1] // 2
-    down, across = (np.sinc(places[..., None] - offsets) for places in (rows, cols))
-    return np.asarray(
-        np.einsum("kija,ija->kij", np.inner(planes, across).transpose(0, 2, 3, 1), down)
-    )
+def sinc_weights(side: int, rows: np.ndarray, cols: np.ndarray) -> SincWeights:
+    """What samples a square at places counted from its centre, and keeps the finest detail."""
+    offsets = np.arange(side) - side // 2
+    return np.sinc(rows[..., None] - offsets), np.sinc(cols[..., None] - offsets)
+
+
+def sampled(planes: np.ndarray, weights: SincWeights) -> np.ndarray:
+    down, across = weights
+    return np.asarray(np.vecdot(down @ planes[:, None], across))
 
 
 def _turned(chips: np.ndarray, heading: float) -> np.ndarray:
-    return sampled(chips, *chip_axes(heading))
+    return sampled(chips, sinc_weights(CHIP, *chip_axes(heading)))
 
 
 def _unit(chips: np.ndarray) -> np.ndarray:
