@@ -186,3 +186,15 @@ def test_simulate_refuses_what_it_cannot_make(cli, tmp_path, option):
     code, _, err = cli("simulate", "-o", tmp_path / "out", "--size", 200, 200, *option)
     assert (code, len(err.splitlines())) == (2, 1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("order", "lags"), [((1, 1), 4), ((1, 0), 1), ((0, 2), 2), ((2, 3), 17)])
+@pytest.mark.parametrize("num_iter", [1, 7, 20])
+def test_a_field_taller_than_the_kernel_s_buffers_matches_the_array_code(order, lags, num_iter):
+    noise = np.random.default_rng(0).uniform(-1.7, 1.7, (431, 370))
+    options = {"noise": noise, "order": order, "num_iter": num_iter, "jobs": 1}
+    found, expected = (
+        gpuanom.simulate_arch(noise.shape, 1, [0.15 / lags] * lags, backend=name, **options)
+        for name in ("numba", "numpy")
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

@@ -25,7 +25,7 @@ from .vectors import lane_count, scratch
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _STRIP = 384  # columns, with their halo
 _STEP = _STRIP - 2 * _HALO
-_BAND = 512
+_BAND = 96  # rows between scrolls; few enough for the buffers to stay in the cache
 _ROWS = 8
 
 
@@ -97,11 +97,19 @@ def _advance(
                     write_result(out, noise, sweep, top + row, left + col, result)
 
 
+@inlined
+def _scroll(buffer: Plane, start: int, stop: int) -> None:
+    """Move the rows that are still needed up by a band."""
+    for row in range(start, stop):
+        for col in range(0, buffer.shape[1], lane_count(buffer)):
+            store(buffer, row - _BAND, col, load(buffer, row, col))
+
+
 @kernel()
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
-    """Row 0 of the buffers is `above` rows over the band. The first few rows are only slack."""
+    """Row 0 of the buffers is row `top` of the image. The first few rows are only slack."""
     lanes, reach = lane_count(noise), sweep.iterations * order.down
     # All iterates share one buffer, each a little above the one before.
     start = sweep.iterations * (order.down + 1)
@@ -113,23 +121,24 @@ def _arch_sweep(
             store(field, row, col, constant(noise, 0))
             store_inside(squares, row, col, constant(noise, 0))
 
-    for top in range(-above, out.shape[0] - above, _BAND):
-        bottom = min(top + above + _BAND, out.shape[0])
-        for left in range(-_HALO, out.shape[1] - _HALO, _STEP):
-            strip = out[:bottom, : left + _HALO + _STEP]
-            for first in range(_ROWS, bottom + reach - top, _ROWS):
-                for row in range(first, first + _ROWS):
-                    for col in range(0, _STRIP, lanes):
-                        squared = squared_noise(noise, top + row, left + col)
-                        store(squares, row, col, squared)
-                        begun = first_variance(variance, table, sweep, top + row, left + col)
-                        store(field, start + row, _HALO + col, squared * begun)
-                if order.across == order.down == 1:  # constant bounds let the lags unroll
-                    _advance(
-                        field, squares, first, table, Order(1, 1), sweep, noise, top, left, strip
-                    )
-                else:
-                    _advance(field, squares, first, table, order, sweep, noise, top, left, strip)
+    for left in range(-_HALO, out.shape[1] - _HALO, _STEP):
+        strip, top, first = out[:, : left + _HALO + _STEP], -above, _ROWS
+        while top + first < out.shape[0] + reach:
+            if first >= _BAND + above + reach:
+                _scroll(field, first - reach, start + first)
+                _scroll(squares, first - reach, first)
+                top, first = top + _BAND, first - _BAND
+            for row in range(first, first + _ROWS):
+                for col in range(0, _STRIP, lanes):
+                    squared = squared_noise(noise, top + row, left + col)
+                    store(squares, row, col, squared)
+                    begun = first_variance(variance, table, sweep, top + row, left + col)
+                    store(field, start + row, _HALO + col, squared * begun)
+            if order.across == order.down == 1:  # constant bounds let the lags unroll
+                _advance(field, squares, first, table, Order(1, 1), sweep, noise, top, left, strip)
+            else:
+                _advance(field, squares, first, table, order, sweep, noise, top, left, strip)
+            first += _ROWS
 
 
 def uniform_noise(like: Array, window: Window, key: tuple[int, int]) -> Array:
