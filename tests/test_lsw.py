@@ -305,3 +305,13 @@ def test_the_default_estimator_takes_any_gain_that_float64_can_square(gain, rng)
 def test_a_bad_seed_is_named():
     with pytest.raises(OptionError, match="rng must be"):
         gpuanom.simulate_lsw(np.ones((3, 5, 5)), rng="seed")
+
+
+@pytest.mark.parametrize("boundary", ["symmetric", "periodic"])
+@pytest.mark.parametrize("wavelet", ["haar", "db2"])
+def test_strips_do_not_change_the_periodogram(boundary, wavelet, monkeypatch):
+    image = np.random.default_rng(0).standard_normal((301, 23))
+    options = {"levels": 3, "wavelet": wavelet, "boundary": boundary, "backend": "numpy"}
+    whole = gpuanom.lsw_periodogram(image, **options)
+    monkeypatch.setattr("gpuanom.ops.lsw._PIXELS_IN_CACHE", 1)
+    np.testing.assert_array_equal(gpuanom.lsw_periodogram(image, **options), whole)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def implant_chips(
     """
     whole, (rows, cols) = Window.whole(image.shape), chips.shape[-2:]
     patterns, shared = beside(image, chips), chips.ndim == 2
-    combine = operator.imul if multiply else operator.iadd
+    combine: Callable[[Array, Array], Array] = operator.imul if multiply else operator.iadd
     last_top, last_left = whole.rows - rows, whole.cols - cols
     for index, (row, col) in enumerate(places):
         chip = patterns if shared else patterns[index, ...]
