@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -80,7 +82,7 @@ def _neighbourhoods(
 ) -> np.ndarray:
     """The box around each place, with NaN outside `scores`."""
     tops, lefts, box = rows - radius[0], cols - radius[1], (2 * radius[0] + 1, 2 * radius[1] + 1)
-    spare = np.subtract(scores.shape, box)
+    spare = scores.shape[0] - box[0], scores.shape[1] - box[1]
     inside = (tops >= 0) & (tops <= spare[0]) & (lefts >= 0) & (lefts <= spare[1])
     values = np.empty((len(rows), *box), np.result_type(scores.dtype, np.float32))
     if inside.any():
@@ -120,13 +122,10 @@ def _running_maxima(values: np.ndarray, length: int) -> np.ndarray:
 def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: Shape) -> Places:
     """The pairs of local maxima that are within `separation`, the lower index first."""
     # Two cannot share a cell this small, so a grid of cells leads each to its neighbours.
-    (down, across), cell = separation, (radius[0] + 1, radius[1] + 1)
-    reach_down, reach_across = -(-down // cell[0]), -(-across // cell[1])
-    width = cols.max(initial=0) // cell[1] + 1 + reach_across
-    cells = rows // cell[0] * width + cols // cell[1]
-    offsets = np.ogrid[: reach_down + 1, -reach_across : reach_across + 1]
-    least = [np.maximum((abs(n) - 1) * side + 1, 0) for n, side in zip(offsets, cell, strict=True)]
-    steps = (offsets[0] * width + offsets[1])[_is_within(least[0], least[1], separation)]
+    cell = radius[0] + 1, radius[1] + 1
+    down, across = _cells_in_reach(cell, separation)
+    width = cols.max(initial=0) // cell[1] + 1 + across.max()
+    cells, steps = rows // cell[0] * width + cols // cell[1], down * width + across
     grid = np.full(cells.max(initial=0) + steps.max() + 1, -1, np.int32)
     grid[cells] = np.arange(len(cells))
     neighbours = grid.take(cells[:, None] + steps[steps > 0])
@@ -135,6 +134,16 @@ def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: 
     near = np.flatnonzero(_is_within(rows[one] - rows[other], cols[one] - cols[other], separation))
     one, other = one[near], other[near]
     return np.minimum(one, other), np.maximum(one, other)
+
+
+@lru_cache(maxsize=8)
+def _cells_in_reach(cell: Shape, separation: Shape) -> Places:
+    """The steps to the cells, level with one or below it, that come within `separation` of it."""
+    down, across = -(-separation[0] // cell[0]), -(-separation[1] // cell[1])
+    steps = np.mgrid[: down + 1, -across : across + 1].reshape(2, -1)
+    least = np.maximum((np.abs(steps) - 1) * np.array(cell)[:, None] + 1, 0)
+    near = _is_within(least[0], least[1], separation)
+    return steps[0, near], steps[1, near]
 
 
 def _is_within(rows_apart: np.ndarray, cols_apart: np.ndarray, separation: Shape) -> np.ndarray:
