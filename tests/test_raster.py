@@ -140,3 +140,11 @@ def test_a_file_cut_short_is_an_error(tmp_path, driver):
 def test_containers_and_missing_members_are_named(data, tmp_path, name, message):
     with pytest.raises(gpuanom.InputError, match=message):
         gpuanom.detect(data / "formats" / name, tmp_path)
+
+
+@pytest.mark.filterwarnings("error::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize("place", [{}, UTM], ids=["no georeference", "georeferenced"])
+def test_rasterio_raises_no_warning(tmp_path, place):
+    path = write(tmp_path / "a.tif", GREY, **place)
+    (result,) = gpuanom.detect(path, tmp_path / "out", jobs=1)
+    assert len(result.contacts) == 1

@@ -27,9 +27,16 @@ def warning_filters() -> Iterator[None]:
         yield
 
 
-def open_dataset(name: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
+@contextmanager
+def placeless() -> Iterator[None]:
+    """Let rasterio make a dataset that has no georeference, without a warning."""
     with warning_filters():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        yield
+
+
+def open_dataset(name: str | os.PathLike[str], mode: str = "r", **profile: Any) -> Any:
+    with placeless():
         return rasterio.open(name, mode, **profile)
 
 

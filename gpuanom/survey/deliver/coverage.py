@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from rasterio import Affine, features
 
+from ...io.gdal import placeless
 from ...io.georeference import Georeference
 from ...io.scores import SavedScores
 from ...tiling.grid import BLOCK
@@ -103,12 +104,12 @@ class Coverage:
         if not cells.any():
             return []
         top, left = self._corner * BLOCK
-        # One pixel to the side, because rasterio warns of a transform that is the identity.
-        to_pixels = Affine(cell, 0, left + 1, 0, cell, top)
-        shapes = features.shapes(cells.view(np.uint8), cells, transform=to_pixels)
+        to_pixels = Affine(cell, 0, left, 0, cell, top)
+        with placeless():
+            shapes = list(features.shapes(cells.view(np.uint8), cells, transform=to_pixels))
         polygons = [[_divided(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
         rings = [ring for polygon in polygons for ring in polygon]
-        cols, rows = (np.concatenate(rings) - (1.5, 0.5)).T  # `xy` counts from pixel centres
+        cols, rows = (np.concatenate(rings) - 0.5).T  # `xy` counts from pixel centres
         placed = iter(np.split(place.xy(rows, cols).T, np.cumsum([len(ring) for ring in rings])))
         return [[next(placed) for _ in polygon] for polygon in polygons]
 
