@@ -93,16 +93,20 @@ def test_a_virtual_mosaic_is_empty_only_outside_its_members(folder, nodata):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize(
-    ("shape", "profile", "options"),
+    ("shape", "profile", "options", "cold"),
     [
-        ((3, 12), {"tiled": True}, "--tile-size 1400 --jobs 8 --max-memory 700MB"),
-        ((3, 20), {}, "--jobs 8 --max-memory 540MB --top 1000"),
+        ((3, 12), {"tiled": True}, "--tile-size 1400 --jobs 8 --max-memory 700MB", True),
+        ((3, 20), {}, "--jobs 8 --max-memory 540MB --top 1000", False),
     ],
     ids=["large tiles", "wide strips"],
 )
-def test_the_peak_is_within_the_estimate_and_the_limit(folder, shape, profile, options):
+def test_the_peak_is_within_the_estimate_and_the_limit(
+    folder, shape, profile, options, cold, monkeypatch
+):
     write(folder / "big.tif", np.tile(IMAGE, shape).astype(np.float32), **UTM, **profile)
     gpuanom.score(IMAGE)  # so that the kernels are compiled
+    if cold:  # the estimate allows for compiling, so one case does that too
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder / "kernels"))
     at_exit = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
     done = in_a_process(at_exit, "detect", "big.tif", "-o", "out", *options.split())
     peak = 1024 * int(done.stdout.split("VmHWM:")[1].split()[0])
