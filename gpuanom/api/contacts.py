@@ -55,17 +55,18 @@ def find_contacts(
     >>> gpuanom.find_contacts(scores, threshold=1).tolist()
     [(40, 60, 9.0), (10, 20, 5.0)]
     """
-    scores = as_array(scores, "scores")
-    if len(scores.shape) != 2:
-        raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
+    whole, read = score_map(scores)
     check_selection(threshold, top)
-    whole = Window.whole(scores.shape)
     separation = separation_in(whole.shape, separation)
-
-    def read(window: Window) -> np.ndarray:
-        return on_host(scores[window.slices], "scores")
-
     return search(read, whole, whole.split(SEARCH_TILE), separation, threshold, top)
+
+
+def score_map(scores: Array) -> tuple[Window, Callable[[Window], np.ndarray]]:
+    """The extent of a caller's scores, and a way to read them to the host by windows."""
+    array = as_array(scores, "scores")
+    if len(array.shape) != 2:
+        raise InputError(f"scores must have 2 axes, not shape {tuple(array.shape)}")
+    return Window.whole(array.shape), lambda window: on_host(array[window.slices], "scores")
 
 
 def separation_in(shape: Shape, separation: int | Shape) -> Shape:

@@ -17,7 +17,7 @@ from ..ops.roc import Roc
 from ..tiling.source import as_array
 from ..truth import Truth, strips
 from ..window import Shape, Window
-from .contacts import SEARCH_TILE, search, separation_in
+from .contacts import SEARCH_TILE, score_map, search, separation_in
 from .inputs import on_host
 
 Reader = Callable[[Window], np.ndarray]
@@ -105,16 +105,10 @@ def _check_rate(rate: float) -> None:
 
 
 def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: float | None) -> Case:
-    scores, truth = as_array(scores, "scores"), aligned(truth, "truth", scores)
-    if len(scores.shape) != 2:
-        raise InputError(f"scores must have 2 axes, not shape {tuple(scores.shape)}")
-    shape = Window.whole(scores.shape).shape
-
-    def read(window: Window) -> np.ndarray:
-        return on_host(scores[window.slices], "scores")
-
-    separation = separation_in(shape, separation)
-    return Case(lambda: nullcontext(read), array_truth(truth, shape), separation, pixel_area)
+    whole, read = score_map(scores)
+    truth = aligned(truth, "truth", scores)
+    separation = separation_in(whole.shape, separation)
+    return Case(lambda: nullcontext(read), array_truth(truth, whole.shape), separation, pixel_area)
 
 
 def array_truth(truth: Any, shape: Shape) -> Truth:
