@@ -1,1 +1,1 @@
-"""Benchmarks. Run each from the repository root: ``python -m bench.glrt``."""
+"""Benchmarks. From the repository root, run ``python -m bench``."""

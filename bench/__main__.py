@@ -22,8 +22,9 @@ from typing import Any
 from unittest import mock
 
 from . import runner, startup
-from .cases import CASES, Case
+from .cases import Case
 from .publish import FORMAT, check_cells, row_cells
+from .rows import CASES
 from .timing import machine
 
 _AVX2_ONLY = {

@@ -1,4 +1,4 @@
-"""The table of cases. The variations cover each value of each factor, not every combination."""
+"""What a row of the benchmark is made of: a case, its input and its trial."""
 
 from __future__ import annotations
 
@@ -6,20 +6,57 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from . import trials
+import numpy as np
 
 Shape = tuple[int, int]
+QUARTER, MEGAPIXEL, MOSAIC = (512, 512), (1024, 1024), (2048, 2048)
 
-HOT_LOOPS = ("chip_glrt", "simulate_arch", "semip_test", "lsw_solve")
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int, int]
+    dtype: str
+    nodata: bool
+    folder: Path  # empty, and removed afterwards
+
+    def like(self, values: np.ndarray) -> np.ndarray:
+        """`values` in this precision, with slanted stripes of NaN over a fifth if `nodata`."""
+        values = values.astype(self.dtype)
+        if self.nodata:
+            rows, cols = np.ogrid[: self.shape[0], : self.shape[1]]
+            values[(rows + 2 * cols) * 5 // self.shape[1] % 5 == 2] = np.nan
+        return values
+
+    def noise(self) -> np.ndarray:
+        return self.like(np.random.default_rng(0).standard_normal(self.shape, np.float32))
+
+    def speckle(self) -> np.ndarray:
+        return self.like(np.random.default_rng(0).gamma(8, 10, self.shape))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Operations are the additions and multiplications of the leanest known method, for one item.
+
+    Where none are given, the floor is that of the bytes alone.
+    """
+
+    data: Any
+    call: Callable[..., Any]  # of the data, with ``backend=``
+    operations: float = 0
+    peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    answer: Callable[[Any], Any] = lambda result: result  # the part that peers give too
+    tolerance: float = 1e-3  # as a share of the largest value
 
 
 @dataclass(frozen=True)
 class Case:
     subject: str
     variation: str
-    trial: Callable[..., trials.Trial]
+    trial: Callable[..., Trial]
     shape: Shape  # its product is the number of items: pixels, or pairs of samples
     dtype: str = "float32"
     nodata: bool = False
@@ -39,9 +76,9 @@ def _scaled(shape: Shape, area: float, unit: int = 16) -> Shape:
     return rows, cols
 
 
-def _varied(
+def varied(
     subject: str,
-    trial: Callable[..., trials.Trial],
+    trial: Callable[..., Trial],
     shape: Shape,
     untuned: dict[str, Any],
     *,
@@ -58,82 +95,20 @@ def _varied(
     yield case("untuned", shape=odd, nodata="untuned" in nodata, options=untuned)
 
 
-def _spectral(method: str, shape: Shape, **untuned: Any) -> Iterator[Case]:
-    trial = partial(trials.spectral, method)
-    return _varied(f"score {method}", trial, shape, {"bands": 37, **untuned})
+no_gaps = partial(varied, nodata=())  # for functions that take no nodata
+peer_needs_no_gaps = partial(varied, nodata=("untuned",))
 
 
-def _on_the_host(
-    subject: str, trial: Callable[..., trials.Trial], shape: Shape, **untuned: Any
+def varied_on_the_host(
+    subject: str, trial: Callable[..., Trial], shape: Shape, **untuned: Any
 ) -> Iterator[Case]:
-    return (replace(case, every_backend=False) for case in _varied(subject, trial, shape, untuned))
+    """For functions that take no backend."""
+    return (replace(case, every_backend=False) for case in varied(subject, trial, shape, untuned))
 
 
-def _chips(chips: tuple[int, int, int]) -> Case:
-    name, options = "K={} {}x{}".format(*chips), {"chips": chips}
-    return Case("chip_glrt", name, trials.chip_glrt, (1100, 1300), options=options, target=3)
+def on_the_host(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    return lambda data, backend: function(data, **options)
 
 
-def _command(line: str, shape: Shape) -> Case:
-    options, every = {"line": line}, "{backend}" in line
-    subject = f"gpuanom {line.split()[0]}"
-    return Case(subject, "usual", trials.command, shape, "uint8", True, options, 2, every)
-
-
-_QUARTER, _MEGAPIXEL, _MOSAIC = (512, 512), (1024, 1024), (2048, 2048)
-_OUT = "-o {out} --overwrite --backend {backend}"
-_no_gaps = partial(_varied, nodata=())  # for functions that take no nodata
-_peer_needs_no_gaps = partial(_varied, nodata=("untuned",))
-_file = partial(Case, dtype="uint8", nodata=True)
-
-CASES = [
-    *_varied("chip_glrt", trials.chip_glrt, (1200, 1504), {"chips": (7, 9, 11)}, target=5),
-    *map(_chips, [(1, 5, 5), (3, 5, 5), (16, 5, 5), (2, 8, 8), (1, 32, 32), (9, 31, 27)]),
-    Case("chip_glrt", "two cores", trials.chip_glrt, (4000, 4100), target=1.7, cores=2),
-    *_no_gaps("simulate_arch", trials.simulate_arch, _MOSAIC, {"num_iter": 7}, target=5),
-    Case("simulate_arch", "Gaussian", trials.simulate_arch, _MEGAPIXEL, options={"num_iter": None}),
-    *_no_gaps("semip_test", trials.semip_test, (128, 160), {"samples": (37, 90)}, target=5),
-    *_peer_needs_no_gaps("lsw_solve", trials.lsw_solve, (160, 160), {"levels": 3}, target=5),
-    *_varied("score sonar", trials.sonar, (1504, 1504), {"waterfall": True}, target=5),
-    Case("score sonar", "target size", trials.sonar, _MOSAIC, options={"target_size": 49}),
-    Case("score sonar", "two cores", trials.sonar, (3072, 3072), target=1.7, cores=2),
-    *_peer_needs_no_gaps("score ar-arch", trials.ar_arch, _MEGAPIXEL, {"paper": False}, target=5),
-    *_varied("score texture", trials.texture, (320, 320), {}),
-    *_spectral("rx", (160, 208)),
-    *_spectral("semip", (128, 160), target_size=7),
-    *_spectral("local-rx", (128, 160), ring_width=3),
-    *_spectral("pca", (64, 80), components=7),
-    *_spectral("est", (64, 80), components=7),
-    *_spectral("fld", (64, 80), components=7),
-    *_peer_needs_no_gaps("fit_ar", trials.fit_ar, _MEGAPIXEL, {"order": "bic"}),
-    *_peer_needs_no_gaps("fit_arch", trials.fit_arch, _MEGAPIXEL, {"order": (2, 1)}),
-    *_no_gaps("simulate_ar", trials.simulate_ar, _MEGAPIXEL, {"coef": [0.04, 0, 0.09, 0]}),
-    *_varied("implant", trials.implant, _MEGAPIXEL, {"chip": (31, 9)}),
-    *_peer_needs_no_gaps("lsw_periodogram", trials.lsw_periodogram, _QUARTER, {"wavelet": "db2"}),
-    *_varied("lsw_spectrum", trials.lsw_spectrum, (128, 128), {"levels": 3, "estimator": "K"}),
-    *_no_gaps("simulate_lsw", trials.simulate_lsw, (256, 256), {"levels": 3, "wavelet": "db2"}),
-    *_varied("train", trials.train, _QUARTER, {"method": "ar-arch"}),
-    _file("detect", "usual", trials.detect, (1280, 1280), every_backend=True),
-    _file("detect", "small", trials.detect, (416, 416)),
-    _file("detect", "large", trials.detect, (4048, 4048)),
-    _file("detect", "untuned", trials.detect, (777, 2101), options={"target_size": 31, "top": 40}),
-    # These take no backend.
-    *_on_the_host("find_contacts", trials.find_contacts, _MEGAPIXEL, threshold=0, separation=7),
-    *_on_the_host("evaluate", trials.evaluate, _QUARTER),
-    Case("select_contacts", "usual", trials.select_contacts, _MEGAPIXEL, nodata=True),
-    Case("lsw_matrix", "usual", trials.lsw_matrix, (12, 12), "float64"),
-    Case("lsw_matrix", "large", trials.lsw_matrix, (39, 39), "float64"),
-    _command(f"demo {_OUT}", (768, 1280)),
-    _command(f"detect {{seabed}} {_OUT}", _MEGAPIXEL),
-    _command("contacts {results} --top 50", _MEGAPIXEL),
-    _command("evaluate {results} --labels {truth}", _MEGAPIXEL),
-    _command(f"train {{seabed}} --labels {{truth}} {_OUT}", _MEGAPIXEL),
-    _command(f"simulate --size {{rows}} {{cols}} {_OUT}", _MEGAPIXEL),
-    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (256, 256)),
-    _command("doctor", (1, 1)),
-]
-CASES += [
-    replace(case, variation="AVX2", target=3, every_backend=False, avx2=True)
-    for case in CASES
-    if case.subject in HOT_LOOPS and case.variation == "usual"
-]
+def on_avx2(usual: Case) -> Case:
+    return replace(usual, variation="AVX2", target=3, every_backend=False, avx2=True)

@@ -27,7 +27,7 @@ from tests.support.compiler import compile_and_link
 from tests.support.emulator import emulating
 from tests.test_cuda_checks import launches
 
-from .spectral_peers import mixed_cube
+from .scenes import mixed_cube
 
 # What one multiprocessor of an H100 holds.
 _REGISTERS, _SHARED_BYTES, _THREADS, _BLOCKS = 65_536, 228 << 10, 2048, 32

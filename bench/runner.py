@@ -17,10 +17,9 @@ import numpy as np
 
 from gpuanom.backend import NAMES, failure, select
 
-from .cases import Case
+from .cases import Case, Input, Trial
 from .startup import Check
 from .timing import check_same, peer_threads
-from .trials import Input, Trial
 
 Clock = Callable[[], float]
 

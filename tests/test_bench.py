@@ -24,7 +24,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark p
 
 
 def test_every_function_method_and_subcommand_has_a_row():
-    from bench.cases import CASES
+    from bench.rows import CASES
 
     functions = {name for name in gpuanom.__all__ if name.islower()} - {"score"}
     methods = {f"score {method}" for method in METHODS}

@@ -6,8 +6,8 @@ import pywt
 from scipy import ndimage, optimize, signal
 
 import gpuanom
-from bench import lsw_peers
-from bench.texture_scenes import checkerboard
+from bench.peers import texture as lsw_peers
+from bench.scenes import checkerboard
 from gpuanom import ConvergenceError, InputError, OptionError
 from gpuanom.arrays import to_host
 from gpuanom.backend import select

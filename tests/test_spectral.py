@@ -97,7 +97,7 @@ def test_rx_equals_spectral_pythons(data, name):
 
 
 def test_semips_accuracy_on_real_scenes(data):
-    from bench.spectral_accuracy import measure
+    from bench.studies.spectral_accuracy import measure
 
     auc, strict, loose, _, false_alarms = measure(data / "hyperspectral", "semip").mean(axis=0)
     assert auc >= 0.983

@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuanom
 
-from .. import ar_arch_peers
+from ..peers import ar_arch as ar_arch_peers
 from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 
 P1 = [0.05, 0.01, 0.07, 0.04]

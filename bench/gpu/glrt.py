@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuanom
 
-from .. import glrt_peers
+from ..peers import glrt as glrt_peers
 from ..timing import verdict
 from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 

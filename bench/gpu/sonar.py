@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuanom
 
-from .. import sonar_peers
+from ..peers import sonar as sonar_peers
 from ..timing import verdict
 from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import gpuanom
 
-from .. import spectral_peers
-from ..peers import rx
+from ..peers import spectral as spectral_peers
+from ..peers.spectral import rx
+from ..scenes import angle_samples, mixed_cube
 from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized
 
 NEWTON = partial(spectral_peers.newton_divergence, tau=0.2)
@@ -36,7 +37,7 @@ def with_jax(*samples: Any) -> Entries:
 
 def main() -> None:
     cupy = cupy_or_exit()
-    samples = [cupy.asarray(x) for x in spectral_peers.angle_samples(math.prod(sized(500, 1000)))]
+    samples = [cupy.asarray(x) for x in angle_samples(math.prod(sized(500, 1000)))]
 
     def fit(backend: str) -> Any:
         return gpuanom.semip_test(*samples, tau=0.2, backend=backend).divergence
@@ -45,7 +46,7 @@ def main() -> None:
     compare("semip_test", len(samples[0]), fit, peers)
 
     for bands in (16, 175):  # fused sums over the bands, and cuBLAS
-        cube = cupy.asarray(spectral_peers.mixed_cube(sized(512, 1024), bands))
+        cube = cupy.asarray(mixed_cube(sized(512, 1024), bands))
         score, pixels = partial(gpuanom.score, cube, band_axis=2), cube.size // bands
         plain = {"CuPy": partial(rx, cupy, cube)}
         compare(f"rx, {bands} bands", pixels, partial(score, "rx"), [plain.copy])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import gpuanom
 
-from ..survey import by_stage, dense, timed
+from ..studies.survey import by_stage, dense, timed
 from ._device import cupy_or_exit, sized
 
 

@@ -11,8 +11,8 @@ import gpuanom
 from gpuanom.backend import Backend, HotLoop, select
 from gpuanom.ops.tv import links_between, step_table, tv_steps
 
-from .. import lsw_peers
-from ..texture_scenes import checkerboard
+from ..peers import texture as lsw_peers
+from ..scenes import checkerboard
 from ..timing import race, verdict
 from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 

@@ -7,8 +7,9 @@ from functools import partial
 
 import gpuanom
 
-from . import spectral_peers as peers
-from .timing import describe_machine, peer_threads, race, verdict
+from ..peers import spectral as peers
+from ..scenes import angle_samples, mixed_cube
+from ..timing import describe_machine, peer_threads, race, verdict
 
 
 def report(seconds: dict[str, float], items: int) -> None:
@@ -17,7 +18,7 @@ def report(seconds: dict[str, float], items: int) -> None:
 
 
 def fits() -> None:
-    test, reference = peers.angle_samples(20_000)
+    test, reference = angle_samples(20_000)
     entries = {
         "semip_test": lambda: gpuanom.semip_test(test, reference, tau=0.2).divergence,
         "JAX jit": peers.jax_fit(test, reference, tau=0.2),
@@ -30,7 +31,7 @@ def fits() -> None:
 def whole_scene() -> None:
     import spectral
 
-    cube = peers.mixed_cube((250, 400), 175)
+    cube = mixed_cube((250, 400), 175)
     ours = partial(gpuanom.score, cube, band_axis=2, jobs=1)
     entries = {"Spectral Python rx": partial(spectral.rx, cube), "rx": partial(ours, "rx")}
     race(entries, rounds=0)
@@ -46,7 +47,7 @@ def local(bands: int, window: tuple[int, int], peer_side: int) -> None:
     import spectral
 
     spectral.settings.show_progress = False
-    cube, (guard, outer) = peers.mixed_cube((80, 100), bands), window
+    cube, (guard, outer) = mixed_cube((80, 100), bands), window
     options = {"target_size": (guard + 1) // 2, "ring_width": (outer - guard) // 2}
     entries = {
         "peer": partial(spectral.rx, cube[:peer_side, :peer_side], window=window),

@@ -146,3 +146,20 @@ def _add_energy(total: np.ndarray, plane: np.ndarray, chips: np.ndarray, size: i
                 cv2.accumulateSquare(response, energy)
             target = total[top : top + step, left : left + step]
             target += energy[: target.shape[0], : target.shape[1]]
+
+
+def two_stage_arch(x: np.ndarray) -> np.ndarray:
+    import cv2
+
+    squares = x * x
+    c0, *coef = half_planes(squares, 1, None, 32)
+    variance = cv2.filter2D(squares, -1, stencil(1, coef), delta=c0)[1:-1, 1:-1]
+    return half_planes(squares, 1, np.maximum(variance, 0.1 * c0, dtype=x.dtype), 32)[1:]
+
+
+def implant(image: np.ndarray, chip: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For chips that lie wholly inside."""
+    image, (rows, cols) = image.copy(), chip.shape
+    for top, left in (places - (rows // 2, cols // 2)).tolist():
+        image[top : top + rows, left : left + cols] += chip
+    return image

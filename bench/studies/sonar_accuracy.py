@@ -17,7 +17,7 @@ from scipy.ndimage import maximum_filter
 
 import gpuanom
 
-from .timing import DATA, verdict
+from ..timing import DATA, verdict
 
 SIDE = 416
 HEADINGS = 3  # for each frame

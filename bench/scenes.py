@@ -1,4 +1,4 @@
-"""Scenes with a known answer: the paper's checkerboard, and photographs with a foreign patch."""
+"""Scenes with a known answer: the checkerboard, patched photographs, and mixed spectra."""
 
 from __future__ import annotations
 
@@ -40,3 +40,18 @@ def patched_scenes(count: int, *, tuning: bool) -> Iterator[tuple[np.ndarray, np
         disc = np.hypot(rows - row, cols - col) <= RADIUS
         ground = np.where(cols < rng.integers(3 * SIDE // 8, 5 * SIDE // 8), left, right)
         yield np.where(disc, foreign, ground).astype(np.float32), disc
+
+
+def mixed_cube(shape: tuple[int, int], bands: int) -> np.ndarray:
+    """Mixtures of 12 smooth spectra, with noise 50 dB down. Bands are last."""
+    rng = np.random.default_rng(0)
+    spectra = 2000 + 100 * rng.standard_normal((12, bands)).cumsum(axis=1)
+    cube = rng.dirichlet(np.full(12, 0.5), shape).astype(np.float32) @ spectra.astype(np.float32)
+    return cube + 5 * rng.standard_normal(cube.shape, np.float32)
+
+
+def angle_samples(pairs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Test and reference samples of 104, from alike to well apart."""
+    rng = np.random.default_rng(0)
+    test, reference = rng.normal(0.4, 0.1, (2, pairs, 104)).astype(np.float32)
+    return test + rng.exponential(0.1, (pairs, 1)).astype(np.float32), reference

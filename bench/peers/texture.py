@@ -134,3 +134,13 @@ def jax_backend() -> Backend:
             return np.asarray(loops[loop.name](*args[:7]))  # on a CPU, this copies nothing
 
     return Jax("numpy", np, "cpu")
+
+
+def periodogram(image: np.ndarray, levels: int, wavelet: str) -> np.ndarray:
+    import pywt
+
+    out = np.empty((3, levels, *image.shape), image.dtype)
+    for level, details in enumerate(pywt.swt2(image, wavelet, levels, trim_approx=True)[:0:-1]):
+        for direction, values in enumerate(details):
+            np.square(values, out=out[direction, level])
+    return out.reshape(-1, *image.shape)

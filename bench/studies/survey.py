@@ -1,7 +1,7 @@
 """Whole surveys, from file to deliverables: time by stage, growth with size, and empty space.
 
-``python -m bench.survey [MEGAPIXELS]``. The targets are for 1000, which takes some minutes and
-about 12 GB each of memory and disk; the default, 50, takes about one minute.
+``python -m bench.studies.survey [MEGAPIXELS]``. The targets are for 1000, which takes some
+minutes and about 12 GB each of memory and disk; the default, 50, takes about one minute.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ import gpuanom
 from gpuanom.io.gdal import open_dataset
 from gpuanom.window import Shape, Window
 
-from .timing import DATA, describe_machine, race, verdict
+from ..timing import DATA, describe_machine, race, verdict
 
 CORES = 2
 _PATCH, _MOSAIC = Window(30_001, 51_003, 1500, 1500), (40_000, 60_000)

@@ -10,8 +10,8 @@ from skimage import data
 
 import gpuanom
 
-from .texture_scenes import patched_scenes
-from .timing import describe_machine, race, verdict
+from ..scenes import patched_scenes
+from ..timing import describe_machine, race, verdict
 
 SCENES = 60
 SIDES = (1024, 3072)

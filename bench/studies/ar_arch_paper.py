@@ -1,6 +1,6 @@
 """The three simulations of Mousazadeh and Cohen (2014), with their figures drawn again.
 
-    python -m bench.ar_arch_paper [FOLDER]
+    python -m bench.studies.ar_arch_paper [FOLDER]
 
 writes ``error.png`` (their fig. 8), ``roc.png`` (fig. 9) and ``model-fit.png`` (figs. 12 and 13).
 """
@@ -25,8 +25,8 @@ from gpuanom.ops.stencils import stencil_sums
 from gpuanom.ops.wavelet_layers import WaveletLayers
 from gpuanom.ops.wavelets import Wavelet
 
+from ..timing import DATA, verdict
 from . import garch
-from .timing import DATA, verdict
 
 P1 = np.array([1, 0.05, 0.01, 0.07, 0.04])
 P2 = np.array([1, 0.03, 0.04, 0.05, 0.06])

@@ -19,8 +19,8 @@ import numpy as np
 
 import gpuanom
 
-from .spectral_peers import mixed_cube
-from .timing import verdict
+from ..scenes import mixed_cube
+from ..timing import verdict
 
 COLS, BANDS = 598, 425
 STRIP, STRIPS_IN_A_GB = 40, 25

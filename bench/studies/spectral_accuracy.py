@@ -17,7 +17,7 @@ import gpuanom
 from gpuanom.detectors import build_detector
 from gpuanom.detectors.protocol import Scene
 
-from .timing import DATA, verdict
+from ..timing import DATA, verdict
 
 AS_PRINTED = {"components": "all", "tau": 0.0, "statistic": "chi2", "test_size": 3}
 ENTRIES = {

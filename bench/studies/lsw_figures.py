@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 import gpuanom
 
-from .texture_scenes import checkerboard
-from .timing import verdict
+from ..scenes import checkerboard
+from ..timing import verdict
 
 SIDES = (16, 32, 64, 128)
 WINDOWS = (1, 3, 5, 9, 13, 17, 23)

@@ -1,4 +1,4 @@
-"""Inputs for the spectral benchmarks, and the peers that must be written out."""
+"""The spectral methods in other libraries."""
 
 from __future__ import annotations
 
@@ -6,24 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 NEWTON_STEPS = 3  # the fewest that reach float32 precision at tau = 0.2
-
-
-def mixed_cube(shape: tuple[int, int], bands: int) -> np.ndarray:
-    """Mixtures of 12 smooth spectra, with noise 50 dB down. Bands are last."""
-    rng = np.random.default_rng(0)
-    spectra = 2000 + 100 * rng.standard_normal((12, bands)).cumsum(axis=1)
-    cube = rng.dirichlet(np.full(12, 0.5), shape).astype(np.float32) @ spectra.astype(np.float32)
-    return cube + 5 * rng.standard_normal(cube.shape, np.float32)
-
-
-def angle_samples(pairs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Test and reference samples of 104, from alike to well apart."""
-    rng = np.random.default_rng(0)
-    test, reference = rng.normal(0.4, 0.1, (2, pairs, 104)).astype(np.float32)
-    return test + rng.exponential(0.1, (pairs, 1)).astype(np.float32), reference
 
 
 def newton_divergence(xp: Any, sigmoid: Callable[[Any], Any], x1: Any, x0: Any, tau: float) -> Any:
@@ -49,3 +32,16 @@ def jax_fit(test: Any, reference: Any, tau: float) -> Callable[[], Any]:
     fit = jax.jit(lambda x1, x0: newton_divergence(jax.numpy, jax.nn.sigmoid, x1, x0, tau))
     on_device = jax.numpy.asarray(test), jax.numpy.asarray(reference)
     return lambda: fit(*on_device).block_until_ready()
+
+
+def rx(xp: Any, cube: Any) -> Any:
+    """Two matrix products in float64, which the covariance of real spectra needs."""
+    spectra = cube.reshape(-1, cube.shape[2]).astype("float64")
+    missing = xp.isnan(spectra[:, 0])
+    count = len(spectra) - missing.sum()
+    spectra[missing] = 0
+    spectra -= spectra.sum(axis=0) / count
+    spectra[missing] = 0
+    whitening = xp.linalg.inv(xp.linalg.cholesky(spectra.T @ spectra / (count - 1)))
+    white = spectra @ whitening.T
+    return xp.where(missing, xp.nan, xp.einsum("ij,ij->i", white, white)).reshape(cube.shape[:2])

@@ -13,9 +13,9 @@ import numpy as np
 
 import gpuanom
 
-from . import lsw_peers as peers
-from .texture_scenes import checkerboard
-from .timing import describe_machine, peer_threads, race, verdict
+from ..peers import texture as peers
+from ..scenes import checkerboard
+from ..timing import describe_machine, peer_threads, race, verdict
 
 TV_WEIGHT = 20.0
 PENALTIES = (100.0, 50.0, 200.0)  # the paper's mu, and one on each side

@@ -1,0 +1,63 @@
+"""The chip GLRT."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpuanom
+
+from ..cases import (
+    Case,
+    Input,
+    Trial,
+    on_avx2,
+    varied,
+)
+from ..peers import glrt as peers
+
+
+def correlation_operations(count: int, rows: int, cols: int) -> float:
+    """Direct, or by split-radix FFTs of the best size."""
+    by_fft = (
+        ((count + 1) * 4 * math.log2(n) + 3 * count) * n * n / ((n + 1 - rows) * (n + 1 - cols))
+        for n in (64, 128, 256)
+    )
+    return min(2 * count * rows * cols, *by_fft) + 2 * count
+
+
+def chip_glrt(given: Input, chips: tuple[int, int, int] = (10, 16, 16)) -> Trial:
+    image = given.noise()
+    basis = peers.orthonormal(np.random.default_rng(0), *chips).astype(given.dtype)
+    finite, entries = np.nan_to_num(image), {}
+    for library in (peers.scipy, peers.opencv, peers.pytorch):
+        entries |= library(finite, basis)
+
+    def around_gaps(entry: Callable[[], Any]) -> np.ndarray:
+        missing = np.isnan(image)
+        finite[missing] = 0
+        energy = np.asarray(entry())
+        energy[missing] = np.nan
+        return energy
+
+    if given.nodata:
+        entries = {name: partial(around_gaps, entry) for name, entry in entries.items()}
+    call = partial(gpuanom.chip_glrt, basis=basis)
+    return Trial(image, call, correlation_operations(*chips), entries)
+
+
+def _chips(chips: tuple[int, int, int]) -> Case:
+    name, options = "K={} {}x{}".format(*chips), {"chips": chips}
+    return Case("chip_glrt", name, chip_glrt, (1100, 1300), options=options, target=3)
+
+
+CASES = [
+    *varied("chip_glrt", chip_glrt, (1200, 1504), {"chips": (7, 9, 11)}, target=5),
+    *map(_chips, [(1, 5, 5), (3, 5, 5), (16, 5, 5), (2, 8, 8), (1, 32, 32), (9, 31, 27)]),
+    Case("chip_glrt", "two cores", chip_glrt, (4000, 4100), target=1.7, cores=2),
+]
+CASES.append(on_avx2(CASES[0]))

@@ -1,0 +1,47 @@
+"""The `sonar` method."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpuanom
+from gpuanom.detectors.sonar import NATIVE_SIZE
+
+from ..cases import (
+    MOSAIC,
+    Case,
+    Input,
+    Trial,
+    varied,
+)
+from ..peers import sonar as peers
+from .glrt import correlation_operations
+
+
+def sonar(given: Input, **options: Any) -> Trial:
+    image, call = given.speckle(), partial(gpuanom.score, method="sonar", **options)
+    operations = correlation_operations(16, 15, 15) + 16 * 12
+    if "waterfall" in options:
+        return Trial(image, call, correlation_operations(3, 15, 15) + 3 * 12)
+    if "target_size" in options:
+        shrink = options["target_size"] / NATIVE_SIZE
+        entries = {"OpenCV": partial(peers.score_resized, image, shrink, 1024)}
+        return Trial(image, call, operations / shrink**2, entries)
+
+    def in_opencv(tile: int) -> np.ndarray:
+        return peers.score(peers.opencv(), image.astype("f4", copy=False), tile)
+
+    # The larger tile wins only where the image is about that size.
+    tiles = (1024,) if image.size > 4e6 else (512, 1024)
+    entries = {f"OpenCV {tile}": partial(in_opencv, tile) for tile in tiles}
+    return Trial(image, call, operations, entries)
+
+
+CASES = [
+    *varied("score sonar", sonar, (1504, 1504), {"waterfall": True}, target=5),
+    Case("score sonar", "target size", sonar, MOSAIC, options={"target_size": 49}),
+    Case("score sonar", "two cores", sonar, (3072, 3072), target=1.7, cores=2),
+]

@@ -1,0 +1,1 @@
+"""Accuracy, the papers' experiments and very large inputs, each a command of its own."""
