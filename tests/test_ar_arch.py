@@ -11,7 +11,8 @@ from scipy import ndimage
 import gpuanom
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
-from gpuanom.detectors import ar_arch, ar_arch_background
+from gpuanom.detectors.ar_arch import background as ar_arch_background
+from gpuanom.detectors.ar_arch import method as ar_arch
 from gpuanom.ops.wavelet_layers import WaveletLayers
 from gpuanom.ops.wavelets import Wavelet
 from gpuanom.tiling.executor import threads

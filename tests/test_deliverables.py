@@ -17,7 +17,7 @@ from rasterio.control import GroundControlPoint
 from scipy.ndimage import binary_dilation
 
 import gpuanom
-from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.ops.targets import drawn_outline
 from gpuanom.survey.deliver import coverage, selection, sizes

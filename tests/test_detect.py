@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpuanom
-from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.sonar.method import Sonar
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
 from .support.surveys import table

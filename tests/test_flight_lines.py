@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpuanom
-from gpuanom.detectors import spectral
-from gpuanom.detectors.semip import Semip
+from gpuanom.detectors.spectral import base as spectral
+from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
 from gpuanom.survey.deliver.spectra import pictured

@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpuanom
 from gpuanom.detectors.protocol import Scene
-from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.survey.review import pictures
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import silent

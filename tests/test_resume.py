@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gpuanom
-from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.survey.store import folder as folders
 from gpuanom.survey.store.journal import Journal, ScoredTile
 from gpuanom.window import Window

@@ -14,7 +14,7 @@ from rasterio.env import get_gdal_config
 import gpuanom
 from gpuanom import backend as backends
 from gpuanom.detectors.protocol import FitPass, View
-from gpuanom.detectors.sonar import Sonar
+from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
 from gpuanom.io.reading import Reading

@@ -12,9 +12,9 @@ from scipy import ndimage, spatial
 import gpuanom
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
-from gpuanom.detectors import texture
 from gpuanom.detectors.protocol import View
-from gpuanom.detectors.spectrum import Spectrum
+from gpuanom.detectors.texture import method as texture
+from gpuanom.detectors.texture.spectrum import Spectrum
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
 from gpuanom.survey.run.memory import Appetite

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuanom.detectors import shapes
+from gpuanom.detectors.sonar import shapes
 
 Array = Any
 HALO = 126

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gpuanom
-from gpuanom.detectors.sonar import NATIVE_SIZE
+from gpuanom.detectors.sonar.method import NATIVE_SIZE
 
 from ..cases import (
     MOSAIC,

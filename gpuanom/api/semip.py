@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, full, itemsize
 from ..backend import Backend, deliver, select
-from ..detectors.semip import not_negative
+from ..detectors.spectral.semip import not_negative
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
 from .inputs import floating

@@ -11,15 +11,15 @@ from ..errors import OptionError
 from .protocol import Detector, Scene
 
 METHODS = {  # name: module, or module:function where several share one
-    "sonar": "sonar",
-    "ar-arch": "ar_arch",
-    "texture": "texture",
-    "semip": "semip",
-    "rx": "rx",
-    "local-rx": "local_rx",
-    "pca": "dual_window:pca",
-    "est": "dual_window:est",
-    "fld": "dual_window:fld",
+    "sonar": "sonar.method",
+    "ar-arch": "ar_arch.method",
+    "texture": "texture.method",
+    "semip": "spectral.semip",
+    "rx": "spectral.rx",
+    "local-rx": "spectral.local_rx",
+    "pca": "spectral.dual_window:pca",
+    "est": "spectral.dual_window:est",
+    "fld": "spectral.dual_window:fld",
 }
 
 _signature = cache(inspect.signature)

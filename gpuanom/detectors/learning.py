@@ -13,11 +13,12 @@ from ..arrays import cut, to_host
 from ..ops.subspace import principal_chips
 from ..ops.targets import chip_window
 from ..window import Window
-from . import ar_arch_shapes, shapes, waterfall
-from .ar_arch import ArArch
+from .ar_arch import shapes as ar_arch_shapes
+from .ar_arch.method import ArArch
 from .layer import Layer
 from .protocol import Tile
-from .sonar import Sonar
+from .sonar import shapes, waterfall
+from .sonar.method import Sonar
 
 CONTEXT = 20  # pixels that a tile must hold around an object's box, besides the halo
 

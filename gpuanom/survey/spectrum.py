@@ -10,7 +10,7 @@ import rasterio
 from .. import __version__
 from ..backend import Backend
 from ..detectors.scale import brightness_view
-from ..detectors.spectrum import Spectrum
+from ..detectors.texture.spectrum import Spectrum
 from ..errors import InputError
 from ..io.sources import Reading, open_source
 from ..io.spectrum import draw_spectrum

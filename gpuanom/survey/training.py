@@ -18,7 +18,7 @@ from ..api.evaluation import array_truth
 from ..backend import Backend, select
 from ..detectors import build_detector
 from ..detectors.learning import CONTEXT, LEARNERS
-from ..detectors.sonar import NATIVE_SIZE
+from ..detectors.sonar.method import NATIVE_SIZE
 from ..errors import InputError, OptionError
 from ..io.labels import label_files, read_labels
 from ..io.reading import AS_IT_IS, Ranges

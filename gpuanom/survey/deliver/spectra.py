@@ -13,7 +13,7 @@ import numpy as np
 
 from ...cells import Cell
 from ...detectors.protocol import Detector
-from ...detectors.spectral import Spectral
+from ...detectors.spectral.base import Spectral
 from ...io.cube import CubeSource
 from ...io.sources import FileSource
 from ...tiling.source import Source

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut
-from ..errors import OptionError
-from ..ops.spectrum import CONTEXT, Estimator, totals
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile, View
+from ...arrays import Array, cut
+from ...errors import OptionError
+from ...ops.spectrum import CONTEXT, Estimator, totals
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile, View
 
 _MOST_VALUES = 1 << 30
 

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace
-from ..backend import Backend
-from ..ops.ar_fit import ar_sums, solve_ar
-from ..ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
-from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
-from ..ops.stencils import stencil_sums, with_gaps, without_flats
-from ..ops.wavelet_layers import WaveletLayers
-from ..ops.windows import box_sums
-from ..stencil import Order, Stencil
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile
+from ...arrays import Array, clip, namespace
+from ...backend import Backend
+from ...ops.ar_fit import ar_sums, solve_ar
+from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
+from ...ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
+from ...ops.stencils import stencil_sums, with_gaps, without_flats
+from ...ops.wavelet_layers import WaveletLayers
+from ...ops.windows import box_sums
+from ...stencil import Order, Stencil
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile
 
 _FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
 _CLEANING_HALO = _FLAT, _FLAT

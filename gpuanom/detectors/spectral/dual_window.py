@@ -10,14 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..arrays import Array, clip, namespace
-from ..cells import Cell
-from ..errors import OptionError
-from ..ops.cells import centred, solved
+from ...arrays import Array, clip, namespace
+from ...cells import Cell
+from ...errors import OptionError
+from ...ops.cells import centred, solved
+from ..protocol import Detector, Scene
+from ..scale import TargetSize
+from .base import Components, checked_ring, checked_test_cell, guard_side
 from .local import Local, Patch
-from .protocol import Detector, Scene
-from .scale import TargetSize
-from .spectral import Components, checked_ring, checked_test_cell, guard_side
 
 _ROUNDING = 1e-5  # of a cell's second moment; a smaller variance is float32 noise
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, namespace
-from ..errors import InputError
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile
+from ...arrays import Array, namespace
+from ...errors import InputError
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile
 
 _BLOCK = 1024
 _PATCH = 64

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, full, to_host
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile, View
+from ...arrays import Array, full, to_host
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile, View
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, beside, device, namespace, to_host
-from ..backend import Backend, select
-from ..ops.spectra import scatter_about, squared_distances
-from ..window import Window
+from ...arrays import Array, beside, device, namespace, to_host
+from ...backend import Backend, select
+from ...ops.spectra import scatter_about, squared_distances
+from ...window import Window
+from ..protocol import Detector, FitPass, Scene, Tile
 from .pieces import into_memory_order, pieces
-from .protocol import Detector, FitPass, Scene, Tile
 
 _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64

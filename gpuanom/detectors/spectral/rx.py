@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from ..arrays import Array
-from ..cells import Cell
+from ...arrays import Array
+from ...cells import Cell
+from ..protocol import Detector, Scene, Tile
+from ..scale import TargetSize
+from .base import Components, Spectral, guard_side
 from .features import Statistics
-from .protocol import Detector, Scene, Tile
-from .scale import TargetSize
-from .spectral import Components, Spectral, guard_side
 
 _FARTHEST = 1e15
 

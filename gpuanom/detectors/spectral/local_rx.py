@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from ..arrays import Array
-from ..errors import OptionError
-from ..ops.cells import cell_distances
+from ...arrays import Array
+from ...errors import OptionError
+from ...ops.cells import cell_distances
+from ..protocol import Detector, Scene
+from ..scale import TargetSize
+from .base import Components, checked_ring, guard_side
 from .local import Local, Patch
-from .protocol import Detector, Scene
-from .scale import TargetSize
-from .spectral import Components, checked_ring, guard_side
 
 _LEAST_SHRINKAGE = 1e-3  # less is lost in float32, where a ring's covariance is singular
 

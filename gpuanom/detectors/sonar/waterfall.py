@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array, beside, device, namespace, to_host
-from ..ops.correlation import correlate
-from ..tables import FilterBank
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile
+from ...arrays import Array, beside, device, namespace, to_host
+from ...ops.correlation import correlate
+from ...tables import FilterBank
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile
 
 PORT, STARBOARD = 0, 1
 

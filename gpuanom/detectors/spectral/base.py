@@ -11,15 +11,15 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from ..arrays import Array, beside, full, namespace
-from ..backend import Backend
-from ..cells import Cell
-from ..errors import OptionError
+from ...arrays import Array, beside, full, namespace
+from ...backend import Backend
+from ...cells import Cell
+from ...errors import OptionError
+from ..protocol import Detector, FitPass, Scene, Tile, View
+from ..scale import TargetSize
 from .features import Projection, Statistics
 from .moments import Moments, MomentsPass
 from .pieces import reading_bytes
-from .protocol import Detector, FitPass, Scene, Tile, View
-from .scale import TargetSize
 
 Components: TypeAlias = int | Literal["all"]
 Condense: TypeAlias = Callable[[Array, Backend], Array]

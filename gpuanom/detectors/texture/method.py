@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, cut, full, to_host
-from ..ops.neighbours import nearest_distance
-from ..ops.resampling import Resampling
-from ..ops.spectrum import Estimator, floored, totals
-from ..ops.tv import mixed
-from ..ops.tv_solver import block_means
-from ..ops.windows import box_sums
-from ..window import Shape, Window
+from ...arrays import Array, beside, cut, full, to_host
+from ...ops.neighbours import nearest_distance
+from ...ops.resampling import Resampling
+from ...ops.spectrum import Estimator, floored, totals
+from ...ops.tv import mixed
+from ...ops.tv_solver import block_means
+from ...ops.windows import box_sums
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Scene, Tile, View
+from ..scale import TargetSize, brightness_view
 from .cropping import Cropped, FindExtent
-from .protocol import Detector, FitPass, Scene, Tile, View
-from .scale import TargetSize, brightness_view
-from .texture_fit import BLOCK, CELL, ChoosePatches, Gather, Reference, places, typical_power
+from .fit import BLOCK, CELL, ChoosePatches, Gather, Reference, places, typical_power
 
 NATIVE_SIZE = 40  # pixels across an unusual patch
 

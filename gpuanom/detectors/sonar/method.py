@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, full, namespace
-from ..errors import InputError
-from ..ops.correlation import correlate
-from ..ops.windows import Ring, ring_energy
-from ..tables import FilterBank
-from ..window import Shape, Window
+from ...arrays import Array, clip, cut, full, namespace
+from ...errors import InputError
+from ...ops.correlation import correlate
+from ...ops.windows import Ring, ring_energy
+from ...tables import FilterBank
+from ...window import Shape, Window
+from ..layer import Layer
+from ..protocol import Detector, FitPass, Scene, Tile, View
+from ..scale import TargetSize, brightness_view
 from . import shapes, waterfall
-from .layer import Layer
 from .level import LevelPass
-from .protocol import Detector, FitPass, Scene, Tile, View
-from .scale import TargetSize, brightness_view
 
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, full, namespace
-from ..checks import whole_number
-from ..errors import InputError
-from ..ops.correlation import correlation_energy
-from ..ops.stencils import inner
-from ..ops.subspace import principal_chips
-from ..ops.wavelet_layers import WaveletLayers
-from ..ops.wavelets import Wavelet
-from ..ops.windows import box_sums
-from ..stencil import checked_order
-from ..tables import FilterBank
-from ..window import Shape, Window
-from .ar_arch_background import Background, Sampling
-from .ar_arch_shapes import CHIP, DIRECTIONS, drawn_subspaces
-from .layer import Layer
-from .protocol import Detector, FitPass, Scene, Tile, View
-from .scale import TargetSize, brightness_view
+from ...arrays import Array, cut, full, namespace
+from ...checks import whole_number
+from ...errors import InputError
+from ...ops.correlation import correlation_energy
+from ...ops.stencils import inner
+from ...ops.subspace import principal_chips
+from ...ops.wavelet_layers import WaveletLayers
+from ...ops.wavelets import Wavelet
+from ...ops.windows import box_sums
+from ...stencil import checked_order
+from ...tables import FilterBank
+from ...window import Shape, Window
+from ..layer import Layer
+from ..protocol import Detector, FitPass, Scene, Tile, View
+from ..scale import TargetSize, brightness_view
+from .background import Background, Sampling
+from .shapes import CHIP, DIRECTIONS, drawn_subspaces
 
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from ..arrays import Array, namespace
-from ..backend import Backend
-from ..errors import InputError
-from ..ops.spectra import project
-from ..tables import Tables
+from ...arrays import Array, namespace
+from ...backend import Backend
+from ...errors import InputError
+from ...ops.spectra import project
+from ...tables import Tables
 from .moments import Moments
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched

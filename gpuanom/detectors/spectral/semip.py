@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ..arrays import Array, clip, cut, namespace
-from ..cells import Cell, SemipCells
-from ..errors import InputError, OptionError
-from ..ops.cells import cell_sums
-from ..ops.logistic import fit_pairs
-from ..ops.semip import semip_scores
-from ..window import Shape, Window
+from ...arrays import Array, clip, cut, namespace
+from ...cells import Cell, SemipCells
+from ...errors import InputError, OptionError
+from ...ops.cells import cell_sums
+from ...ops.logistic import fit_pairs
+from ...ops.semip import semip_scores
+from ...window import Shape, Window
+from ..protocol import Detector, Scene, Tile
+from ..scale import TargetSize
+from .base import Components, Spectral, checked_test_cell, guard_side
 from .features import Statistics
-from .protocol import Detector, Scene, Tile
-from .scale import TargetSize
-from .spectral import Components, Spectral, checked_test_cell, guard_side
 
 _STATISTICS = ("divergence", "chi2")
 _POOL = Cell(3)

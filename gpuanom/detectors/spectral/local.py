@@ -6,13 +6,13 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from ..arrays import Array, cut, empty, namespace
-from ..backend import Backend
-from ..cells import Cell
-from ..ops.cells import cell_moments
-from ..window import Window
-from .protocol import Tile
-from .spectral import Spectral
+from ...arrays import Array, cut, empty, namespace
+from ...backend import Backend
+from ...cells import Cell
+from ...ops.cells import cell_moments
+from ...window import Window
+from ..protocol import Tile
+from .base import Spectral
 
 _MOMENT_BYTES = {False: 8 << 20, True: 256 << 20}  # at once, on a CPU and on a GPU
 _MOMENT_SHARE = 512  # or this many bytes for each pixel of the tile, if that is less

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, namespace, to_host
-from ..window import Shape, Window
-from .protocol import Detector, FitPass, Tile
+from ...arrays import Array, cut, namespace, to_host
+from ...window import Shape, Window
+from ..protocol import Detector, FitPass, Tile
 
 CELL = 4  # pixels to a side of the grid that features lie on
 BLOCK = 512

@@ -1,0 +1,1 @@
+"""The wavelet AR-ARCH detector."""

@@ -1,0 +1,1 @@
+"""Mine-like objects in side-scan mosaics and waterfalls."""

@@ -1,0 +1,1 @@
+"""Odd spectra in cubes: SemiP, and the usual baselines."""

@@ -1,0 +1,1 @@
+"""Patches whose wavelet spectrum is unusual."""
