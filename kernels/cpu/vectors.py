@@ -53,7 +53,13 @@ class Planes(types.Array):
         return Planes(dtype or self.dtype, self.ndim if ndim is None else ndim, self.registers)
 
 
-register_model(Planes)(models.ArrayModel)
+@register_model(Planes)
+class _PlanesModel(models.ArrayModel):
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        # LLVM would spill vectors across cache lines, which can cost a third of the speed.
+        builder.function.attributes.alignstack = _CACHE_LINE
+        builder.function.attributes.add("nounwind")  # llvmlite leaves out an empty set of these
+        return super().from_argument(builder, value)
 
 
 class Vector(types.Type):
