@@ -86,6 +86,16 @@ def _spectra(filters: np.ndarray) -> np.ndarray:
     return np.stack([spectra.real, spectra.imag], axis=1)
 
 
+def _staircase(filters: np.ndarray) -> np.ndarray:
+    """Filters with the same energy, of which the k-th starts, column by column, with k zeros."""
+    count, rows, cols = filters.shape
+    return np.linalg.qr(filters.mT.reshape(count, -1), mode="r").reshape(-1, cols, rows).mT
+
+
+def direct_table(bank: FilterBank, like: Array, *, energy: bool) -> Array:
+    return bank.table(like, _staircase if energy else np.asarray)
+
+
 def block_tables(bank: FilterBank, like: Array) -> tuple[Array, Array]:
     return bank.table(like, _spectra), fft.twiddles(like)
 
@@ -134,30 +144,36 @@ def write_output(
 
 
 @body
-def _slide(tile: Plane, taps: Plane, height: int, row: int, col: int) -> tuple[Lanes, ...]:
-    """Responses for eight rows. A window slides down each column, so one load feeds eight taps."""
+def _slide(
+    tile: Plane, taps: Plane, height: int, zeros: int, row: int, col: int
+) -> tuple[Lanes, ...]:
+    """Responses for eight rows, from taps that start with so many `zeros`.
+
+    A window slides down each column, so one load feeds eight taps.
+    """
     y0 = y1 = y2 = y3 = y4 = y5 = y6 = y7 = constant(tile, 0)
-    for across in range(taps.shape[1]):
+    for across in range(zeros // height, taps.shape[1]):
         at = col + across
         x0, x1, x2 = load(tile, row, at), load(tile, row + 1, at), load(tile, row + 2, at)
         x3, x4, x5 = load(tile, row + 3, at), load(tile, row + 4, at), load(tile, row + 5, at)
         x6 = load(tile, row + 6, at)
         for down in range(height):
             tap, x7 = broadcast(taps, down, across), load(tile, row + down + 7, at)
-            y0, y1, y2, y3 = y0 + tap * x0, y1 + tap * x1, y2 + tap * x2, y3 + tap * x3
-            y4, y5, y6, y7 = y4 + tap * x4, y5 + tap * x5, y6 + tap * x6, y7 + tap * x7
+            if across * height + down >= zeros:
+                y0, y1, y2, y3 = y0 + tap * x0, y1 + tap * x1, y2 + tap * x2, y3 + tap * x3
+                y4, y5, y6, y7 = y4 + tap * x4, y5 + tap * x5, y6 + tap * x6, y7 + tap * x7
             x0, x1, x2, x3, x4, x5, x6 = x1, x2, x3, x4, x5, x6, x7
     return y0, y1, y2, y3, y4, y5, y6, y7
 
 
 @body
-def _responses(tile: Plane, taps: Plane, row: int, col: int) -> tuple[Lanes, ...]:
+def _responses(tile: Plane, taps: Plane, zeros: int, row: int, col: int) -> tuple[Lanes, ...]:
     """A constant height is unrolled, and the window then slides with no copying of registers."""
     if len(taps) == 3:
-        return _slide(tile, taps, 3, row, col)
+        return _slide(tile, taps, 3, zeros, row, col)
     if len(taps) == 5:
-        return _slide(tile, taps, 5, row, col)
-    return _slide(tile, taps, len(taps), row, col)
+        return _slide(tile, taps, 5, zeros, row, col)
+    return _slide(tile, taps, len(taps), zeros, row, col)
 
 
 @body
@@ -179,17 +195,25 @@ def direct_to(
     corner: Shape,
     row: int,
     col: int,
-) -> None:
-    """Write eight rows from (row, col) of a tile, whose first output is at `corner` of `out`."""
+    may_have_gaps: bool,
+) -> Lanes:
+    """Write eight rows from (row, col) of a tile, whose first output is at `corner` of `out`.
+
+    Returns a sum that is finite only if the pixels under the taps all were.
+    """
     top, left, zero = corner[0] + row, corner[1] + col, constant(tile, 0)
+    x: tuple[Lanes, ...] = zero, zero, zero, zero, zero, zero, zero, zero
     if job.energy:
-        x: tuple[Lanes, ...] = zero, zero, zero, zero, zero, zero, zero, zero
         for index in range(len(filters)):
-            x = _plus_squares(x, _responses(tile, filters[index], row, col))
+            x = _plus_squares(x, _responses(tile, filters[index], index, row, col))
         for down in range(ROWS_AT_ONCE):
-            write_output(image, variance, job, out[0], top + down, left, x[down])
+            if may_have_gaps:
+                write_output(image, variance, job, out[0], top + down, left, x[down])
+            else:
+                store_inside(out[0], top + down, left, x[down])
     else:
         for index in range(len(filters)):
-            x = _responses(tile, filters[index], row, col)
+            x = _responses(tile, filters[index], 0, row, col)
             for down in range(ROWS_AT_ONCE):
-                store_inside(out[index], top + down, left, x[down])
+                write_output(image, variance, job, out[index], top + down, left, x[down])
+    return x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7]

@@ -43,6 +43,16 @@ def test_random_shapes_and_layouts(backend, seed):
     assert_close(found, oracles.chip_glrt(residual, basis), 2e-5)
 
 
+@pytest.mark.parametrize("chips", [(1, 3, 3), (16, 5, 5), (11, 3, 4), (4, 7, 2), (9, 1, 9)])
+def test_small_chips_with_a_few_gaps_in_wide_rows(backend, dtype, rng, chips):
+    residual, basis = rng.standard_normal((43, 611)).astype(dtype), rng.standard_normal(chips)
+    missing = rng.random(residual.shape) < 5e-4
+    expected = np.where(missing, np.nan, oracles.chip_glrt(np.where(missing, 0, residual), basis))
+    residual[missing] = rng.choice([np.nan, np.inf, -np.inf], missing.sum())
+    found = gpuanom.chip_glrt(residual, basis, backend=backend)
+    assert_close(found, expected, TOLERANCE[dtype.name])
+
+
 @pytest.mark.parametrize("chip", [3, 16])
 def test_missing_pixels_count_as_zero_and_are_not_searched(backend, rng, chip):
     residual = rng.standard_normal((60, 110)).astype(np.float32)

@@ -28,10 +28,9 @@ from ..fft import (
 )
 from ..lanes import Plane, load, store
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, prefetch, scratch, transpose_square
+from .vectors import all_finite, lane_count, scratch, transpose_square
 
-_DIRECT_TILE = (16, 256)
-_CACHED_PIXELS = 1 << 21  # up to here, prefetching only costs time
+_DIRECT_TILE = (ROWS_AT_ONCE, 256)
 
 
 @inlined
@@ -116,25 +115,30 @@ def _by_blocks(
                     _write(image, variance, job, top, left + job.step_cols, result[0], plane)
 
 
-@inlined
-def _expect(plane: Plane, row: int, col: int) -> None:
-    """Small chips are bound by memory, so fetch what comes next while the taps are summed."""
-    for down in range(ROWS_AT_ONCE):
-        prefetch(plane, row + down, col)
-
-
 @kernel()
 def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array) -> None:
+    """Taps read the image itself where they can. Edges, gaps and whitening go through a tile."""
+    lanes, cols = lane_count(image), out.shape[2]
     tile = scratch(image, job.step_rows + job.chip_rows - 1, job.step_cols + job.chip_cols - 1)
+    corner = job.chip_rows // 2 - job.top, job.chip_cols // 2 - job.left  # the image's, in `out`
+    end = min(corner[1] + image.shape[1] + 2 - job.chip_cols - lanes, cols)
     for top in range(0, out.shape[1], job.step_rows):
-        for left in range(0, out.shape[2], job.step_cols):
-            _read(image, variance, job, top, left, tile)
-            for row in range(0, min(job.step_rows, out.shape[1] - top), ROWS_AT_ONCE):
-                for col in range(0, min(job.step_cols, out.shape[2] - left), lane_count(image)):
-                    if image.size > _CACHED_PIXELS:
-                        _expect(image, job.top + top + row, job.left + left + job.step_cols + col)
-                        _expect(out[0], top + row, left + col + 4 * lane_count(image))
-                    direct_to(out, image, variance, filters, job, tile, (top, left), row, col)
+        row, left = top - corner[0], 0
+        in_place = not job.whiten and 0 <= row <= len(image) - len(tile)
+        while left < cols:
+            if in_place and corner[1] <= left < end:
+                col = left - corner[1]
+                probe = direct_to(
+                    out, image, variance, filters, job, image, corner, row, col, False
+                )
+                if all_finite(probe):
+                    left += lanes
+                    continue
+            width = lanes if in_place and left < corner[1] else min(job.step_cols, cols - left)
+            _read(image, variance, job, top, left, tile[:, : width + job.chip_cols - 1])
+            for col in range(0, width, lanes):
+                direct_to(out, image, variance, filters, job, tile, (top, left), 0, col, True)
+            left += width
 
 
 def _run(
@@ -157,7 +161,11 @@ def _run(
             shared.block_tables(bank, image),
         )
     else:
-        run, step, tables = _direct, _DIRECT_TILE, (bank.table(image, np.asarray),)
+        run, step, tables = (
+            _direct,
+            _DIRECT_TILE,
+            (shared.direct_table(bank, image, energy=energy),),
+        )
     image = with_dense_rows(image)
     planes = image, image if variance is None else with_dense_rows(variance)
     out = empty((1 if energy else len(bank), *region.shape), image)

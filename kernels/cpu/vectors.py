@@ -279,6 +279,16 @@ _elementwise(lanes.where_less, 4, _where_less)
 
 
 @intrinsic
+def all_finite(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags, nothing = ir.IntType(value.width), builder.fsub(args[0], args[0])
+        is_nan = builder.fcmp_unordered("uno", nothing, nothing)
+        return builder.icmp_unsigned("==", builder.bitcast(is_nan, flags), flags(0))
+
+    return types.boolean(value), generate
+
+
+@intrinsic
 def lane_count(typing: Any, like: Any) -> Any:
     """How many values of an array's type make a vector."""
     return types.intp(like), lambda *_: cgutils.intp_t(Vector(like).width)

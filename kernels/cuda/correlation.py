@@ -96,7 +96,7 @@ def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array)
         for at in range(col, _TILE + job.chip_cols - 1, _TILE):
             store(tile, row, at, under_first_tap(image, variance, job, top + row, left + at))
     cuda.syncthreads()
-    direct_to(out, image, variance, filters, job, tile, (top, left), first, col)
+    direct_to(out, image, variance, filters, job, tile, (top, left), first, col, True)
 
 
 def _run(
@@ -113,7 +113,7 @@ def _run(
         launch, tables, covered = _by_blocks, shared.block_tables(bank, image), 2 * step[1]
     else:
         step = _TILE, _TILE
-        launch, tables, covered = _direct, (bank.table(image, np.asarray),), _TILE
+        launch, tables, covered = _direct, (shared.direct_table(bank, image, energy=energy),), _TILE
     job = shared.plan(bank, region, step, whiten=variance is not None, energy=energy)
     out = empty((1 if energy else len(bank), *region.shape), image)
     blocks = pieces(region.rows, step[0]) * pieces(region.cols, covered)
