@@ -75,6 +75,12 @@ def clip(array: Array, low: float | None, high: float | None) -> Array:
     return array if high is None else xp.minimum(array, high)
 
 
+def dense(array: Array) -> Array:
+    """`array`, packed now if it is a window of a GPU array, which each kernel would pack anew."""
+    is_window = array_api_compat.is_cupy_array(array) and not array.flags.c_contiguous
+    return array.copy(order="C") if is_window else array
+
+
 def cut(array: Array, window: Window, fill: float = 0) -> Array:
     """A window of the last two axes, with `fill` where it reaches outside the array."""
     inside = window.clipped(Window.whole(array.shape))

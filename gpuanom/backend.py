@@ -23,6 +23,7 @@ from .labelled import is_labelled, labelled, storage
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 
 _PER_THREAD_STREAM = 2  # CUDA's handle for a different stream in each thread
+_PIXELS_WORTH_A_WAIT = 1 << 22
 
 P = ParamSpec("P")
 Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[Any, ...]]]
@@ -104,8 +105,9 @@ class Backend:
         return self.xp.asarray(host, device=self.device)
 
     def can_skip(self, needed: Array) -> bool:
-        """Whether no pixel needs a step. A GPU does the step anyway, rather than wait to ask."""
-        return not self.on_gpu and not self.xp.any(needed)
+        """Whether no pixel needs a step. A GPU does a small one rather than wait to ask."""
+        worth_asking = not self.on_gpu or needed.size >= _PIXELS_WORTH_A_WAIT
+        return worth_asking and not self.xp.any(needed)
 
     def run(self, loop: HotLoop[P], *args: P.args, **kwargs: P.kwargs) -> Array:
         """Run a hot loop, in the precision of its first argument."""

@@ -5,6 +5,8 @@ There are two ways, chosen by cost. *Direct* sums the taps, eight output rows at
 real and imaginary parts of one transform; a real filter keeps them apart.
 
 Either way a job gives one plane for each filter, or the sum of their squares (the *energy*).
+The image's *companion* is a plane of its shape: the variance that whitens it before the energy is
+taken, or else the weight that each plane is multiplied by.
 """
 
 from __future__ import annotations
@@ -45,12 +47,14 @@ class Job(NamedTuple):
     chip_cols: int
     step_rows: int  # the outputs that one block or tile yields
     step_cols: int
-    whiten: int  # whether to divide the image by the root of the variance
+    whiten: int
+    weigh: int
     energy: int
 
 
-def plan(bank: FilterBank, region: Window, step: Shape, *, whiten: bool, energy: bool) -> Job:
-    return Job(region.top, region.left, *bank.shape, *step, int(whiten), int(energy))
+def plan(bank: FilterBank, region: Window, step: Shape, *, accompanied: bool, energy: bool) -> Job:
+    flags = accompanied and energy, accompanied and not energy, energy
+    return Job(region.top, region.left, *bank.shape, *step, *map(int, flags))
 
 
 def block_step(chip: Shape) -> Shape:
@@ -101,17 +105,17 @@ def block_tables(bank: FilterBank, like: Array) -> tuple[Array, Array]:
 
 
 @body
-def _pixel(image: Plane, variance: Plane, job: Job, row: int, col: int) -> Lanes:
+def _pixel(image: Plane, companion: Plane, job: Job, row: int, col: int) -> Lanes:
     value = load_inside(image, job.top + row, job.left + col)
     if job.whiten:
-        value = value / sqrt(load_inside(variance, job.top + row, job.left + col))
+        value = value / sqrt(load_inside(companion, job.top + row, job.left + col))
     return value
 
 
 @body
-def under_first_tap(image: Plane, variance: Plane, job: Job, row: int, col: int) -> Lanes:
+def under_first_tap(image: Plane, companion: Plane, job: Job, row: int, col: int) -> Lanes:
     """What the chip's corner covers for output (row, col). Missing pixels count as zero."""
-    value = _pixel(image, variance, job, row - job.chip_rows // 2, col - job.chip_cols // 2)
+    value = _pixel(image, companion, job, row - job.chip_rows // 2, col - job.chip_cols // 2)
     return finite_or(value, constant(image, 0))
 
 
@@ -134,12 +138,14 @@ def filtered(spectrum: fft.Octet, response: fft.Block, octet: int, col: int) -> 
 
 @body
 def write_output(
-    image: Plane, variance: Plane, job: Job, out: Plane, row: int, col: int, x: Lanes
+    image: Plane, companion: Plane, job: Job, out: Plane, row: int, col: int, x: Lanes
 ) -> None:
     """Store `x` if it lies inside `out`. Energy is NaN where the pixel itself is missing."""
     if job.energy:
-        value = _pixel(image, variance, job, row, col)
+        value = _pixel(image, companion, job, row, col)
         x = x + (value - value)
+    elif job.weigh:
+        x = x * load_inside(companion, job.top + row, job.left + col)
     store_inside(out, row, col, x)
 
 
@@ -188,7 +194,7 @@ def _plus_squares(sums: tuple[Lanes, ...], x: tuple[Lanes, ...]) -> tuple[Lanes,
 def direct_to(
     out: Array,
     image: Plane,
-    variance: Plane,
+    companion: Plane,
     filters: Array,
     job: Job,
     tile: Plane,
@@ -208,12 +214,12 @@ def direct_to(
             x = _plus_squares(x, _responses(tile, filters[index], index, row, col))
         for down in range(ROWS_AT_ONCE):
             if may_have_gaps:
-                write_output(image, variance, job, out[0], top + down, left, x[down])
+                write_output(image, companion, job, out[0], top + down, left, x[down])
             else:
                 store_inside(out[0], top + down, left, x[down])
     else:
         for index in range(len(filters)):
             x = _responses(tile, filters[index], 0, row, col)
             for down in range(ROWS_AT_ONCE):
-                write_output(image, variance, job, out[index], top + down, left, x[down])
+                write_output(image, companion, job, out[index], top + down, left, x[down])
     return x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7]

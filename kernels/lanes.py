@@ -49,10 +49,17 @@ def store(plane: Plane, row: int, col: int, value: Lanes) -> None:
     plane[np.uint64(row), np.uint64(col)] = value
 
 
+@body
+def _is_inside(plane: Plane, row: int, col: int) -> bool:
+    # As unsigned numbers, negative indices are too large.
+    rows, cols = np.uint64(plane.shape[0]), np.uint64(plane.shape[1])
+    return bool((np.uint64(row) < rows) & (np.uint64(col) < cols))
+
+
 @_primitive
 def load_inside(plane: Plane, row: int, col: int) -> Lanes:
     """`load`, with zero in the lanes that lie outside the plane."""
-    if 0 <= row < plane.shape[0] and 0 <= col < plane.shape[1]:
+    if _is_inside(plane, row, col):
         return load(plane, row, col)
     return constant(plane, 0)
 
@@ -60,7 +67,7 @@ def load_inside(plane: Plane, row: int, col: int) -> Lanes:
 @_primitive
 def store_inside(plane: Plane, row: int, col: int, value: Lanes) -> None:
     """`store`, leaving out the lanes that lie outside the plane."""
-    if 0 <= row < plane.shape[0] and 0 <= col < plane.shape[1]:
+    if _is_inside(plane, row, col):
         store(plane, row, col, value)
 
 

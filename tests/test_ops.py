@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -5,7 +7,8 @@ from scipy import ndimage
 from gpuanom.arrays import to_host
 from gpuanom.ops.correlation import correlate
 from gpuanom.ops.resampling import Resampling
-from gpuanom.ops.windows import box_sums, ring_energy
+from gpuanom.ops.ring import ring_energy
+from gpuanom.ops.windows import box_sums
 from gpuanom.tables import FilterBank
 from gpuanom.window import Window
 
@@ -16,11 +19,14 @@ from .support.scenes import assert_close
 @pytest.mark.parametrize("chips", [(2, 3, 4), (3, 17, 17)])
 def test_correlation_over_a_region_that_reaches_outside(backend, dtype, rng, chips):
     image, filters = rng.standard_normal((50, 97)).astype(dtype), rng.standard_normal(chips)
-    found = backend.run(
-        correlate, backend.upload(image), FilterBank(filters), Window(-3, 5, 55, 99)
+    weight, given = rng.random(image.shape).astype(dtype), backend.upload(image)
+    correlated = partial(backend.run, correlate, given, FilterBank(filters), Window(-3, 5, 55, 99))
+    expected = np.array(
+        [oracles.correlate(np.pad(image, 10), taps)[7:62, 15:114] for taps in filters]
     )
-    expected = [oracles.correlate(np.pad(image, 10), taps)[7:62, 15:114] for taps in filters]
-    assert_close(to_host(found), np.array(expected), 1e-5)
+    assert_close(to_host(correlated()), expected, 1e-5)
+    weighted = expected * np.pad(weight, 10)[7:62, 15:114]
+    assert_close(to_host(correlated(backend.upload(weight))), weighted, 1e-5)
 
 
 @pytest.mark.parametrize("box", [(41, 1), (1, 81), (8, 6), (3, 131), (100, 7)])
@@ -41,22 +47,23 @@ def test_a_wild_value_stays_inside_its_own_windows(backend, wild):
     assert changed.sum() == 9 * 21
 
 
-@pytest.mark.parametrize(("shape", "signed"), [((70, 260), False), ((300, 9), True)])
+@pytest.mark.parametrize(("shape", "signed"), [((3, 70, 260), False), ((4, 300, 9), True)])
 @pytest.mark.parametrize("ring", [((49, 49), (25, 25)), ((5, 11), (3, 1))])
 def test_ring_energy(backend, dtype, rng, shape, ring, signed):
-    responses, valid = rng.standard_normal((2, *shape)), rng.random(shape) < 0.8
-    region = Window(2, 1, shape[0] - 5, shape[1] - 1)
+    responses = rng.standard_normal(shape)
+    region = Window(2, 1, shape[1] - 5, shape[2] - 1)
     weight = rng.uniform(0.01, 0.02, region.shape)
     ratios = []
     for r in responses:
-        outer, inner = (oracles.box_sums(abs(r) * valid, box)[region.slices] for box in ring)
+        outer, inner = (oracles.box_sums(abs(r), box)[region.slices] for box in ring)
         ratios.append(r[region.slices] / ((outer - inner) * weight + 0.1))
-    other, main = np.square(ratios)
-    expected = (ratios[1] > 0) * (main + np.minimum(other, main)) if signed else main + other
-    planes = [backend.upload(plane.astype(dtype)) for plane in (responses, valid, weight)]
-    assert_close(
-        to_host(backend.run(ring_energy, *planes, region, ring, 0.1, signed)), expected, 2e-5
-    )
+    shares = np.square(ratios)
+    if signed:
+        main = np.maximum(ratios[::2], 0) ** 2
+        shares = main + np.minimum(shares[1::2], main)
+    planes = [backend.upload(plane.astype(dtype)) for plane in (responses, weight)]
+    found = backend.run(ring_energy, *planes, region, ring, 0.1, signed)
+    assert_close(to_host(found), shares.sum(axis=0), 2e-5)
 
 
 def resampled(backend, image, shape, window=None):

@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import gpuanom
 from gpuanom.arrays import to_host
+from gpuanom.detectors import build_detector
+from gpuanom.tiling.executor import Workers
+from gpuanom.tiling.runner import Runner
+from gpuanom.tiling.source import ArraySource
 
 from .support import oracles
 from .support.scenes import assert_close, assert_contacts_at, seabed, waterfall
@@ -194,6 +200,17 @@ def test_a_small_patch_between_the_sampled_places_is_still_searched():
     patch, image = seabed((90, 90), [(45, 40)]), np.full((1600, 1600), np.nan, np.float32)
     image[360:450, 360:450] = patch
     assert_close(gpuanom.score(image)[360:450, 360:450], gpuanom.score(patch), 1e-4)
+
+
+def test_the_level_is_the_same_however_the_image_is_stored(backend, rng):
+    image = rng.gamma(2, np.linspace(1, 9, 1111), (1050, 1111)).astype(np.float32)
+    image[:400, :700] = np.nan
+    source, levels = ArraySource(backend.upload(image)), set()
+    for block in [(1, 1111), (256, 256)]:
+        detector = build_detector("sonar", replace(source.scene, block=block), {})
+        levels.add(Runner(source, backend, (512, 512), Workers(None, 1)).fit(detector).level)
+    (level,) = levels
+    assert level == pytest.approx(np.nanmedian(image), rel=0.3)
 
 
 @pytest.mark.parametrize(

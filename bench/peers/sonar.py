@@ -127,7 +127,7 @@ def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: in
         return xp.divide(core(response), scale, out=scale)
 
     total = xp.zeros((rows, cols), "f4")
-    for other, main in zip(map(ratio, responses[::2]), map(ratio, responses[1::2]), strict=True):
+    for main, other in zip(map(ratio, responses[::2]), map(ratio, responses[1::2]), strict=True):
         main = main.clip(0, None, out=main)
         main *= main
         other *= other

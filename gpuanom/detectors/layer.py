@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..arrays import Array, cut, namespace
+from ..arrays import Array, cut, dense, namespace
 from ..backend import Backend
 from ..ops.correlation import correlate
 from ..ops.windows import box_sums
@@ -27,7 +27,7 @@ class Layer:
 
     def trimmed(self, halo: Shape) -> Layer:
         window = self.core.grown(halo).clipped(Window.whole(self.values.shape))
-        values, weight = cut(self.values, window), cut(self.weight, window)
+        values, weight = (dense(cut(plane, window)) for plane in (self.values, self.weight))
         return Layer(values, weight, self.core.within(window), self.backend)
 
     def without(self, unwanted: Array) -> Layer:
@@ -37,8 +37,7 @@ class Layer:
 
     def filtered(self, stencil: FilterBank) -> Layer:
         whole = Window.whole(self.values.shape)
-        values = self.backend.run(correlate, self.values, stencil, whole)[0, ...]
-        values *= self.weight
+        values = self.backend.run(correlate, self.values, stencil, whole, self.weight)[0, ...]
         return replace(self, values=values)
 
     def sums(self, plane: Array, box: Shape) -> Array:

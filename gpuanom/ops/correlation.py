@@ -33,7 +33,7 @@ def _example_image() -> np.ndarray:
 
 def _correlate_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     for bank in _example_banks():
-        yield upload(_example_image()), bank, Window(-1, 2, 52, 104)
+        yield upload(_example_image()), bank, Window(-1, 2, 52, 104), upload(_example_image())
 
 
 def _energy_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -42,12 +42,17 @@ def _energy_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[An
 
 
 @hot_loop("correlation", _correlate_examples)
-def correlate(image: Array, bank: FilterBank, region: Window) -> Array:
-    """Each filter's response over `region`, which may reach outside: ``(filters, rows, cols)``."""
+def correlate(image: Array, bank: FilterBank, region: Window, weight: Array | None = None) -> Array:
+    """Each filter's response over `region`, which may reach outside: ``(filters, rows, cols)``.
+
+    They are multiplied by `weight`, which has the image's shape.
+    """
     out = empty((len(bank), *region.shape), image)
     image = _finite_or_zero(image)
     for piece, responses in _responses(image, bank, region):
         out[(slice(None), *piece.within(region).slices)] = responses[..., : piece.cols]
+    if weight is not None:
+        out *= cut(weight, region)
     return out
 
 

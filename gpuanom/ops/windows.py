@@ -10,21 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, full, namespace
+from ..arrays import Array, cut
 from ..backend import Backend, hot_loop
 from ..window import Shape, Window
-
-Ring = tuple[Shape, Shape]  # an outer box less an inner one; all sides are odd
 
 
 def _sum_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     yield upload(np.random.default_rng(0).random((30, 270))), 19
-
-
-def _ring_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    rng = np.random.default_rng(0)
-    planes = rng.standard_normal((2, 37, 255)), rng.random((37, 255)) < 0.9, rng.random((35, 250))
-    yield *map(upload, planes), Window(1, 2, 35, 250), ((9, 19), (3, 9)), 0.1, True
 
 
 @hot_loop("windows", _sum_examples)
@@ -47,40 +39,8 @@ def box_sums(backend: Backend, image: Array, box: Shape) -> Array:
     return backend.run(row_sums, image, box[1]) if box[1] > 1 else image
 
 
-@hot_loop("windows", _ring_examples)
-def ring_energy(
-    responses: Array,
-    valid: Array,
-    weight: Array,
-    region: Window,
-    ring: Ring,
-    floor: float,
-    signed: bool,
-) -> Array:
-    """``sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of `region`.
-
-    ``s = weight * (sum of |r| * valid over the ring) + floor``, with `weight` shaped as the region.
-    If `signed`, the last plane counts only where positive, and the others add no more than it does.
-    """
-    xp = namespace(responses)
-    outer, inner = ring
-    needed = region.grown((outer[0] // 2, outer[1] // 2))
-    inset = (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2
-    valid = cut(valid, needed)
-    energy = full(region.shape, 0, responses)
-    for index in range(responses.shape[0]):
-        magnitude = xp.abs(cut(responses[index, ...], needed)) * valid
-        centre = cut(magnitude, Window.whole(needed.shape).grown((-inset[0], -inset[1])))
-        total = _full_box_sums(magnitude, outer) - _full_box_sums(centre, inner)
-        ratio = cut(responses[index, ...], region) / (xp.abs(total) * weight + floor)
-        if signed and index == responses.shape[0] - 1:
-            main = clip(ratio, 0.0, None) ** 2
-            return main + xp.minimum(energy, main)
-        energy += ratio * ratio
-    return energy
-
-
-def _full_box_sums(image: Array, box: Shape) -> Array:
+def whole_box_sums(image: Array, box: Shape) -> Array:
+    """Only of the boxes that lie inside the image."""
     return _run_sums(_run_sums(image, box[0], axis=0), box[1], axis=1)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 from ..backend import Backend
 from ..detectors.protocol import Detector, Scene
@@ -14,11 +15,18 @@ from ..window import Shape
 
 BLOCK = 256  # default tiles are whole blocks of the score raster
 
-_CPU_SIDE = 512  # smaller tiles repeat too much halo, and larger ones leave the cache
-_GPU_SIDE = 2048
 _LARGEST_SIDE = 4096
-_TILE_BYTES = {False: 1 << 28, True: 1 << 29}  # on a CPU, and on a GPU
-_THREADS_FOR_A_GPU = (2, 6)  # least and most; the others decode and encode while one computes
+
+
+class _Tiles(NamedTuple):
+    side: int
+    most_bytes: int
+    threads: tuple[int, int] | None = None  # the least and the most for each GPU
+
+
+_ON_A_CPU = _Tiles(512, 1 << 28)  # smaller ones repeat too much halo; larger ones leave the cache
+_SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 6))  # other threads decode while one computes
+_HELD_ON_A_GPU = _Tiles(4096, 1 << 30, (2, 2))  # queueing a tile must take less time than it runs
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,14 @@ def plan_grid(
     tile_size: int | None,
     jobs: int | None,
     devices: int = 1,
+    *,
+    on_host: bool = True,
 ) -> Grid:
+    usual = (_SENT_TO_A_GPU if on_host else _HELD_ON_A_GPU) if backend.on_gpu else _ON_A_CPU
     if tile_size is None and detector.block > 1:
         rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
     elif tile_size is None:
-        affordable = math.isqrt(_TILE_BYTES[backend.on_gpu] // detector.bytes_per_pixel)
-        side = min(_GPU_SIDE if backend.on_gpu else _CPU_SIDE, affordable)
+        side = min(usual.side, math.isqrt(usual.most_bytes // detector.bytes_per_pixel))
         rows, cols = (
             _even_side(length, min(side * length / viewed, _LARGEST_SIDE))
             for length, viewed in zip(scene.shape, detector.view.shape, strict=True)
@@ -52,8 +62,8 @@ def plan_grid(
     else:
         raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
     threads = thread_count(jobs)
-    if backend.on_gpu and jobs is None:
-        least, most = _THREADS_FOR_A_GPU
+    if usual.threads and jobs is None:
+        least, most = usual.threads
         threads = min(max(threads, least * devices), most * devices)
     tiles = math.ceil(scene.shape[0] / rows) * math.ceil(scene.shape[1] / cols)
     return Grid((rows, cols), min(threads, tiles))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-import numpy as np
-
 from ...arrays import Array, empty
 from ...tables import FilterBank
 from ...threads import for_each_band
@@ -34,20 +32,20 @@ _DIRECT_TILE = (ROWS_AT_ONCE, 256)
 
 
 @inlined
-def _read(image: Plane, variance: Plane, job: Job, top: int, left: int, tile: Plane) -> None:
+def _read(image: Plane, companion: Plane, job: Job, top: int, left: int, tile: Plane) -> None:
     for row in range(tile.shape[0]):
         for col in range(0, tile.shape[1], lane_count(image)):
-            store(tile, row, col, under_first_tap(image, variance, job, top + row, left + col))
+            store(tile, row, col, under_first_tap(image, companion, job, top + row, left + col))
 
 
 @inlined
 def _write(
-    image: Plane, variance: Plane, job: Job, top: int, left: int, tile: Plane, out: Plane
+    image: Plane, companion: Plane, job: Job, top: int, left: int, tile: Plane, out: Plane
 ) -> None:
     out = out[:, : left + job.step_cols]
     for row in range(min(job.step_rows, out.shape[0] - top)):
         for col in range(0, out.shape[1] - left, lane_count(image)):
-            write_output(image, variance, job, out, top + row, left + col, load(tile, row, col))
+            write_output(image, companion, job, out, top + row, left + col, load(tile, row, col))
 
 
 @inlined
@@ -74,7 +72,7 @@ def _finish_transposed(strip: Block, spacing: int, block: Block, row: int, cols:
 
 @kernel()
 def _by_blocks(
-    image: Plane, variance: Plane, spectra: Array, table: Array, job: Job, out: Array
+    image: Plane, companion: Plane, spectra: Array, table: Array, job: Job, out: Array
 ) -> None:
     width = lane_count(image)
     twiddles = table[0], table[1]
@@ -84,8 +82,8 @@ def _by_blocks(
     result = scratch(image, SIZE, SIZE), scratch(image, SIZE, SIZE)
     for top in range(0, out.shape[1], job.step_rows):
         for left in range(0, out.shape[2], 2 * job.step_cols):
-            _read(image, variance, job, top, left, spectrum[0])
-            _read(image, variance, job, top, left + job.step_cols, spectrum[1])
+            _read(image, companion, job, top, left, spectrum[0])
+            _read(image, companion, job, top, left + job.step_cols, spectrum[1])
             for col in range(0, SIZE, width):
                 _begin(spectrum, SPREAD, col, twiddles, strip)
                 _finish_transposed(strip, PACKED, work, col, SIZE)
@@ -111,12 +109,12 @@ def _by_blocks(
                         store_octet(result, octet, SPREAD, col, x)
                 if not job.energy or index == len(spectra) - 1:
                     plane = out[0 if job.energy else index]
-                    _write(image, variance, job, top, left, result[1], plane)  # still swapped
-                    _write(image, variance, job, top, left + job.step_cols, result[0], plane)
+                    _write(image, companion, job, top, left, result[1], plane)  # still swapped
+                    _write(image, companion, job, top, left + job.step_cols, result[0], plane)
 
 
 @kernel()
-def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array) -> None:
+def _direct(image: Plane, companion: Plane, filters: Array, job: Job, out: Array) -> None:
     """Taps read the image itself where they can. Edges, gaps and whitening go through a tile."""
     lanes, cols = lane_count(image), out.shape[2]
     tile = scratch(image, job.step_rows + job.chip_rows - 1, job.step_cols + job.chip_cols - 1)
@@ -129,21 +127,21 @@ def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array)
             if in_place and corner[1] <= left < end:
                 col = left - corner[1]
                 probe = direct_to(
-                    out, image, variance, filters, job, image, corner, row, col, False
+                    out, image, companion, filters, job, image, corner, row, col, False
                 )
                 if all_finite(probe):
                     left += lanes
                     continue
             width = lanes if in_place and left < corner[1] else min(job.step_cols, cols - left)
-            _read(image, variance, job, top, left, tile[:, : width + job.chip_cols - 1])
+            _read(image, companion, job, top, left, tile[:, : width + job.chip_cols - 1])
             for col in range(0, width, lanes):
-                direct_to(out, image, variance, filters, job, tile, (top, left), 0, col, True)
+                direct_to(out, image, companion, filters, job, tile, (top, left), 0, col, True)
             left += width
 
 
 def _run(
     image: Array,
-    variance: Array | None,
+    companion: Array | None,
     bank: FilterBank,
     region: Window,
     *,
@@ -167,19 +165,21 @@ def _run(
             (shared.direct_table(bank, image, energy=energy),),
         )
     image = with_dense_rows(image)
-    planes = image, image if variance is None else with_dense_rows(variance)
+    planes = image, image if companion is None else with_dense_rows(companion)
     out = empty((1 if energy else len(bank), *region.shape), image)
 
     def fill(band: Window) -> None:
-        job = shared.plan(bank, band, step, whiten=variance is not None, energy=energy)
+        job = shared.plan(bank, band, step, accompanied=companion is not None, energy=energy)
         run(*planes, *tables, job, out[:, band.within(region).slices[0]])
 
     for_each_band(fill, region, threads, step[0])
     return out[0] if energy else out
 
 
-def correlate(image: Array, bank: FilterBank, region: Window) -> Array | NotImplementedType:
-    return _run(image, None, bank, region, energy=False, threads=1)
+def correlate(
+    image: Array, bank: FilterBank, region: Window, weight: Array | None = None
+) -> Array | NotImplementedType:
+    return _run(image, weight, bank, region, energy=False, threads=1)
 
 
 def correlation_energy(

@@ -37,7 +37,7 @@ _ROW_GROUPS = _TILE // ROWS_AT_ONCE
 
 @kernel(block=(SIZE, OCTETS))
 def _by_blocks(
-    image: Plane, variance: Plane, spectra: Array, table: Array, job: Job, out: Array
+    image: Plane, companion: Plane, spectra: Array, table: Array, job: Job, out: Array
 ) -> None:
     """Each thread owns one octet, and keeps its spectrum, twiddles and energy in registers."""
     real = cuda.shared.array((SIZE, _PADDED), image.dtype)
@@ -52,8 +52,8 @@ def _by_blocks(
 
     for place in range(OCTETS):
         row = octet_row(octet, SPREAD, place)
-        store(real, row, col, under_first_tap(image, variance, job, top + row, left + col))
-        store(imag, row, col, under_first_tap(image, variance, job, top + row, right + col))
+        store(real, row, col, under_first_tap(image, companion, job, top + row, left + col))
+        store(imag, row, col, under_first_tap(image, companion, job, top + row, right + col))
     first_pass(work, octet, SPREAD, col, load_octet(work, octet, SPREAD, col), factors)
     cuda.syncthreads()
     store_octet(work, octet, PACKED, col, second_pass(work, octet, PACKED, col))
@@ -79,13 +79,13 @@ def _by_blocks(
             store_octet(work, octet, SPREAD, col, result)
             for row in range(octet, job.step_rows, SPREAD):
                 first, second = load(imag, row, col), load(real, row, col)  # still swapped
-                write_output(image, variance, job, plane, top + row, left + col, first)
-                write_output(image, variance, job, plane, top + row, right + col, second)
+                write_output(image, companion, job, plane, top + row, left + col, first)
+                write_output(image, companion, job, plane, top + row, right + col, second)
         cuda.syncthreads()
 
 
 @kernel(block=(_TILE, _ROW_GROUPS), resident=4)
-def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array) -> None:
+def _direct(image: Plane, companion: Plane, filters: Array, job: Job, out: Array) -> None:
     """The tile and its halo wait in shared memory. Each thread sums eight rows in registers."""
     tile = cuda.shared.array((_STAGED, _STAGED), image.dtype)
     col, first = cuda.threadIdx.x, cuda.threadIdx.y * ROWS_AT_ONCE
@@ -94,13 +94,13 @@ def _direct(image: Plane, variance: Plane, filters: Array, job: Job, out: Array)
 
     for row in range(cuda.threadIdx.y, _TILE + job.chip_rows - 1, _ROW_GROUPS):
         for at in range(col, _TILE + job.chip_cols - 1, _TILE):
-            store(tile, row, at, under_first_tap(image, variance, job, top + row, left + at))
+            store(tile, row, at, under_first_tap(image, companion, job, top + row, left + at))
     cuda.syncthreads()
-    direct_to(out, image, variance, filters, job, tile, (top, left), first, col, True)
+    direct_to(out, image, companion, filters, job, tile, (top, left), first, col, True)
 
 
 def _run(
-    image: Array, variance: Array | None, bank: FilterBank, region: Window, *, energy: bool
+    image: Array, companion: Array | None, bank: FilterBank, region: Window, *, energy: bool
 ) -> Array | NotImplementedType:
     # A float64 block is more shared memory than older cards have.
     by_blocks = shared.blocks_cost(bank) if itemsize(image) == 4 else np.inf
@@ -114,15 +114,17 @@ def _run(
     else:
         step = _TILE, _TILE
         launch, tables, covered = _direct, (shared.direct_table(bank, image, energy=energy),), _TILE
-    job = shared.plan(bank, region, step, whiten=variance is not None, energy=energy)
+    job = shared.plan(bank, region, step, accompanied=companion is not None, energy=energy)
     out = empty((1 if energy else len(bank), *region.shape), image)
     blocks = pieces(region.rows, step[0]) * pieces(region.cols, covered)
-    launch(blocks, image, image if variance is None else variance, *tables, job, out)
+    launch(blocks, image, image if companion is None else companion, *tables, job, out)
     return out[0] if energy else out
 
 
-def correlate(image: Array, bank: FilterBank, region: Window) -> Array | NotImplementedType:
-    return _run(image, None, bank, region, energy=False)
+def correlate(
+    image: Array, bank: FilterBank, region: Window, weight: Array | None = None
+) -> Array | NotImplementedType:
+    return _run(image, weight, bank, region, energy=False)
 
 
 def correlation_energy(

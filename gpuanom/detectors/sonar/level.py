@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, namespace
+from ...arrays import Array, cut, namespace, to_host
 from ...errors import InputError
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
@@ -42,6 +43,7 @@ class LevelPass(FitPass[list[_Patch]]):
 
     shape: Shape
     exhaustive: bool
+    stored_in_lines: bool  # then a row of patches costs no more to read than one
     amplitude: Callable[[Tile], Array]
     then: Callable[[float | None], Detector]
     brighter: float = 0.5  # the share of the lit values that lie above the level
@@ -50,23 +52,42 @@ class LevelPass(FitPass[list[_Patch]]):
     def _reads_all(self) -> bool:
         return self.exhaustive or self.shape[0] * self.shape[1] <= _BLOCK**2
 
-    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+    @cached_property
+    def _patches(self) -> dict[Window, list[Window]]:
+        """By the window that they are read in."""
         whole = Window.whole(self.shape)
         if self._reads_all:
-            return [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
+            blocks = [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
+            return {block: [block] for block in blocks}
         count = min(max(whole.size // _PIXELS_FOR_A_PATCH, _FEWEST_PATCHES), _MOST_PATCHES)
         spacing = math.ceil(max(math.sqrt(whole.size / count), max(self.shape) / count))
-        cells = whole.split((spacing, spacing))
-        return (_middle_patch(cell) for cell in cells)
+        together = max(_BLOCK**2 // (_PATCH * spacing), 1) if self.stored_in_lines else 1
+        found = {}
+        for strip in whole.split((spacing, together * spacing)):
+            first, *_ = patches = [_middle_patch(cell) for cell in strip.split((spacing, spacing))]
+            found[first._replace(cols=patches[-1].right - first.left)] = patches
+        return found
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        return list(self._patches)
 
     def summarise(self, tile: Tile) -> list[_Patch]:
         values = self.amplitude(tile)
+        if self._reads_all:
+            return [self._measured(values)]
+        patches = [cut(values, patch.within(tile.window)) for patch in self._patches[tile.core]]
+        sheet = to_host(namespace(values).concat(patches, axis=1))  # one wait for them all
+        return [
+            self._measured(sheet[:, at : at + _PATCH]) for at in range(0, sheet.shape[1], _PATCH)
+        ]
+
+    def _measured(self, values: Array) -> _Patch:
         xp = namespace(values)
         positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
         ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
         lit = int(xp.count_nonzero(values > _NOISE * ordered[-1 - int(positive * _BRIGHT)]))
         level = float(ordered[-1 - int(lit * self.brighter)])
-        return [_Patch(level, lit if positive else 0, positive, negative)]
+        return _Patch(level, lit if positive else 0, positive, negative)
 
     def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
         earlier += later

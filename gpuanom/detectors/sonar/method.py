@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from operator import attrgetter
+from functools import partial, reduce
+from operator import attrgetter, iadd, sub
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from ...arrays import Array, clip, cut, full, namespace
 from ...errors import InputError
 from ...ops.correlation import correlate
-from ...ops.windows import Ring, ring_energy
+from ...ops.ring import Ring, ring_energy
 from ...tables import FilterBank
 from ...window import Shape, Window
 from ..layer import Layer
@@ -64,7 +65,7 @@ def build(
         raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
     looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
     view = replace(brightness_view(scene, target_size, NATIVE_SIZE), sharp_black=not decibels)
-    return Sonar(view, looks, waterfall, decibels, white_shadows)
+    return Sonar(view, looks, waterfall, decibels, white_shadows, not scene.is_tiled)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class Sonar(Detector):
     looks: shapes.Looks
     is_waterfall: bool
     decibels: bool
-    white_shadows: bool = False
+    white_shadows: bool
+    stored_in_lines: bool
     white: float | None = None  # the value that stands for no echo, if shadows are drawn white
     level: float | None = None
     sampled_in_vain: bool = False
@@ -101,11 +103,12 @@ class Sonar(Detector):
         return NATIVE_SIZE
 
     def next_pass(self) -> FitPass[Any] | None:
-        shape, exhaustive = self.grid.shape, self.sampled_in_vain
+        shape = self.grid.shape
+        level_pass = partial(LevelPass, shape, self.sampled_in_vain, self.stored_in_lines)
         if self.white_shadows and not self.decibels and self.white is None:
-            return LevelPass(shape, exhaustive, attrgetter("pixels"), self._whitened, _WHITEST)
+            return level_pass(attrgetter("pixels"), self._whitened, _WHITEST)
         if self.level is None:
-            return LevelPass(shape, exhaustive, self._lit, self._levelled)
+            return level_pass(self._lit, self._levelled)
         if self.is_waterfall and self.seabed is None and not self._is_blank:
             return waterfall.SeabedPass(shape, self._relative, _BLACK, self._tracked)
         return None
@@ -240,17 +243,14 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
     (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
     around = layer.core.grown((outer_rows // 2, outer_cols // 2))
     around = around.clipped(Window.whole(layer.values.shape))
-    weight = xp.asarray(cut(layer.weight, around), copy=True)  # or a GPU packs it for each look
-    core = layer.core.within(around)
-    count = cut(layer.sums(weight, ring[0]), core) - cut(layer.sums(weight, ring[1]), core)
-    least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
-    per_pixel = _SIGMA_PER_MEAN_DEVIATION / count
+    count = sub(*(cut(layer.sums(layer.weight, box), layer.core) for box in ring))
+    per_pixel, core = _SIGMA_PER_MEAN_DEVIATION / count, layer.core.within(around)
 
-    total = full(core.shape, 0, weight)
-    for look in looks:
-        responses = run(correlate, layer.values, look, around)
-        total += run(
-            ring_energy, responses, weight, per_pixel, core, ring, _SCALE_FLOOR, recipe.signed
-        )
-    unsearched = (cut(weight, core) == 0) | (count < least)
+    def energy(bank: FilterBank) -> Array:
+        responses = run(correlate, layer.values, bank, around, layer.weight)
+        return run(ring_energy, responses, per_pixel, core, ring, _SCALE_FLOOR, recipe.signed)
+
+    total = reduce(iadd, map(energy, looks))
+    least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
+    unsearched = (cut(layer.weight, layer.core) == 0) | (count < least)
     return total if layer.backend.can_skip(unsearched) else xp.where(unsearched, math.nan, total)

@@ -25,7 +25,7 @@ AR_STENCIL = FilterBank(_QUADRANT[np.ix_([2, 1, 0, 1, 2], [2, 1, 0, 1, 2])])
 
 _DRAWN_DIRECTIONS = 3
 _MOSAIC_HEADINGS = range(0, 360, 45)
-_MOSAIC_DIRECTIONS = 2  # with eight headings to search, a third adds time and finds no more
+_CHIPS_AT_ONCE = 4  # they share the image's FFT, but the responses to more would leave the cache
 
 _OFFSETS = np.arange(CHIP) - CHIP // 2
 _DISC = np.hypot(*np.meshgrid(_OFFSETS, _OFFSETS)) <= CHIP / 2
@@ -36,10 +36,11 @@ class Looks:
 
     def __init__(self, basis: np.ndarray) -> None:
         self.sides = FilterBank(basis[:, :, ::-1]), FilterBank(basis)  # port, starboard
-        # The signed direction goes last, as `ring_energy` wants.
-        few = without_stripes(basis[:_MOSAIC_DIRECTIONS][::-1], 0)
-        turned = (without_stripes(_turned(few, heading), heading) for heading in _MOSAIC_HEADINGS)
-        self.any_heading = [FilterBank(_unit(chips)) for chips in turned]
+        # Each heading takes a pair of chips: with eight headings, a third finds no more.
+        pair = without_stripes(np.concatenate([basis, 0 * basis])[:2], 0)
+        turned = [without_stripes(_turned(pair, heading), heading) for heading in _MOSAIC_HEADINGS]
+        banks = _unit(np.concatenate(turned)).reshape(-1, _CHIPS_AT_ONCE, CHIP, CHIP)
+        self.any_heading = [FilterBank(chips) for chips in banks]
 
 
 @cache
