@@ -93,7 +93,8 @@ def _spectra(filters: np.ndarray) -> np.ndarray:
 def _staircase(filters: np.ndarray) -> np.ndarray:
     """Filters with the same energy, of which the k-th starts, column by column, with k zeros."""
     count, rows, cols = filters.shape
-    return np.linalg.qr(filters.mT.reshape(count, -1), mode="r").reshape(-1, cols, rows).mT
+    steps: np.ndarray = np.linalg.qr(filters.mT.reshape(count, -1)).R
+    return steps.reshape(-1, cols, rows).mT
 
 
 def direct_table(bank: FilterBank, like: Array, *, energy: bool) -> Array:

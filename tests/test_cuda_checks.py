@@ -110,6 +110,30 @@ def test_the_compiler_check_sees_a_stray_float64():
     assert report.float64_instructions > 0
 
 
+def test_the_step_that_cuda_ranges_take_gives_pythons_values():
+    script = """
+import itertools, numba
+from numba.core.imputils import RefType, builtin_registry, iternext_impl
+from gpuanom.kernels.cuda.ranges import advance
+
+numba.njit(lambda: 0)()  # loads Numba's own step, which this then replaces
+used = []
+step = iternext_impl(RefType.BORROWED)(lambda *args: used.append(advance(*args)))
+builtin_registry.lower("iternext", numba.types.range_iter64_type)(step)
+
+def walk(start, stop, step):
+    seen, last = 0, -99
+    for last in range(start, stop, step):
+        seen = seen * 3 + last
+    return seen, last
+
+compiled = numba.njit(walk)
+cases = itertools.product(range(-4, 5), range(-4, 5), (-3, -1, 1, 2))
+print(all(compiled(*case) == walk(*case) for case in cases), bool(used))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"True"]
+
+
 def test_kernels_compile_on_a_numpy_without_row_stack():
     script = """
 import numpy as np

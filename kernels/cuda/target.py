@@ -1,4 +1,4 @@
-"""Compiling and launching CUDA kernels. This is the only module that imports ``numba.cuda``."""
+"""Compiling and launching CUDA kernels. Schedules get ``numba.cuda`` only from here."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ImportError("numba-cuda is not installed")
 
 from numba.cuda.extending import overload
+
+from . import ranges
+
+ranges.install()
 
 if not hasattr(np, "row_stack"):
     # numba-cuda 0.30 looks this up once, while it loads its array code. NumPy 2.5 removed it.

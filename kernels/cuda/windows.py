@@ -15,6 +15,8 @@ from .target import cuda, kernel, pieces
 
 THREADS = 256
 WIDEST = THREADS // 2 + 1  # beyond this, most of a block's threads would hold only halo
+_ROWS = 8  # to a block, since finding its place costs more than summing one
+_LINES = 2 * _ROWS
 
 
 @kernel(block=(THREADS, 1))
@@ -26,17 +28,20 @@ def _column_sums(image: Plane, height: int, out: Plane) -> None:
 
 @kernel(block=(THREADS, 1))
 def _row_sums(image: Plane, width: int, out: Plane) -> None:
-    lines = cuda.shared.array((2, THREADS), image.dtype)
+    lines = cuda.shared.array((_LINES, THREADS), image.dtype)
     lane, step = cuda.threadIdx.x, THREADS + 1 - width
     across = pieces(out.shape[1], step)
-    row, col = cuda.blockIdx.x // across, cuda.blockIdx.x % across * step + lane
-    store(lines, 0, lane, load_inside(image, row, col - width // 2))
+    top, col = cuda.blockIdx.x // across * _ROWS, cuda.blockIdx.x % across * step + lane
+    for row in range(_ROWS):
+        store(lines, 2 * row, lane, load_inside(image, top + row, col - width // 2))
     cuda.syncthreads()
     if lane <= THREADS - GROUP:
-        sum_groups(lines, 0, lane)
+        for row in range(_ROWS):
+            sum_groups(lines, 2 * row, lane)
     cuda.syncthreads()
     if lane < step:
-        store_inside(out, row, col, sum_across(lines, 0, lane, width))
+        for row in range(_ROWS):
+            store_inside(out, top + row, col, sum_across(lines, 2 * row, lane, width))
 
 
 def column_sums(image: Array, height: int) -> Array:
@@ -51,5 +56,5 @@ def row_sums(image: Array, width: int) -> Array | NotImplementedType:
         return NotImplemented
     out = empty(image.shape, image)
     rows, cols = image.shape
-    _row_sums(rows * pieces(cols, THREADS + 1 - width), image, width, out)
+    _row_sums(pieces(rows, _ROWS) * pieces(cols, THREADS + 1 - width), image, width, out)
     return out
