@@ -65,6 +65,7 @@ class Case:
     every_backend: bool = False
     cores: int = 1  # with more, the peer is the same call on one
     avx2: bool = False
+    backend: str = "auto"
 
     @property
     def name(self) -> str:
@@ -108,6 +109,11 @@ def varied_on_the_host(
 
 def on_the_host(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return lambda data, backend: function(data, **options)
+
+
+def without_numba(subject: str, trial: Callable[..., Trial], shape: Shape) -> Case:
+    """The array code alone may take 1.5 times as long as the trial's peers."""
+    return Case(subject, "numpy backend", trial, shape, target=0.67, backend="numpy")
 
 
 def on_avx2(usual: Case) -> Case:

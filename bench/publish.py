@@ -91,7 +91,7 @@ def draw(rows: list[Row], path: Path) -> None:
     ratios: dict[str, dict[str, float]] = {}
     for row in rows:
         subject, variation = row["name"].split("/")
-        if row.get("peers") and variation != "two cores":
+        if row.get("peers") and variation not in ("two cores", "numpy backend"):
             ratios.setdefault(subject, {})[variation] = row["speed_up"]
     usual = {subject: found.pop("usual", math.nan) for subject, found in ratios.items()}
     subjects = sorted(usual, key=usual.get)

@@ -58,7 +58,7 @@ def _load_peers() -> None:
 
 
 def _against_peers(case: Case, trial: Trial, clock: Clock) -> dict[str, Any]:
-    default = select().name
+    default = select(case.backend).name
     others = [name for name in NAMES if name != default and not failure(name)]
     backends, calls, results = {}, {}, {}
     for name in [default, *others] if case.every_backend else [default]:

@@ -1,4 +1,4 @@
-"""The mosaic recipe as a skilled user of OpenCV, SciPy or CuPy would write it."""
+"""The `sonar` recipes as a skilled user of OpenCV, SciPy or CuPy would write it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from gpuanom.detectors.sonar import shapes
 
 Array = Any
-HALO = 126
+HALO, BLACK = 126, np.float32(0.1371)
 
 
 @dataclass
@@ -67,16 +67,13 @@ def cupy() -> Toolkit:
 
 def score(kit: Toolkit, image: Array, tile: int) -> Array:
     """Scores for an image with NaN as nodata, in tiles, which the cache rewards."""
-    xp = kit.xp
-    sample = image[::8, ::8]
-    level = float(xp.median(sample[sample > 0]))
-    out = xp.empty_like(image)
+    level, out = _level(kit.xp, image), kit.xp.empty_like(image)
     for top in range(0, image.shape[0], tile):
         for left in range(0, image.shape[1], tile):
             down, across = min(top, HALO), min(left, HALO)
             piece = image[top - down : top + tile + HALO, left - across : left + tile + HALO]
             target = out[top : top + tile, left : left + tile]
-            target[...] = _score_tile(kit, piece / np.float32(level), down, across, *target.shape)
+            target[...] = _mosaic_tile(kit, piece / level, down, across, *target.shape)
     return out
 
 
@@ -88,44 +85,105 @@ def score_resized(image: np.ndarray, shrink: float, tile: int) -> np.ndarray:
     return cv2.resize(scores, image.shape[::-1])
 
 
-def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: int) -> Array:
+def score_waterfall(image: np.ndarray) -> np.ndarray:
+    import cv2
+
+    kit, half, h = opencv(), image.shape[1] // 2, image / _level(np, image)
+    smooth = cv2.GaussianBlur(
+        np.fmax(h, 0), (7, 25), sigmaX=1, sigmaY=4, borderType=cv2.BORDER_CONSTANT
+    )
+    chips, out = shapes.drawn_looks().sides[1].filters.astype("f4"), np.full_like(image, np.nan)
+    for side in (np.s_[:, half - 1 :: -1], np.s_[:, -half:]):
+        values, weight = _searched(kit, np.where(_seabed(h[side], smooth[side]), h[side], np.nan))
+        residual = _residual(kit, _flat(kit, values, weight, (41, 1), (1, 81)), weight)
+        ratio, unsearched = _ring(kit, weight, (41, 57), (17, 33), np.s_[:, :])
+        total = np.zeros_like(residual)
+        for response in kit.correlate(residual, chips):
+            cv2.accumulateSquare(ratio(response), total)
+        total[unsearched] = np.nan
+        out[side] = total
+    return out
+
+
+def _seabed(h: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    """Where the seabed is, on a side whose range grows to the right."""
+    from scipy import ndimage
+
+    valid, quarter = np.isfinite(h), h.shape[1] // 4
+    rows, cols = np.arange(len(h)), np.arange(h.shape[1])
+    outer = np.sort(smooth[:, quarter:] * valid[:, quarter:], axis=1)
+    edge = outer[rows, -1 - np.count_nonzero(outer > BLACK, axis=1) // 2] / 2
+    darkest = 6 + np.where(valid[:, 6:quarter], smooth[:, 6:quarter], np.inf).argmin(axis=1)
+    bottom = ((smooth > edge[:, None]) & (cols >= darkest[:, None])).argmax(axis=1)
+    start = ndimage.median_filter((bottom * (bottom > darkest) + 6) * valid[rows, darkest], 31)
+    brightness = h[:, quarter:].mean(axis=1, where=valid[:, quarter:])
+    dropped = brightness < 0.6 * ndimage.median_filter(brightness, 61)
+    start[ndimage.binary_dilation(dropped)] = h.shape[1]
+    return cols >= start[:, None]
+
+
+def _level(xp: Any, image: Array) -> np.float32:
+    sample = image[::8, ::8]
+    return np.float32(float(xp.median(sample[sample > 0])))
+
+
+def _searched(kit: Toolkit, h: Array) -> tuple[Array, Array]:
+    """The values and their weights, both zero in nodata and in black areas."""
     xp, box = kit.xp, kit.box
     valid = xp.isfinite(h)
     h = xp.where(valid, h, np.float32(0)).clip(0, 1e3)
-    excess = h - np.float32(0.1371) * valid
+    excess = h - BLACK * valid
     run = ((box(excess, 81, 1) < 0) | (box(excess, 1, 81) < 0)) & valid
     if run.any():
         black = run | ((box(run.astype("f4"), 61, 61) > 0.5) & (excess < 0))
         valid &= box(black.astype("f4"), 5, 5) < 0.5
     weight = valid.astype("f4")
     h *= weight
-    total = box(h, 41, 41)
-    h *= box(weight, 41, 41)
-    h /= xp.maximum(total, np.float32(1e-20))
+    return h, weight
 
-    down, across = min(top, 34), min(left, 34)  # the costly steps need less halo
-    keep = slice(top - down, top + rows + 34), slice(left - across, left + cols + 34)
-    h, weight, top, left = h[keep], xp.ascontiguousarray(weight[keep]), down, across
-    z = (xp.sqrt((h + np.float32(0.07)) * np.float32(4 / 1.07)) - 2) * weight
-    residual = kit.correlate(z, shapes.AR_STENCIL.filters.astype("f4"))[0] * weight
-    looks = np.concatenate([look.filters for look in shapes.drawn_looks().any_heading], dtype="f4")
-    responses = kit.correlate(residual, looks)
 
-    def core(plane: Array) -> Array:
-        return plane[top : top + rows, left : left + cols]
+def _flat(kit: Toolkit, h: Array, weight: Array, *boxes: tuple[int, int]) -> Array:
+    for box in boxes:
+        total = kit.box(h, *box)
+        h *= kit.box(weight, *box)
+        h /= kit.xp.maximum(total, np.float32(1e-20))
+    return h
 
-    count = box(weight, 49, 49) - box(weight, 25, 25)
-    least = 0.15 * (49**2 - 25**2)
-    per_pixel = np.float32(1.2533) / xp.maximum(count, np.float32(least))
+
+def _residual(kit: Toolkit, h: Array, weight: Array) -> Array:
+    z = (kit.xp.sqrt((h + np.float32(0.07)) * np.float32(4 / 1.07)) - 2) * weight
+    return kit.correlate(z, shapes.AR_STENCIL.filters.astype("f4"))[0] * weight
+
+
+def _ring(
+    kit: Toolkit, weight: Array, outer: tuple[int, int], inner: tuple[int, int], core: Any
+) -> tuple[Callable[[Array], Array], Array]:
+    """What divides a response by its local scale, and the pixels that cannot be searched."""
+    xp, box = kit.xp, kit.box
+    count = box(weight, *outer)[core] - box(weight, *inner)[core]
+    least = np.float32(0.15 * (outer[0] * outer[1] - inner[0] * inner[1]))
+    per_pixel = np.float32(1.2533) / xp.maximum(count, least)
 
     def ratio(response: Array) -> Array:
         magnitude = xp.abs(response)
         magnitude *= weight
-        scale = core(box(magnitude, 49, 49)) - core(box(magnitude, 25, 25))
-        scale *= core(per_pixel)
+        scale = box(magnitude, *outer)[core] - box(magnitude, *inner)[core]
+        scale *= per_pixel
         scale += np.float32(0.02)
-        return xp.divide(core(response), scale, out=scale)
+        return xp.divide(response[core], scale, out=scale)
 
+    return ratio, (weight[core] == 0) | (count < least)
+
+
+def _mosaic_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: int) -> Array:
+    xp, (h, weight) = kit.xp, _searched(kit, h)
+    down, across = min(top, 34), min(left, 34)  # the costly steps need less halo
+    keep = slice(top - down, top + rows + 34), slice(left - across, left + cols + 34)
+    h, weight = _flat(kit, h, weight, (41, 41))[keep], xp.ascontiguousarray(weight[keep])
+    looks = np.concatenate([look.filters for look in shapes.drawn_looks().any_heading], dtype="f4")
+    responses = kit.correlate(_residual(kit, h, weight), looks)
+    core = slice(down, down + rows), slice(across, across + cols)
+    ratio, unsearched = _ring(kit, weight, (49, 49), (25, 25), core)
     total = xp.zeros((rows, cols), "f4")
     for main, other in zip(map(ratio, responses[::2]), map(ratio, responses[1::2]), strict=True):
         main = main.clip(0, None, out=main)
@@ -134,5 +192,5 @@ def _score_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: in
         total += main
         total += xp.minimum(other, main, out=other)
     total *= np.float32(0.5)
-    total[(core(weight) == 0) | (core(count) < least)] = np.nan
+    total[unsearched] = np.nan
     return total

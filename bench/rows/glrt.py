@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,7 @@ import numpy as np
 
 import gpuanom
 
-from ..cases import (
-    Case,
-    Input,
-    Trial,
-    on_avx2,
-    varied,
-)
+from ..cases import Case, Input, Trial, on_avx2, varied, without_numba
 from ..peers import glrt as peers
 
 
@@ -50,6 +45,11 @@ def chip_glrt(given: Input, chips: tuple[int, int, int] = (10, 16, 16)) -> Trial
     return Trial(image, call, correlation_operations(*chips), entries)
 
 
+def on_scipy(given: Input) -> Trial:
+    trial = chip_glrt(given)
+    return replace(trial, peers={name: x for name, x in trial.peers.items() if "SciPy" in name})
+
+
 def _chips(chips: tuple[int, int, int]) -> Case:
     name, options = "K={} {}x{}".format(*chips), {"chips": chips}
     return Case("chip_glrt", name, chip_glrt, (1100, 1300), options=options, target=3)
@@ -59,5 +59,6 @@ CASES = [
     *varied("chip_glrt", chip_glrt, (1200, 1504), {"chips": (7, 9, 11)}, target=5),
     *map(_chips, [(1, 5, 5), (3, 5, 5), (16, 5, 5), (2, 8, 8), (1, 32, 32), (9, 31, 27)]),
     Case("chip_glrt", "two cores", chip_glrt, (4000, 4100), target=1.7, cores=2),
+    without_numba("chip_glrt", on_scipy, (1200, 1504)),
 ]
 CASES.append(on_avx2(CASES[0]))

@@ -26,7 +26,7 @@ from ..fft import (
 )
 from ..lanes import Plane, load, store
 from .target import inlined, kernel, with_dense_rows
-from .vectors import all_finite, lane_count, scratch, transpose_square
+from .vectors import all_finite, lane_count, prefetch, scratch, transpose_square
 
 _DIRECT_TILE = (ROWS_AT_ONCE, 256)
 
@@ -113,6 +113,13 @@ def _by_blocks(
                     _write(image, companion, job, top, left + job.step_cols, result[0], plane)
 
 
+@inlined
+def _expect(plane: Plane, row: int, col: int) -> None:
+    """Small chips are bound by memory, so fetch the next rows while the taps are summed."""
+    for down in range(ROWS_AT_ONCE):
+        prefetch(plane, row + down + ROWS_AT_ONCE, col)
+
+
 @kernel()
 def _direct(image: Plane, companion: Plane, filters: Array, job: Job, out: Array) -> None:
     """Taps read the image itself where they can. Edges, gaps and whitening go through a tile."""
@@ -126,6 +133,8 @@ def _direct(image: Plane, companion: Plane, filters: Array, job: Job, out: Array
         while left < cols:
             if in_place and corner[1] <= left < end:
                 col = left - corner[1]
+                _expect(image, row + job.chip_rows - 1, col)
+                _expect(out[0], top, left)
                 probe = direct_to(
                     out, image, companion, filters, job, image, corner, row, col, False
                 )
