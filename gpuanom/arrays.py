@@ -12,7 +12,7 @@ from .window import Window
 
 Array: TypeAlias = Any  # the standard has no runtime type
 
-_CACHE_LINE = 64
+_CACHE_LINE, _PAGE = 64, 4096
 
 
 def namespace(array: Array) -> Any:
@@ -32,7 +32,7 @@ def itemsize(array: Array) -> int:
 
 def empty(shape: tuple[int, ...], like: Array) -> Array:
     if isinstance(like, np.ndarray):
-        return _on_a_cache_line(shape, like.dtype)
+        return _on_a_cache_line(shape, like.dtype, like)
     return namespace(like).empty(shape, dtype=like.dtype, device=device(like))
 
 
@@ -50,10 +50,19 @@ def beside(like: Array, table: np.ndarray) -> Array:
     return namespace(like).asarray(table, device=device(like))
 
 
-def _on_a_cache_line(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Vectors that straddle two lines slow the kernels by a tenth."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _CACHE_LINE)
+def _on_a_cache_line(
+    shape: tuple[int, ...], dtype: np.dtype, source: np.ndarray | None = None
+) -> np.ndarray:
+    """Vectors that straddle two lines slow the kernels by a tenth.
+
+    A large array also starts half a page from its `source`. If both had rows of whole pages, and
+    were in step, the rows that a kernel reads and writes would all compete for one set of the cache.
+    """
+    size, unit, start = math.prod(shape) * dtype.itemsize, _CACHE_LINE, 0
+    if source is not None and size > 64 * _PAGE:
+        unit, start = _PAGE, source.ctypes.data // _CACHE_LINE * _CACHE_LINE + _PAGE // 2
+    memory = np.empty(size + unit, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=(start - memory.ctypes.data) % unit)
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -73,6 +82,13 @@ def clip(array: Array, low: float | None, high: float | None) -> Array:
     xp = namespace(array)
     array = array if low is None else xp.maximum(array, low)
     return array if high is None else xp.minimum(array, high)
+
+
+def only(values: Array, kept: Array) -> Array:
+    """`values` where `kept`, and zero elsewhere, even in the place of NaN."""
+    if isinstance(values, np.ndarray):  # multiplying the bits is several times as fast as `where`
+        return (values.view(f"i{values.itemsize}") * kept).view(values.dtype)
+    return namespace(values).where(kept, values, 0.0)
 
 
 def dense(array: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, empty, namespace
+from ..arrays import Array, cut, empty, namespace, only
 from ..backend import hot_loop
 from ..tables import FilterBank
 from ..threads import for_each_band
@@ -78,7 +78,7 @@ def correlation_energy(
 def _finite_or_zero(image: Array) -> Array:
     xp = namespace(image)
     finite = xp.isfinite(image)
-    return image if xp is np and finite.all() else xp.where(finite, image, 0.0)
+    return image if xp is np and finite.all() else only(image, finite)
 
 
 def _responses(image: Array, bank: FilterBank, region: Window) -> Iterator[tuple[Window, Array]]:

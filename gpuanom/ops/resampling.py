@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, namespace
+from ..arrays import Array, beside, namespace, only
 from ..backend import Backend, hot_loop
 from ..window import Shape, Window
 
@@ -72,7 +72,7 @@ class Resampling:
         if has_black:
             share = mix(xp.astype(values != 0, values.dtype))
             kept = valid & (share > _LEAST_COVER * cover)
-        return xp.where(kept, mix(values) / share, 0.0), valid
+        return only(mix(values) / share, kept), valid
 
     def _mixer(self, backend: Backend, like: Array, window: Window) -> Callable[[Array], Array]:
         origin, passes = self.needs(window), []

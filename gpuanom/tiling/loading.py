@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, cut, device, empty, full, namespace
+from ..arrays import Array, cut, device, empty, full, namespace, only
 from ..backend import Backend
 from ..detectors.protocol import Tile, View
 from ..detectors.spectral.pieces import into_memory_order, pieces
@@ -55,9 +55,7 @@ class Loader:
             return None
         xp, scores = self.backend.xp, score(tile)
         searched = ~xp.isnan(scores)
-        scores, searched = back.apply(
-            self.backend, xp.where(searched, scores, 0.0), searched, window
-        )
+        scores, searched = back.apply(self.backend, only(scores, searched), searched, window)
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
     def _raw(self, window: Window) -> tuple[Array, Array]:
@@ -92,7 +90,7 @@ class Loader:
         pixels, valid = self._viewed(around)
         kept = black.without_border(pixels, valid, self.resamples, self.backend)
         if kept is not valid:
-            pixels = self.backend.xp.where(kept, pixels, 0.0)
+            pixels = only(pixels, kept)
         return cut(pixels, window.within(around)), cut(kept, window.within(around))
 
     def _read(self, window: Window) -> tuple[Array, Array]:
@@ -108,7 +106,7 @@ class Loader:
     def _zeroed(self, pixels: Array, valid: Array) -> Array:
         if not self.view.zero_missing or self.backend.can_skip(~valid):
             return pixels
-        return self.backend.xp.where(valid, pixels, 0.0)
+        return only(pixels, valid)
 
     def _condensed(
         self, window: Window, condense: Callable[[Array, Backend], Array]

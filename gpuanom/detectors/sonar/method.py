@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, clip, cut, full, namespace
+from ...arrays import Array, clip, cut, full, namespace, only
 from ...errors import InputError
 from ...ops.correlation import correlate
 from ...ops.ring import Ring, ring_energy
@@ -136,11 +136,11 @@ class Sonar(Detector):
 
     def amplitude(self, tile: Tile) -> Array:
         """The strength of the echo, and zero where a pixel is not valid."""
-        xp, pixels = namespace(tile.pixels), tile.pixels
+        pixels = tile.pixels
         if self.decibels:
-            return xp.where(tile.valid, 10.0 ** (pixels / (-20 if self.white_shadows else 20)), 0.0)
+            return only(10.0 ** (pixels / (-20 if self.white_shadows else 20)), tile.valid)
         if self.white:
-            return xp.where(tile.valid, clip(self.white - pixels, 0.0, None), 0.0)
+            return only(clip(self.white - pixels, 0.0, None), tile.valid)
         return pixels
 
     @property
@@ -184,7 +184,7 @@ class Sonar(Detector):
     def _lit(self, tile: Tile) -> Array:
         """The amplitudes that set the level. A black border stays black, whatever the polarity."""
         values = self.amplitude(tile)
-        return namespace(values).where(tile.pixels > 0, values, 0.0) if self.white else values
+        return only(values, tile.pixels > 0) if self.white else values
 
     def _relative(self, tile: Tile) -> Array:
         return clip(self.amplitude(tile) / self.level, 0.0, _BRIGHTEST)

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ...arrays import Array, beside, device, namespace, to_host
+from ...arrays import Array, beside, device, namespace, only, to_host
 from ...ops.correlation import correlate
 from ...tables import FilterBank
 from ...window import Shape, Window
@@ -72,37 +72,36 @@ class SeabedPass(FitPass[_Rows]):
         down, across = _smoothing()
         smooth = tile.backend.run(correlate, amplitude, down, core)[0, ...]
         smooth = tile.backend.run(correlate, smooth, across, Window.whole(core.shape))[0, ...]
-        measures = []
-        for side, half in enumerate(sides(self.shape)):
-            planes = (smooth, amplitude[core.slices], tile.valid[core.slices])
-            outward = [plane[:, half.left : half.right] for plane in planes]
-            if side == PORT:
-                outward = [xp.flip(plane, axis=1) for plane in outward]
-            measures.append(self._measure(*outward))
+        planes = smooth, amplitude[core.slices], tile.valid[core.slices]
+        measures = [self._measure(side, *planes) for side in (PORT, STARBOARD)]
         return [(tile.core.top, to_host(xp.stack(measures)))]
 
-    def _measure(self, smooth: Array, amplitude: Array, valid: Array) -> Array:
+    def _measure(self, side: int, smooth: Array, amplitude: Array, valid: Array) -> Array:
         """For each row of one side, where its seabed starts and how bright that is."""
-        xp = namespace(smooth)
-        quarter = smooth.shape[1] // 4
-        cols = xp.arange(smooth.shape[1], device=device(smooth))
+        xp, half = namespace(smooth), sides(self.shape)[side]
+        quarter = half.cols // 4
+        # Statistics of the outer three quarters take the columns as they lie, which is faster.
+        left = half.left if side == PORT else half.left + quarter
+        outer = slice(None), slice(left, left + half.cols - quarter)
+        count = xp.astype(xp.count_nonzero(valid[outer], axis=1), smooth.dtype)
+        brightness = xp.sum(amplitude[outer], axis=1) / count
+        ordered = xp.sort(only(smooth[outer], valid[outer]), axis=1, stable=False)
+        lit = xp.count_nonzero(ordered > self.black, axis=1, keepdims=True)
+        edge = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1) / 2
 
-        outer = xp.where(valid[:, quarter:], smooth[:, quarter:], 0.0)
-        lit = xp.count_nonzero(outer > self.black, axis=1, keepdims=True)
-        middle = outer.shape[1] - 1 - lit // 2
-        edge = xp.take_along_axis(xp.sort(outer, axis=1, stable=False), middle, axis=1) / 2
+        def outward(plane: Array) -> Array:
+            plane = plane[:, half.left : half.right]
+            return xp.flip(plane, axis=1) if side == PORT else plane
 
         near = slice(_TRANSMIT_PULSE, max(quarter, _TRANSMIT_PULSE + 1))
-        inner = xp.where(valid[:, near], smooth[:, near], float("inf"))
+        inner = xp.where(outward(valid)[:, near], outward(smooth)[:, near], float("inf"))
         darkest = _TRANSMIT_PULSE + xp.argmin(inner, axis=1, keepdims=True)
-        bright = (smooth > edge) & (cols >= darkest)
+        cols = xp.arange(half.cols, dtype=xp.int32, device=device(smooth))
+        bright = (outward(smooth) > edge) & (cols >= xp.astype(darkest, xp.int32))
         bottom = xp.argmax(xp.astype(bright, xp.uint8), axis=1, keepdims=True)
         # With no dark column, the water is nodata already or the strip is slant-range corrected.
         start = xp.where(bottom > darkest, bottom, 0) + _BOTTOM_RETURN
-        start = xp.where(xp.take_along_axis(valid, darkest, axis=1), start, 0)
-
-        count = xp.astype(xp.count_nonzero(valid[:, quarter:], axis=1), smooth.dtype)
-        brightness = xp.sum(amplitude[:, quarter:], axis=1) / count
+        start = xp.where(xp.take_along_axis(outward(valid), darkest, axis=1), start, 0)
         return xp.stack([xp.astype(start[:, 0], smooth.dtype), brightness])
 
     def merge(self, earlier: _Rows, later: _Rows) -> _Rows:
