@@ -56,7 +56,7 @@ def _on_a_cache_line(
     """Vectors that straddle two lines slow the kernels by a tenth.
 
     A large array also starts half a page from its `source`. If both had rows of whole pages, and
-    were in step, the rows that a kernel reads and writes would all compete for one set of the cache.
+    were in step, all the rows that a kernel works on would compete for one set of the cache.
     """
     size, unit, start = math.prod(shape) * dtype.itemsize, _CACHE_LINE, 0
     if source is not None and size > 64 * _PAGE:

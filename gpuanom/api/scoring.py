@@ -39,7 +39,8 @@ def score(
         tile at a time.
     method : str, optional
         ``"sonar"``, the default for one band or colour; ``"semip"``, the default for other bands;
-        or a spectral baseline: ``"rx"``, ``"local-rx"``, ``"pca"``, ``"est"`` or ``"fld"``.
+        ``"ar-arch"``; ``"texture"``; or a spectral baseline: ``"rx"``, ``"local-rx"``, ``"pca"``,
+        ``"est"`` or ``"fld"``.
     mask : array, ``(rows, cols)``, optional
         True where a pixel is valid.
     band_axis : int or str, optional
@@ -54,7 +55,7 @@ def score(
         For ``sonar``: ``waterfall=True`` for a strip with nadir down the middle; ``target_size``,
         the pixels that an object and its shadow span across track (default 20), or a pair for
         pixels that are not square; ``decibels=True`` for backscatter in dB;
-        ``white_shadows=True`` for a negative image.
+        ``white_shadows=True`` for a negative image. The manual lists those of the other methods.
 
     Returns
     -------
