@@ -41,8 +41,9 @@ class RasterSource(FileSource):
         reading: Reading = AS_IT_IS,
         good: Sequence[bool] | None = None,
         wavelengths: np.ndarray | None = None,
+        **open_options: str,
     ) -> None:
-        self.name, self._reading = name, reading
+        self.name, self._reading, self._open_options = name, reading, open_options
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._shared = False
         self._failure: Exception | None = None
@@ -113,7 +114,7 @@ class RasterSource(FileSource):
             try:
                 dataset = self._idle.get(block=self._shared)
             except queue.Empty:
-                dataset = open_dataset(self.name)
+                dataset = open_dataset(self.name, **self._open_options)
             try:
                 # A VRT reports a missing member once, and from then on reads it as a hole.
                 if self._failure is not None:

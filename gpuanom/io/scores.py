@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,26 +12,28 @@ from ..errors import InputError, OutputError
 from ..window import Window
 from .cog import level_shapes
 from .gdal import explained, open_dataset
+from .georeference import Georeference
 from .raster import RasterSource
+from .reading import AS_IT_IS
 
 _GUIDE_LEVEL = 4  # each pixel of it has the maximum of 16 x 16 scores
 _FEW_SPOTS = 4
+_UNPLACED = {"georef_sources": "NONE"}
 
 
 class SavedScores(RasterSource):
-    def __init__(self, path: Path) -> None:
-        self._guide = None
+    def __init__(self, path: Path, place: Georeference | None = None) -> None:
+        """Give the `place` if it is known, since reading a CRS is most of the time to open."""
+        self._guide: Any = None
         try:
-            super().__init__(str(path))
+            super().__init__(str(path), AS_IT_IS, None, None, **_UNPLACED if place else {})
         except InputError as error:
             raise OutputError(f"{path} {error}") from error
-        self.whole = Window.whole(self.scene.shape)
+        self.georeference, self.whole = place or self.georeference, Window.whole(self.scene.shape)
         self._level = min(len(level_shapes(self.scene.shape)) - 1, _GUIDE_LEVEL)
         with self._dataset() as dataset:
             # Overviews that a GIS has rebuilt are averages, and would hide the peaks.
-            is_as_written = dataset.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG"
-        if self._level and is_as_written:
-            self._guide = open_dataset(path, overview_level=self._level - 1)
+            self._has_maxima = dataset.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG"
         self._strip = Window(0, 0, 0, 0), np.empty((0, 0))
 
     def close(self) -> None:
@@ -44,9 +47,11 @@ class SavedScores(RasterSource):
 
     def reaching(self, core: Window, least: float) -> Iterator[Window]:
         """Disjoint parts of `core` that hold all its scores of `least` or more. For one thread."""
-        if self._guide is None:
+        if core == self.whole or not (self._level and self._has_maxima):
             yield core
             return
+        if self._guide is None:
+            self._guide = open_dataset(self.name, overview_level=self._level - 1, **_UNPLACED)
         cell = 1 << self._level
         top, left = core.top // cell, core.left // cell
         strip = Window(top, 0, -(-core.bottom // cell) - top, self._guide.width)

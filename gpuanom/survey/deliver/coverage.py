@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from functools import reduce
-from itertools import pairwise
 
 import numpy as np
-from rasterio import Affine, features
+from rasterio import features
 
 from ...io.gdal import placeless
 from ...io.georeference import Georeference
@@ -103,20 +102,34 @@ class Coverage:
     def _outline(self, cells: np.ndarray, cell: int, place: Georeference) -> list[Polygon]:
         if not cells.any():
             return []
-        top, left = self._corner * BLOCK
-        to_pixels = Affine(cell, 0, left, 0, cell, top)
+        # GDAL's time follows the number of cells, so it gets one of each run of equal lines.
+        rows, cols = _changes(cells), _changes(cells.T)
+        cells = cells[rows[:-1]].take(cols[:-1], axis=1)
         with placeless():
-            shapes = list(features.shapes(cells.view(np.uint8), cells, transform=to_pixels))
-        polygons = [[_divided(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
+            shapes = list(features.shapes(cells.view(np.uint8), cells))
+
+        def in_pixels(ring: list[tuple[float, float]]) -> np.ndarray:
+            across, down = np.array(ring).astype(int).T
+            return _divided(np.column_stack([rows[down], cols[across]]) * cell)
+
+        polygons = [[in_pixels(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
         rings = [ring for polygon in polygons for ring in polygon]
-        cols, rows = (np.concatenate(rings) - 0.5).T  # `xy` counts from pixel centres
-        placed = iter(np.split(place.xy(rows, cols).T, np.cumsum([len(ring) for ring in rings])))
+        pixels = np.concatenate(rings) + self._corner * BLOCK - 0.5  # `xy` counts from centres
+        placed = iter(np.split(place.xy(*pixels.T).T, np.cumsum([len(ring) for ring in rings])))
         return [[next(placed) for _ in polygon] for polygon in polygons]
 
 
+def _changes(cells: np.ndarray) -> np.ndarray:
+    """Where each run of equal rows starts, and where the last one ends."""
+    return np.flatnonzero(np.concatenate([[True], (cells[1:] != cells[:-1]).any(axis=1), [True]]))
+
+
 def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
-    rows = np.bitwise_or.reduce(cells.reshape(-1, side, cells.shape[1]), axis=1)
-    return np.asarray(np.bitwise_or.reduce(rows.reshape(len(rows), -1, side), axis=2))
+    """`side` is a power of two."""
+    while side := side // 2:
+        rows = cells[::2] | cells[1::2]
+        cells = rows[:, ::2] | rows[:, 1::2]
+    return cells
 
 
 def _middle(cells: np.ndarray) -> list[float]:
@@ -126,15 +139,12 @@ def _middle(cells: np.ndarray) -> list[float]:
 
 
 def _edges(cells: np.ndarray) -> int:
-    return sum(int(np.count_nonzero(np.diff(cells, axis=axis))) for axis in (0, 1))
+    return sum(int(np.count_nonzero(x[1:] != x[:-1])) for x in (cells, cells.T))
 
 
-def _divided(corners: list[tuple[float, float]]) -> np.ndarray:
-    ring = np.array(corners)
+def _divided(ring: np.ndarray) -> np.ndarray:
     steps = np.ceil(np.abs(np.diff(ring, axis=0)).max(axis=1) / _LONGEST_EDGE).astype(int)
     if steps.max() <= 1:
         return ring
-    edges = zip(pairwise(ring), steps, strict=True)
-    return np.concatenate(
-        [*(np.linspace(*ends, n, endpoint=False) for ends, n in edges), ring[-1:]]
-    )
+    corners, points = np.r_[0, steps.cumsum()], np.arange(steps.sum() + 1)
+    return np.column_stack([np.interp(points, corners, axis) for axis in ring.T])

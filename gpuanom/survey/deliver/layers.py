@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import shutil
+import sqlite3
 import struct
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,9 @@ LONLAT = CRS.from_epsg(4326)
 
 _PACIFIC = "+proj=eqc +lon_0=180 +datum=WGS84"
 _WKB_POINT, _WKB_POLYGON = 1, 3
+_POLYGON_PREFIX = 40  # a GeoPackage has a header and a bounding box before the WKB
+_FEW_FEATURES = 500  # a GIS draws so few as quickly with no index
+_FOR_A_SCRATCH_FILE = {"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "MEMORY"}
 
 
 def write_geojson(path: Path, features: Iterable[Feature]) -> None:
@@ -76,32 +80,39 @@ def write_geopackage(
         struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
     ]
     columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
+    wkt = crs.to_wkt(version="WKT2_2019") if crs else None
+    layers = {CONTACTS_LAYER: shapes, **areas}
     with _ogr("cannot write the GeoPackage (is a disk full?)") as (ogr, local):
-        for layer, kind, geometry, fields in [
-            (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
-            *((name, "Polygon", np.array(x, object), {}) for name, x in areas.items()),
-        ]:
+        for layer, geometry in layers.items():
+            kind, fields = ("Point", columns) if layer == CONTACTS_LAYER else ("Polygon", {})
             ogr.raw.write(
                 local,
-                geometry,
+                np.array(geometry, object),
                 list(fields.values()),
                 list(fields),
                 layer=layer,
                 driver="GPKG",
                 geometry_type=kind,
-                crs=crs.to_wkt(version="WKT2_2019") if crs else None,
+                crs=wkt,
                 dataset_options={"VERSION": "1.3"},  # a later one makes an older QGIS warn
+                layer_options={"SPATIAL_INDEX": len(geometry) > _FEW_FEATURES},
             )
-            if ogr.read_info(local, layer=layer)["features"] != len(geometry):
-                raise OutputError("the GeoPackage came out incomplete; is the disk full?")
+        with closing(sqlite3.connect(local)) as database:  # GDAL can fail and say nothing
+            for layer, geometry in layers.items():
+                if database.execute(f"SELECT count(*) FROM {layer}").fetchone()[0] != len(geometry):
+                    raise OutputError("the GeoPackage came out incomplete; is the disk full?")
         shutil.copyfile(local, path)
 
 
 def read_areas(path: Path) -> Areas:
-    with _ogr(f"cannot read the searched area from {path}") as (ogr, local):
-        shutil.copyfile(path, local)
-        names = (name for name, _ in ogr.list_layers(local) if name != CONTACTS_LAYER)
-        return {name: list(ogr.raw.read(local, layer=name)[2]) for name in names}
+    """From a GeoPackage that is just as `write_geopackage` left it."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:
+        names = database.execute("SELECT table_name FROM gpkg_contents ORDER BY rowid").fetchall()
+        return {
+            name: [x[_POLYGON_PREFIX:] for (x,) in database.execute(f"SELECT geom FROM {name}")]
+            for (name,) in names
+            if name in (SEARCHED_LAYER, PARTLY_LAYER)
+        }
 
 
 @contextmanager
@@ -110,12 +121,16 @@ def _ogr(action: str) -> Iterator[tuple[Any, Path]]:
     import pyogrio.raw
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    try:
-        with warning_filters(), tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch:
-            warnings.filterwarnings("ignore", "'crs' was not provided")
+    with warning_filters(), tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch:
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        earlier = {name: pyogrio.get_gdal_config_option(name) for name in _FOR_A_SCRATCH_FILE}
+        pyogrio.set_gdal_config_options(_FOR_A_SCRATCH_FILE)
+        try:
             yield pyogrio, Path(scratch, "layers.gpkg")
-    except (DataSourceError, DataLayerError) as error:
-        raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
+        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
+            raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
+        finally:
+            pyogrio.set_gdal_config_options(earlier)
 
 
 def _reprojected(shapes: list[Feature], source: CRS | str, target: CRS | str) -> list[Feature]:

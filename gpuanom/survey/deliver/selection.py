@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
@@ -15,11 +13,10 @@ from ...api.contacts import SEARCH_TILE, check_selection, search
 from ...errors import InputError, OptionError
 from ...io.scores import SavedScores
 from ...tiling.executor import Workers
-from ...tiling.grid import BLOCK
 from ...tiling.runner import Progress, each
 from ...tiling.source import Source
-from ...window import Shape, Window
-from ..review.pictures import affordable_step, shown_in
+from ...window import Shape
+from ..review.pictures import affordable_step, by_block, patches
 from ..store.record import Record
 from . import sizes
 
@@ -82,11 +79,6 @@ def choose(
     return peaks, facts | {"contacts": len(peaks), "capped": capped}
 
 
-def reading_order(peaks: np.ndarray) -> np.ndarray:
-    """Indices that go through the peaks block by block, so that each block is decoded once."""
-    return np.lexsort((peaks["col"], peaks["row"] // BLOCK))
-
-
 def measure(
     scores: SavedScores,
     source: Source | None,
@@ -96,10 +88,7 @@ def measure(
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each object's `sizes.extent` as ``(n, 2)``, and whether its peak is near an edge."""
-    order = reading_order(peaks)
-    places = np.column_stack([peaks["row"], peaks["col"]])[order].tolist()
-    by_block = groupby(places, lambda place: (place[0] // BLOCK, place[1] // BLOCK))
-    groups = [list(group) for _, group in by_block]
+    order, groups = by_block(peaks)
     task = partial(_measured, scores, source, separation)
     results = each(workers, progress, "measuring", task, groups)
     measures = np.empty((len(peaks), 3))
@@ -111,24 +100,11 @@ def _measured(
     scores: SavedScores, source: Source | None, separation: Shape, places: list[list[int]]
 ) -> np.ndarray:
     measures = np.full((len(places), 3), np.nan)
-    measures[:, 2] = [np.isnan(patch).any() for patch in _patches(scores, places, separation)]
+    around = patches(scores, places, (2 * separation[0] + 1, 2 * separation[1] + 1))
+    measures[:, 2] = [np.isnan(patch).any() for patch in around]
     if source is not None:
-        reach = sizes.reach(separation)
-        step = affordable_step(Window(0, 0, 1, 1).grown(reach).shape)
-        patches = _patches(source, places, reach, step)
-        measures[:, :2] = step * np.array([sizes.extent(patch) for patch in patches])
+        shape = sizes.surroundings(separation)
+        step = affordable_step(shape)
+        extents = [sizes.extent(patch) for patch in patches(source, places, shape, step)]
+        measures[:, :2] = step * np.array(extents)
     return measures
-
-
-def _patches(
-    source: Source, places: list[list[int]], reach: Shape, step: int = 1
-) -> Iterator[np.ndarray]:
-    """What is shown around each of some nearby places; small patches come from one read."""
-    windows = [Window(row, col, 1, 1).grown(reach) for row, col in places]
-    if step > 1 or max(reach) > BLOCK:
-        yield from (shown_in(source, window, step) for window in windows)
-        return
-    (top, left), (bottom, right) = np.min(places, axis=0).tolist(), np.max(places, axis=0).tolist()
-    around = Window(top, left, bottom + 1 - top, right + 1 - left).grown(reach)
-    planes = shown_in(source, around)
-    yield from (planes[:, *window.within(around).slices] for window in windows)

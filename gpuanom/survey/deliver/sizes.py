@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
-from PIL import Image
 
 from ...window import Shape
 
@@ -16,9 +16,9 @@ _LEAST_EVIDENCE = 60.0  # deviations, summed over a lobe; speckle alone seldom r
 _NEIGHBOURS = np.ones((3, 3), bool)
 
 
-def reach(separation: Shape) -> Shape:
-    """How far around a contact `extent` needs the input."""
-    return 3 * separation[0] // 2, 3 * separation[1] // 2
+def surroundings(separation: Shape) -> Shape:
+    """The patch around a contact that `extent` needs."""
+    return 3 * separation[0] // 2 * 2 + 1, 3 * separation[1] // 2 * 2 + 1
 
 
 def extent(patch: np.ndarray) -> tuple[float, float]:
@@ -40,22 +40,37 @@ def extent(patch: np.ndarray) -> tuple[float, float]:
 
 def _contrast(patch: np.ndarray) -> np.ndarray:
     """Smoothed brightness, in deviations from its median, and zero where there is no data."""
-    from scipy.ndimage import gaussian_filter
-
+    down, across = map(_smoothing, patch.shape[1:])
     with np.errstate(all="ignore"):
-        values = patch.mean(axis=0, dtype=np.float64)
-    shape = min(values.shape[0], _SIDE), min(values.shape[1], _SIDE)
+        values = patch.sum(axis=0, dtype=np.float64)
     if not (valid := np.isfinite(values)).any():
-        return np.zeros(shape)
-    values = np.where(valid, values - _median(values[valid]), 0.0)
-    if shape != values.shape:
-        values, valid = _shrunk(values, shape), _shrunk(valid, shape) > 0
-    smooth = gaussian_filter(values, 1.0)
+        return np.zeros((len(down), len(across)))
+    smooth = down @ np.where(valid, values - _median(values[valid]), 0.0) @ across.T
+    if smooth.shape != valid.shape:
+        valid = _shrinking(valid.shape[0]) @ valid @ _shrinking(valid.shape[1]).T > 0
     smooth -= _median(smooth[valid])
     spread = np.abs(smooth[valid])
     # With no noise at all, the scale is set by the object itself.
-    sigma = _SIGMA_PER_MEDIAN_DEVIATION * _median(spread) or 1e-3 * spread.max() or 1.0
-    return np.where(valid, smooth / sigma, 0.0)
+    smooth /= _SIGMA_PER_MEDIAN_DEVIATION * _median(spread) or 1e-3 * spread.max() or 1.0
+    smooth *= valid
+    return smooth
+
+
+@lru_cache(maxsize=8)
+def _shrinking(length: int) -> np.ndarray:
+    """The matrix that takes a line of a patch down to `_SIDE` values or fewer, by a tent filter."""
+    step = max(length / _SIDE, 1)
+    centres = (np.arange(min(length, _SIDE)) + 0.5) * step - 0.5
+    weights = np.maximum(1 - np.abs(np.arange(length) - centres[:, None]) / step, 0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+@lru_cache(maxsize=8)
+def _smoothing(length: int) -> np.ndarray:
+    """`_shrinking` and then a Gaussian. On so small a patch, a product is quicker than a filter."""
+    from scipy.ndimage import gaussian_filter1d
+
+    return np.asarray(gaussian_filter1d(_shrinking(length), 1.0, axis=0))
 
 
 def _lobe(contrast: np.ndarray) -> np.ndarray:
@@ -63,21 +78,12 @@ def _lobe(contrast: np.ndarray) -> np.ndarray:
     from scipy.ndimage import label
 
     middle = tuple(slice(length // 3, length - length // 3) for length in contrast.shape)
-    regions, count = label(
-        contrast >= max(contrast[middle].max() / 2, _LEAST_CONTRAST), _NEIGHBOURS
-    )
-    evidence = np.bincount(regions.ravel(), contrast.ravel())
+    high = contrast >= max(contrast[middle].max() / 2, _LEAST_CONTRAST)
+    regions, count = label(high, _NEIGHBOURS)
+    evidence = np.bincount(regions[high], contrast[high], count + 1)
     evidence *= np.bincount(regions[middle].ravel(), minlength=count + 1) > 0
-    evidence[0] = 0
     return np.asarray((regions == evidence.argmax()) & (evidence.max() >= _LEAST_EVIDENCE))
 
 
 def _median(values: np.ndarray) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
-
-
-def _shrunk(plane: np.ndarray, shape: Shape) -> np.ndarray:
-    halved = Image.fromarray(
-        (plane / 2).astype(np.float32)
-    )  # a difference of float32s may overflow
-    return np.asarray(halved.resize(shape[::-1], Image.Resampling.BILINEAR), np.float64)

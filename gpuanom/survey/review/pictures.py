@@ -6,17 +6,20 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, groupby, islice
 
 import numpy as np
 from PIL import Image
 
 from ...detectors.protocol import Scene
 from ...tiling.executor import Workers
+from ...tiling.grid import BLOCK
 from ...tiling.runner import Progress, each
 from ...tiling.source import Source
 from ...window import Shape, Window
 from ..deliver.coverage import ALL, NONE, Coverage
+
+Places = list[list[int]]  # the row and column of each
 
 CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 
@@ -87,7 +90,7 @@ class Overview:
 def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice]) -> np.ndarray:
     """One or three planes of what a source has read, with NaN where it is not valid."""
     with np.errstate(over="ignore"):
-        planes = pixels[:, *picks][shown_bands(len(pixels))].astype(np.float32)
+        planes = pixels[:, *picks][shown_bands(len(pixels))].astype(np.float32, copy=False)
     for mask in masks:
         np.copyto(planes, np.nan, where=~mask[picks])
     return planes
@@ -110,12 +113,34 @@ def affordable_step(shape: Shape) -> int:
     return -(-max(shape) // _LONGEST_PATCH)
 
 
+def by_block(contacts: np.ndarray) -> tuple[np.ndarray, list[Places]]:
+    """An order that decodes each block once, and the places in that order, grouped by block."""
+    order = np.lexsort((contacts["col"], contacts["row"] // BLOCK))
+    places = np.column_stack([contacts["row"], contacts["col"]])[order].tolist()
+    groups = groupby(places, lambda place: (place[0] // BLOCK, place[1] // BLOCK))
+    return order, [list(group) for _, group in groups]
+
+
+def patches(source: Source, places: Places, shape: Shape, step: int = 1) -> Iterator[np.ndarray]:
+    """What is shown around each of some nearby places; small patches come from one read."""
+    windows = [Window(row - shape[0] // 2, col - shape[1] // 2, *shape) for row, col in places]
+    if step > 1 or max(shape) > 2 * BLOCK:
+        yield from (shown_in(source, window, step) for window in windows)
+        return
+    top, left = min(x.top for x in windows), min(x.left for x in windows)
+    bottom, right = max(x.bottom for x in windows), max(x.right for x in windows)
+    around = Window(top, left, bottom - top, right - left)
+    planes = shown_in(source, around)
+    yield from (planes[:, *window.within(around).slices] for window in windows)
+
+
 def chip_sheets(
-    source: Source, places: np.ndarray, separation: Shape, workers: Workers, progress: Progress
+    source: Source, groups: list[Places], separation: Shape, workers: Workers, progress: Progress
 ) -> Iterator[bytes]:
-    """JPEG sheets of a chip around each ``(row, col)``, in the order given."""
+    """JPEG sheets of a chip around each place, in the order given."""
     rows, cols = (max(round(_CHIP_SEPARATIONS * pixels), CHIP // 2) for pixels in separation)
-    chips = each(workers, progress, "chips", partial(_chip, source, (rows, cols)), places.tolist())
+    task = partial(_chips, source, (rows, cols))
+    chips = chain.from_iterable(each(workers, progress, "chips", task, groups))
     while some := list(islice(chips, SHEET * SHEET)):
         size = min(len(some), SHEET) * CHIP, -(-len(some) // SHEET) * CHIP
         sheet = Image.new(some[0].mode, size)
@@ -124,11 +149,12 @@ def chip_sheets(
         yield _jpeg(sheet)
 
 
-def _chip(source: Source, shape: Shape, place: list[int]) -> Image.Image:
-    window = Window(place[0] - shape[0] // 2, place[1] - shape[1] // 2, *shape)
-    planes = _stretched(shown_in(source, window, affordable_step(shape)))
-    method = Image.Resampling.BOX if min(planes.shape[1:]) > CHIP else Image.Resampling.NEAREST
-    return _picture(planes).resize((CHIP, CHIP), method)
+def _chips(source: Source, shape: Shape, places: Places) -> list[Image.Image]:
+    method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
+    return [
+        _picture(_stretched(patch)).resize((CHIP, CHIP), method)
+        for patch in patches(source, places, shape, affordable_step(shape))
+    ]
 
 
 def shown_bands(count: int) -> list[int]:
@@ -142,17 +168,21 @@ def _stretched(planes: np.ndarray) -> np.ndarray:
     """8-bit planes with the full range of contrast, and black where there is no data."""
     stretched = np.zeros(planes.shape, np.uint8)
     for plane, out in zip(planes, stretched, strict=True):
-        known = np.isfinite(plane)
-        if len(values := plane[known]):
-            ordered = np.sort(values[:: len(values) // _STRETCH_SAMPLES + 1])
-            low, high = (float(ordered[int(share * len(ordered))]) for share in _STRETCH)
-            shares = (values.astype(np.float64) - low) / (high - low or 1)
-            out[known] = 255 * shares.clip(0, 1)
+        sample = plane.ravel()[:: plane.size // _STRETCH_SAMPLES + 1]
+        if 8 * np.count_nonzero(np.isfinite(sample)) < len(sample):  # it could miss a thin swath
+            sample = plane
+        if len(ordered := np.sort(sample[np.isfinite(sample)])):
+            low, high = (ordered[int(share * len(ordered))] for share in _STRETCH)
+            halves = np.fmax(np.minimum(plane, high), low) / 2  # a whole difference may overflow
+            halves -= low / 2
+            halves /= high / 2 - low / 2 or 1
+            np.multiply(halves, 255, out=out, casting="unsafe")
     return stretched
 
 
 def _picture(planes: np.ndarray) -> Image.Image:
-    return Image.merge("L" if len(planes) == 1 else "RGB", [Image.fromarray(x) for x in planes])
+    bands = [Image.fromarray(plane) for plane in planes]
+    return bands[0] if len(bands) == 1 else Image.merge("RGB", bands)
 
 
 def _jpeg(picture: Image.Image) -> bytes:

@@ -16,7 +16,6 @@ from ...tiling.executor import Workers
 from ...tiling.runner import Progress
 from ...tiling.source import Source
 from ..deliver.contact_files import records
-from ..deliver.selection import reading_order
 from ..run.inputs import display_name
 from ..store.record import Record
 from . import pictures
@@ -38,9 +37,8 @@ def write_report(
     progress: Progress,
 ) -> None:
     shown = contacts[:MOST_SHOWN]
-    order = reading_order(shown)
-    places = np.column_stack([shown["row"], shown["col"]])[order]
-    sheets = pictures.chip_sheets(source, places, tuple(run["separation"]), workers, progress)
+    order, groups = pictures.by_block(shown)
+    sheets = pictures.chip_sheets(source, groups, tuple(run["separation"]), workers, progress)
     # Where a count or the cap decided, the weakest contact marks the threshold.
     cut = run["threshold"]
     if len(contacts) and (cut is None or run["capped"] or len(contacts) == run["top"]):

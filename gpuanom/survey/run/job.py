@@ -84,7 +84,7 @@ class _Job:
                 coverage, counts = pyramid.write_scores(
                     scores_path, scene.shape, place, journal, self.workers, self.progress
                 )
-        with self._timed("deliverables"), SavedScores(scores_path) as scores:
+        with self._timed("deliverables"), SavedScores(scores_path, place) as scores:
             run["searched_pixels"], run["searched_km2"] = coverage.pixels, coverage.km2(place)
             run["distribution"] = distribution.bars(counts)
             workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
