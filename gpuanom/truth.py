@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from .limits import MOST_LABELLED_PIXELS
 from .window import Shape, Window
 
 _PIXELS_AT_ONCE = 1 << 22
+_NO_PIXELS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,26 +31,26 @@ class Truth:
         boxes = boxes[(boxes[:, :2] < shape).all(axis=1) & (boxes[:, 2:] > 0).all(axis=1)]
         windows = [covered(box, shape) for box in boxes]
         _check_count(sum(window.size for window in windows))
-        pixels = (_flat(shape, window, np.ones(window.shape, bool)) for window in windows)
-        return cls(shape, boxes, _merged(pixels))
+        pixels = np.concatenate([_NO_PIXELS, *(_flat(shape, window) for window in windows)])
+        pixels.sort()
+        return cls(shape, boxes, pixels[np.diff(pixels, prepend=-1) > 0])
 
     @classmethod
     def from_mask(cls, shape: Shape, read: Callable[[Window], np.ndarray]) -> Truth:
         """Each patch of touching pixels that are neither zero nor NaN is one object."""
-        found, count = [], 0
-        for window in strips(shape):
-            found.append(_flat(shape, window, np.nan_to_num(read(window)) != 0))
+        found, count = [_NO_PIXELS], 0
+        for strip in strips(shape):
+            values = read(strip)
+            marked = values if values.dtype == bool else (values != 0) & (values == values)
+            found.append(np.flatnonzero(marked) + strip.top * shape[1])
             _check_count(count := count + len(found[-1]))
-        pixels = _merged(found)
+        pixels = np.concatenate(found)
         return cls(shape, _bounding_boxes(shape, pixels), pixels)
 
-    def mask(self, strip: Window) -> np.ndarray:
-        """Which pixels of a full-width strip belong to an object."""
-        first = strip.top * self.shape[1]
-        start, stop = np.searchsorted(self.pixels, [first, first + strip.size])
-        mask = np.zeros(strip.size, bool)
-        mask[self.pixels[start:stop] - first] = True
-        return mask.reshape(strip.shape)
+    def places(self, strip: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of the objects' pixels in a full-width strip, in reading order."""
+        start, stop = np.searchsorted(self.pixels, np.multiply(strip.ranges[0], self.shape[1]))
+        return np.divmod(self.pixels[start:stop], self.shape[1])
 
 
 def strips(shape: Shape) -> Iterator[Window]:
@@ -76,32 +77,30 @@ def _check_count(pixels: int) -> None:
         )
 
 
-def _flat(shape: Shape, window: Window, chosen: np.ndarray) -> np.ndarray:
-    rows, cols = np.nonzero(chosen)
-    return np.asarray((rows + window.top) * shape[1] + cols + window.left)
-
-
-def _merged(pixels: Iterable[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate([np.empty(0, np.int64), *pixels]))
+def _flat(shape: Shape, window: Window) -> np.ndarray:
+    rows, cols = (np.arange(*ends) for ends in window.ranges)
+    return (rows[:, None] * shape[1] + cols).ravel()
 
 
 def _bounding_boxes(shape: Shape, pixels: np.ndarray) -> np.ndarray:
-    from scipy.sparse import coo_array
+    """Of the patches that runs of pixels make with those that they touch in the next row."""
+    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
     if not len(pixels):
         return np.empty((0, 4))
-    rows, cols = np.divmod(pixels, shape[1])
-    links = []
-    for down, across in [(0, 1), (1, -1), (1, 0), (1, 1)]:
-        beside = pixels + down * shape[1] + across
-        place = np.searchsorted(pixels, beside).clip(max=len(pixels) - 1)
-        touch = (pixels[place] == beside) & (cols[place] == cols + across)
-        links.append([np.flatnonzero(touch), place[touch]])
-    pairs = np.hstack(links)
-    graph = coo_array((np.ones(pairs.shape[1], bool), pairs), shape=(len(pixels),) * 2)
+    width = shape[1] + 1  # the spare column keeps the end of a row from touching the next
+    spaced = pixels + pixels // shape[1]
+    breaks = np.flatnonzero(np.diff(spaced) > 1)
+    starts, stops = spaced[np.append(0, breaks + 1)], spaced[np.append(breaks, -1)] + 1
+    first = np.searchsorted(stops, starts + width)
+    counts = np.searchsorted(starts, stops + width, "right") - first
+    offsets = np.append(0, counts.cumsum())
+    touched = np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], counts)
+    graph = csr_array((np.ones(len(touched)), touched, offsets), shape=(len(starts),) * 2)
     count, patch = connected_components(graph, directed=False)
-    near, far = np.full((count, 2), np.inf), np.zeros((count, 2))
-    np.minimum.at(near, patch, np.column_stack([rows, cols]))
-    np.maximum.at(far, patch, np.column_stack([rows, cols]) + 1)
-    return np.hstack([near, far])
+    rows, cols = np.divmod(starts, width)
+    boxes = np.full((4, count), np.inf)
+    for edges, values in zip(boxes, (rows, cols, -rows - 1, starts - stops - cols), strict=True):
+        np.minimum.at(edges, patch, values.astype(float))
+    return np.abs(boxes.T)

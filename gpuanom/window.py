@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 Shape = tuple[int, int]
@@ -20,6 +20,13 @@ class Window(NamedTuple):
     def whole(cls, shape: tuple[int, ...]) -> Window:
         """All of an array whose last two axes are rows and columns."""
         return cls(0, 0, int(shape[-2]), int(shape[-1]))
+
+    @classmethod
+    def around(cls, windows: Sequence[Window]) -> Window:
+        """The least window that holds them all."""
+        top, left = min(x.top for x in windows), min(x.left for x in windows)
+        bottom, right = max(x.bottom for x in windows), max(x.right for x in windows)
+        return cls(top, left, bottom - top, right - left)
 
     @property
     def bottom(self) -> int:

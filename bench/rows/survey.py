@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import csv
 import io
+import json
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,27 +29,70 @@ from ..cases import (
     varied,
     varied_on_the_host,
 )
+from ..peers import labelled
 from ..peers import survey as peers
+from ..scenes import mixed_cube
 
 _OUT = "-o {out} --overwrite --backend {backend}"
+_SIZES = {"usual": MEGAPIXEL, "small": (320, 320), "large": (3232, 3232)}
+_FRAME, _TOP = (416, 416), 50
+_PEER = "GDAL, OpenCV"
+_ENVI = """ENVI
+lines = {0}
+samples = {1}
+bands = {2}
+data type = 12
+interleave = bil
+byte order = 0
+header offset = 0
+map info = {{UTM, 1, 1, 400000, 4250000, 2, 2, 29, North, WGS-84}}
+"""
 _file = partial(Case, dtype="uint8", nodata=True)
+
+
+def _scores(results: list[gpuanom.Detection]) -> np.ndarray:
+    return np.concatenate([result.contacts.score for result in results])
 
 
 def detect(given: Input, **options: Any) -> Trial:
     call = partial(gpuanom.detect, output=given.folder, overwrite=True, **options)
     path = simulate(given.folder, given.shape, targets=8).seabed
-    entries = {"GDAL, OpenCV": partial(peers.detect, path, given.folder / "peer.tif")}
-    return Trial(path, call, 0, {} if options else entries, lambda x: x[0].contacts.score, 1e-2)
+    peer = partial(peers.detect, path, given.folder / "peer", **options)
+    return Trial(path, call, 0, {_PEER: peer}, _scores, 1e-2)
+
+
+def detect_folder(given: Input) -> Trial:
+    """The rows of the input are shared among frames."""
+    (frames := given.folder / "frames").mkdir()
+    for seed in range(given.shape[0] // _FRAME[0]):
+        made = simulate(given.folder, _FRAME, targets=seed % 4, seed=seed, overwrite=True)
+        made.seabed.rename(frames / f"{seed:03}.tif")
+    call = partial(gpuanom.detect, output=given.folder / "out", overwrite=True)
+    peer = partial(peers.detect_folder, frames, given.folder / "peer")
+    return Trial(frames, call, 0, {_PEER: peer}, _scores, 1e-2)
+
+
+def detect_cube(given: Input, bands: int = 175, top: int = 20) -> Trial:
+    path, cube = given.folder / "line.bil", mixed_cube(given.shape, bands).clip(1)
+    cube.transpose(0, 2, 1).astype(given.dtype).tofile(path)
+    path.with_suffix(".hdr").write_text(_ENVI.format(*cube.shape))
+    call = partial(gpuanom.detect, output=given.folder, overwrite=True, method="rx", top=top)
+    run = json.loads((call(path)[0].folder / "run.json").read_text())
+    peer = partial(peers.detect_cube, path, given.folder / "peer", top, run["separation"][0])
+    return Trial(path, call, 2 * bands**2, {"Spectral Python, NumPy, GDAL": peer}, _scores)
 
 
 def select_contacts(given: Input) -> Trial:
-    (result,) = gpuanom.detect(simulate(given.folder, given.shape).seabed, given.folder)
-    return Trial(result.folder, on_the_host(gpuanom.select_contacts, top=50))
+    path = simulate(given.folder, given.shape).seabed
+    (result,) = gpuanom.detect(path, given.folder)
+    peer = partial(peers.select_contacts, path, result.folder, given.folder / "peer", _TOP)
+    call = on_the_host(gpuanom.select_contacts, top=_TOP)
+    return Trial(result.folder, call, 0, {_PEER: peer}, _scores)
 
 
 def find_contacts(given: Input, threshold: float = 3.5, separation: int = 20) -> Trial:
     scores, options = given.noise(), {"threshold": threshold, "separation": separation}
-    entries = {"OpenCV, SciPy": partial(peers.contacts, scores, **options)}
+    entries = {"OpenCV, SciPy": lambda: peers.contacts(scores, **options)[2]}
     call = on_the_host(gpuanom.find_contacts, **options)
     return Trial(scores, call, 1, entries, lambda found: found.score)
 
@@ -53,32 +101,92 @@ def evaluate(given: Input) -> Trial:
     rows, cols = np.ogrid[: given.shape[0], : given.shape[1]]
     truth = (rows % 150 < 12) & (cols % 170 < 20)
     scores = given.noise() + truth
-    entries = {"scikit-learn, the AUC alone": partial(peers.auc, scores, truth)}
-    return Trial(scores, on_the_host(gpuanom.evaluate, truth=truth), 0, entries, lambda x: x.auc)
+    entries = {"NumPy, OpenCV": partial(labelled.evaluate, scores, truth)}
+    call = on_the_host(gpuanom.evaluate, truth=truth)
+    return Trial(scores, call, 0, entries, lambda result: (result.auc, result.found_at(0)))
+
+
+def _spanned(basis: np.ndarray) -> np.ndarray:
+    """What a basis spans, which does not hang on signs or on the order of equal directions."""
+    rows = basis.reshape(len(basis), -1)
+    return rows.T @ rows
+
+
+def _trainers(peer: Callable[..., np.ndarray]) -> dict[str, Callable[[], Any]]:
+    return {
+        "OpenCV, whole image": lambda: _spanned(peer(crop=False)),
+        "OpenCV, crops": lambda: _spanned(peer(crop=True)),
+    }
 
 
 def train(given: Input, method: str = "sonar") -> Trial:
     corners = np.random.default_rng(0).integers(np.subtract(given.shape, 20), size=(40, 2))
-    boxes = np.hstack([corners, corners + 20])
-    return Trial(given.speckle(), partial(gpuanom.train, labels=boxes, method=method))
+    image, boxes = given.speckle(), np.hstack([corners, corners + 20])
+    call = partial(gpuanom.train, labels=boxes, method=method)
+
+    def answer(model: gpuanom.Model) -> np.ndarray:
+        return _spanned(model.basis[0])
+
+    entries = _trainers(partial(labelled.train, image, boxes))
+    if method != "sonar":
+        entries = {"its own array code in NumPy": lambda: answer(call(image, backend="numpy"))}
+    return Trial(image, call, 0, entries, answer)
+
+
+def _typed(line: str, **names: Any) -> Callable[..., str]:
+    """A call that runs a subcommand, after start-up, and returns what it printed."""
+
+    def call(data: Any, backend: str) -> str:
+        words = [word.format(data=data, backend=backend, **names) for word in line.split()]
+        with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()) as errors:
+            if cli.run(words):
+                raise RuntimeError(errors.getvalue())
+        return printed.getvalue()
+
+    return call
+
+
+def _listed(results: Path, _: str) -> list[float]:
+    with (results / "contacts.csv").open() as file:
+        return [float(row["score"]) for row in csv.DictReader(file)]
+
+
+def detect_command(given: Input) -> Trial:
+    call = _typed(f"detect {{data}} {_OUT}", out=given.folder)
+    return replace(detect(given), call=call, answer=partial(_listed, given.folder / "seabed"))
+
+
+def contacts_command(given: Input) -> Trial:
+    trial, call = select_contacts(given), _typed(f"contacts {{data}} --top {_TOP}")
+    return replace(trial, call=call, answer=partial(_listed, trial.data))
+
+
+def evaluate_command(given: Input) -> Trial:
+    made = simulate(given.folder, given.shape, targets=2)
+    (result,) = gpuanom.detect(made.seabed, given.folder)
+    call = _typed("evaluate {data} --labels {truth} --json", truth=made.truth)
+    entries = {_PEER: lambda: labelled.evaluate_file(result.folder / "score.tif", made.truth)[0]}
+    return Trial(result.folder, call, 0, entries, lambda printed: json.loads(printed)["auc"])
+
+
+def train_command(given: Input) -> Trial:
+    made, out = simulate(given.folder, given.shape, targets=2), given.folder / "model.json"
+    call = _typed(f"train {{data}} --labels {{truth}} {_OUT}", truth=made.truth, out=out)
+    entries = _trainers(
+        partial(labelled.train_file, made.seabed, made.truth, out.with_stem("peer"))
+    )
+    return Trial(
+        made.seabed, call, 0, entries, lambda _: _spanned(gpuanom.Model.load(out).basis[0])
+    )
 
 
 def command(given: Input, line: str) -> Trial:
-    """A subcommand, after start-up. Mosaics have a ragged border of nodata."""
-    names = {"out": given.folder / "out", "rows": given.shape[0], "cols": given.shape[1]}
-    if "{seabed}" in line or "{results}" in line:
-        made = simulate(given.folder, given.shape, targets=2)
-        names |= {"seabed": made.seabed, "truth": made.truth}
-    if "{results}" in line:
-        names["results"] = gpuanom.detect(made.seabed, given.folder)[0].folder
-
-    def call(_: Any, backend: str) -> None:
-        words = [word.format(backend=backend, **names) for word in line.split()]
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-            if cli.run(words):
-                raise RuntimeError(errors.getvalue())
-
-    return Trial(names.get("seabed"), call)
+    """A subcommand with no peer. Mosaics have a ragged border of nodata."""
+    seabed = simulate(given.folder, given.shape, targets=2).seabed if "{seabed}" in line else None
+    rows, cols = given.shape
+    return Trial(
+        seabed, _typed(line, seabed=seabed, out=given.folder / "out", rows=rows, cols=cols)
+    )
 
 
 def _command(line: str, shape: Shape) -> Case:
@@ -87,20 +195,27 @@ def _command(line: str, shape: Shape) -> Case:
     return Case(subject, "usual", command, shape, "uint8", True, options, 2, every)
 
 
+def _in_three_sizes(subject: str, trial: Callable[..., Trial], backends: bool) -> Iterator[Case]:
+    for size, shape in _SIZES.items():
+        yield _file(subject, size, trial, shape, every_backend=backends and size == "usual")
+
+
 CASES = [
     *varied("train", train, QUARTER, {"method": "ar-arch"}),
     _file("detect", "usual", detect, (1280, 1280), every_backend=True),
-    _file("detect", "small", detect, (416, 416)),
+    _file("detect", "small", detect, _FRAME),
     _file("detect", "large", detect, (4048, 4048)),
     _file("detect", "untuned", detect, (777, 2101), options={"target_size": 31, "top": 40}),
+    _file("detect", "24 frames", detect_folder, (24 * _FRAME[0], _FRAME[1])),
+    Case("detect", "ENVI", detect_cube, (512, 320), "uint16"),
     *varied_on_the_host("find_contacts", find_contacts, MEGAPIXEL, threshold=0, separation=7),
     *varied_on_the_host("evaluate", evaluate, QUARTER),
-    Case("select_contacts", "usual", select_contacts, MEGAPIXEL, nodata=True),
+    *_in_three_sizes("select_contacts", select_contacts, backends=False),
+    *_in_three_sizes("gpuanom detect", detect_command, backends=True),
+    *_in_three_sizes("gpuanom contacts", contacts_command, backends=False),
+    *_in_three_sizes("gpuanom evaluate", evaluate_command, backends=False),
+    *_in_three_sizes("gpuanom train", train_command, backends=True),
     _command(f"demo {_OUT}", (768, 1280)),
-    _command(f"detect {{seabed}} {_OUT}", MEGAPIXEL),
-    _command("contacts {results} --top 50", MEGAPIXEL),
-    _command("evaluate {results} --labels {truth}", MEGAPIXEL),
-    _command(f"train {{seabed}} --labels {{truth}} {_OUT}", MEGAPIXEL),
     _command(f"simulate --size {{rows}} {{cols}} {_OUT}", MEGAPIXEL),
     _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (256, 256)),
     _command("doctor", (1, 1)),

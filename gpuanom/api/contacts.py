@@ -8,13 +8,15 @@ from numbers import Integral
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, namespace
 from ..errors import InputError, OptionError
 from ..ops.peaks import PEAK, find_peaks, ranked, reach
 from ..tiling.executor import Workers
-from ..tiling.source import as_array
+from ..tiling.source import as_array, loaded
 from ..window import Shape, Window
 from .inputs import on_host
+
+Reader = Callable[[Window], Array]  # of float32 or float64 scores
 
 SEARCH_TILE = (1024, 1024)
 
@@ -61,12 +63,23 @@ def find_contacts(
     return search(read, whole, whole.split(SEARCH_TILE), separation, threshold, top)
 
 
-def score_map(scores: Array) -> tuple[Window, Callable[[Window], np.ndarray]]:
-    """The extent of a caller's scores, and a way to read them to the host by windows."""
+def score_map(scores: Array) -> tuple[Window, Reader]:
+    """The extent of a caller's scores, and a way to read them by windows. A GPU's stay on it."""
     array = as_array(scores, "scores")
     if len(array.shape) != 2:
         raise InputError(f"scores must have 2 axes, not shape {tuple(array.shape)}")
-    return Window.whole(array.shape), lambda window: on_host(array[window.slices], "scores")
+
+    def read(window: Window) -> Array:
+        piece = loaded(array[window.slices])
+        piece = piece if _is_on_gpu(piece) else on_host(piece, "scores")
+        xp = namespace(piece)
+        return piece if piece.dtype in (xp.float32, xp.float64) else xp.astype(piece, xp.float64)
+
+    return Window.whole(array.shape), read
+
+
+def _is_on_gpu(array: Array) -> bool:
+    return hasattr(array, "__cuda_array_interface__")
 
 
 def separation_in(shape: Shape, separation: int | Shape) -> Shape:
@@ -85,7 +98,7 @@ def check_selection(threshold: float | None, top: int | None) -> None:
 
 
 def search(
-    read: Callable[[Window], np.ndarray],
+    read: Reader,
     whole: Window,
     cores: Iterable[Window],
     separation: Shape,

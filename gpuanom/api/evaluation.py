@@ -13,14 +13,13 @@ import numpy as np
 
 from ..errors import InputError, OptionError
 from ..labelled import aligned
+from ..ops.peaks import values_at
 from ..ops.roc import Roc
 from ..tiling.source import as_array
 from ..truth import Truth, strips
 from ..window import Shape, Window
-from .contacts import SEARCH_TILE, score_map, search, separation_in
+from .contacts import SEARCH_TILE, Reader, score_map, search, separation_in
 from .inputs import on_host
-
-Reader = Callable[[Window], np.ndarray]
 
 log = logging.getLogger(__name__)
 
@@ -124,17 +123,12 @@ def array_truth(truth: Any, shape: Shape) -> Truth:
 
 
 def measure(cases: Sequence[Case], margin: float) -> Evaluation:
-    positives = (
-        scores[mask] for case in cases for scores, mask in _strips(case, objects_only=True)
-    )
-    roc = Roc(_searched(np.concatenate([np.empty(0), *positives])))
+    roc = Roc(np.concatenate([np.empty(0), *(x for case in cases for x in _positives(case))]))
     searched, objects, false_alarms = [], [], []
     for case in cases:
-        searched.append(0)
-        for scores, mask in _strips(case):
-            roc.add_negatives(_searched(scores[~mask]))
-            searched[-1] += len(_searched(scores))
-        best, unmatched = _matched(case, margin)
+        with case.open_scores() as read:
+            searched.append(sum(roc.add(read(strip)) for strip in strips(case.truth.shape)))
+            best, unmatched = _matched(case, read, margin)
         objects.append(best)
         false_alarms.append(unmatched)
     if not sum(searched):
@@ -158,28 +152,28 @@ def measure(cases: Sequence[Case], margin: float) -> Evaluation:
     )
 
 
-def _strips(case: Case, objects_only: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _positives(case: Case) -> Iterator[np.ndarray]:
+    """The scores of the objects' pixels. Only the rows that have some are read."""
+    if not len(case.truth.pixels):
+        return
     with case.open_scores() as read:
         for strip in strips(case.truth.shape):
-            mask = case.truth.mask(strip)
-            if mask.any() or not objects_only:
-                yield read(strip), mask
+            rows, cols = case.truth.places(strip)
+            if len(rows):
+                window = strip._replace(top=int(rows[0]), rows=int(rows[-1] + 1 - rows[0]))
+                yield values_at(read(window), rows - window.top, cols)
 
 
-def _searched(scores: np.ndarray) -> np.ndarray:
-    return np.asarray(scores[~np.isnan(scores)])
-
-
-def _matched(case: Case, margin: float) -> Iterable[np.ndarray]:
+def _matched(case: Case, read: Reader, margin: float) -> Iterable[np.ndarray]:
     """The score of each object's best contact, and of every contact that is on no object."""
     whole = Window.whole(case.truth.shape)
-    with case.open_scores() as read:
-        ranked = search(read, whole, whole.split(SEARCH_TILE), case.separation, None, None)
-    contacts = ranked[np.argsort(ranked["row"])]
+    ranked = search(read, whole, whole.split(SEARCH_TILE), case.separation, None, None)
+    contacts = np.asarray(ranked).take(np.argsort(ranked["row"]))
     rows, cols, scores = contacts["row"] + 0.5, contacts["col"] + 0.5, contacts["score"]
     best, is_hit = [], np.zeros(len(contacts), bool)
-    for top, left, bottom, right in case.truth.boxes + margin * np.array([-1, -1, 1, 1]):
-        band = slice(np.searchsorted(rows, top), np.searchsorted(rows, bottom, side="right"))
+    boxes = case.truth.boxes + margin * np.array([-1, -1, 1, 1])
+    bands = map(slice, np.searchsorted(rows, boxes[:, 0]), rows.searchsorted(boxes[:, 2], "right"))
+    for band, (left, right) in zip(bands, boxes[:, 1::2].tolist(), strict=True):
         inside = (cols[band] >= left) & (cols[band] <= right)
         is_hit[band] |= inside
         best.append(scores[band][inside].max(initial=-np.inf))

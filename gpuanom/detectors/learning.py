@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import cut, to_host
+from ..arrays import Array, cut, to_host
 from ..ops.subspace import principal_chips
 from ..ops.targets import chip_window
 from ..window import Window
@@ -23,53 +23,70 @@ from .sonar.method import Sonar
 CONTEXT = 20  # pixels that a tile must hold around an object's box, besides the halo
 
 _HEADINGS = range(0, 360, 15)
+_BLUR = np.exp(-(np.arange(-4, 5) ** 2) / 2)  # a Gaussian of one pixel
 
 
 @dataclass(frozen=True)
 class Learner:
-    chips: Callable[[Any, Tile, Window], Iterator[np.ndarray]]  # each (layers, rows, cols)
+    # For each box in a tile that it can use, some chips ``(count, layers, rows, cols)``.
+    chips: Callable[[Any, Tile, list[Window]], Iterator[np.ndarray]]
     basis: Callable[[np.ndarray, int], np.ndarray]  # of one layer's chips
     directions: int
 
 
-def _highlight(detector: Sonar, tile: Tile, layer: Layer, box: Window) -> Window | None:
+def _highlight(amplitude: Array, tile: Tile, layer: Layer, box: Window) -> Window | None:
     """The brightest pixel of a box that the method searches, as a window of the layer."""
-    from scipy.ndimage import gaussian_filter
+    from scipy.ndimage import correlate1d
 
-    pixels, weight = (
-        to_host(cut(detector.amplitude(tile), tile.local_core)),
-        to_host(cut(layer.weight, layer.core)),
-    )
-    smooth = gaussian_filter(pixels * weight, 1) / np.maximum(gaussian_filter(weight, 1), 1e-6)
-    box = box.clipped(tile.core).within(tile.core)
-    inside = np.where(weight > 0, smooth, -np.inf)[box.slices]
+    around = box.grown((len(_BLUR) // 2,) * 2).clipped(tile.core)
+    in_core = around.within(tile.core)
+    in_layer = Window(layer.core.top + in_core.top, layer.core.left + in_core.left, *around.shape)
+    weight = to_host(cut(layer.weight, in_layer))
+    both = np.stack([to_host(cut(amplitude, around.within(tile.window))) * weight, weight])
+    total, share = correlate1d(correlate1d(both, _BLUR, 1), _BLUR, 2)
+    box = box.clipped(tile.core).within(around)
+    inside = np.where(weight > 0, total / np.maximum(share, 1e-6), -np.inf)[box.slices]
     if inside.max() == -np.inf:
         return None
     row, col = divmod(int(inside.argmax()), box.cols)
-    return Window(layer.core.top + box.top + row, layer.core.left + box.left + col, 1, 1)
+    return Window(in_layer.top + box.top + row, in_layer.left + box.left + col, 1, 1)
 
 
-def _sonar_chips(detector: Sonar, tile: Tile, box: Window) -> Iterator[np.ndarray]:
-    middle = _middle(box)
+def _sonar_chips(detector: Sonar, tile: Tile, boxes: list[Window]) -> Iterator[np.ndarray]:
     for side, part, residual in detector.residuals(tile):
-        if not middle.clipped(part.core).size:
-            continue
-        if not (place := _highlight(detector, part, residual, box)):
-            continue
-        patch = to_host(cut(residual.values, place.grown((CONTEXT, CONTEXT))))
-        headings = _HEADINGS if side is None else [180 if side == waterfall.PORT else 0]
-        candidates = np.stack([_facing_right(patch, heading) for heading in headings])
-        template = shapes.drawn_looks().sides[waterfall.STARBOARD].filters[0]
-        # A mosaic does not say where the shadow falls, so take the heading that looks most like it.
-        chip = candidates[np.tensordot(candidates, template).argmax()]
-        both_ways = np.stack([chip, chip[::-1]])
-        # Damping stripes, but not removing them, keeps objects that are long along the track.
-        yield from (both_ways + shapes.without_stripes(both_ways, 0))[:, None]
+        amplitude = detector.amplitude(part)
+        for box in (box for box in boxes if _middle(box).clipped(part.core).size):
+            if not (place := _highlight(amplitude, part, residual, box)):
+                continue
+            patch = to_host(cut(residual.values, place.grown((CONTEXT, CONTEXT))))
+            heading = 180 if side == waterfall.PORT else 0
+            if side is None:  # a mosaic does not say where the shadow falls, so take the likeliest
+                heading = _HEADINGS[int((_likenesses() @ patch.ravel()).argmax())]
+            chip = _facing_right(patch, heading)
+            yield np.stack([chip, chip[::-1]])[:, None]
+
+
+def _sonar_basis(chips: np.ndarray, count: int) -> np.ndarray:
+    # Damping stripes, but not removing them, keeps objects that are long along the track.
+    return shapes.learn(chips + shapes.without_stripes(chips, 0), count)
 
 
 def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
     """The chip of a highlight in the middle of `patch`, turned to put its shadow on the right."""
     return np.asarray(shapes.sampled(patch[None], _turning(heading))[0])
+
+
+@cache
+def _likenesses() -> np.ndarray:
+    """For each heading, what turns a patch and matches it with the drawn object, in one product."""
+    template = shapes.drawn_looks().sides[waterfall.STARBOARD].filters[0]
+    turnings = map(_turning, _HEADINGS)
+    return np.array(
+        [
+            np.tensordot(down * template[..., None], across, [(0, 1)] * 2)
+            for down, across in turnings
+        ]
+    ).reshape(len(_HEADINGS), -1)
 
 
 @cache
@@ -79,17 +96,18 @@ def _turning(heading: float) -> shapes.SincWeights:
     return shapes.sinc_weights(2 * CONTEXT + 1, rows + towards.imag, cols + towards.real)
 
 
-def _ar_arch_chips(detector: ArArch, tile: Tile, box: Window) -> Iterator[np.ndarray]:
+def _ar_arch_chips(detector: ArArch, tile: Tile, boxes: list[Window]) -> Iterator[np.ndarray]:
     if not detector.background.is_usable:
         return
-    layers, middle = detector.whitened(tile), _middle(box).within(tile.core)
-    row, col = layers[0].core.top + middle.top, layers[0].core.left + middle.left
-    window = chip_window((ar_arch_shapes.CHIP,) * 2, row, col)
-    chips = np.stack([to_host(cut(layer.values, window)) for layer in layers])
-    if chips.any():
-        yield chips
-        if not detector.background.layers.merged:  # the paper's layers do not mirror
-            yield from (chips[:, ::-1], chips[:, :, ::-1], chips[:, ::-1, ::-1])
+    layers = detector.whitened(tile)
+    for middle in (_middle(box).within(tile.core) for box in boxes):
+        row, col = layers[0].core.top + middle.top, layers[0].core.left + middle.left
+        window = chip_window((ar_arch_shapes.CHIP,) * 2, row, col)
+        chips = np.stack([to_host(cut(layer.values, window)) for layer in layers])
+        if chips.any():
+            mirrored = [chips[:, ::-1], chips[:, :, ::-1], chips[:, ::-1, ::-1]]
+            # The paper's layers do not mirror.
+            yield np.stack([chips] if detector.background.layers.merged else [chips, *mirrored])
 
 
 def _middle(box: Window) -> Window:
@@ -97,6 +115,6 @@ def _middle(box: Window) -> Window:
 
 
 LEARNERS = {
-    "sonar": Learner(_sonar_chips, shapes.learn, directions=12),
+    "sonar": Learner(_sonar_chips, _sonar_basis, directions=12),
     "ar-arch": Learner(_ar_arch_chips, principal_chips, ar_arch_shapes.DIRECTIONS),
 }

@@ -1,4 +1,4 @@
-"""Local maxima of a score map, on the host."""
+"""Local maxima of a score map. The scores stay on their device, and only peaks leave it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..arrays import Array, beside, cut, namespace, to_host
 from ..window import Shape, Window
 
 Places = tuple[np.ndarray, np.ndarray]
@@ -23,7 +24,11 @@ def reach(separation: Shape) -> Shape:
     return separation[0] + radius[0], separation[1] + radius[1]
 
 
-def find_peaks(scores: np.ndarray, core: Window, separation: Shape, threshold: float) -> np.ndarray:
+def values_at(scores: Array, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    return to_host(scores[beside(scores, rows), beside(scores, cols)])
+
+
+def find_peaks(scores: Array, core: Window, separation: Shape, threshold: float) -> np.ndarray:
     """The peaks in `core` that reach `threshold`, and have no stronger peak within `separation`.
 
     The far end of a shadow makes a peak of its own. A wide maximum filter would remove that too,
@@ -32,7 +37,7 @@ def find_peaks(scores: np.ndarray, core: Window, separation: Shape, threshold: f
     around = core.grown(separation).clipped(Window.whole(scores.shape))
     radius = _peak_radius(separation)
     rows, cols = _local_maxima(scores, around, radius, threshold)
-    values = scores[rows, cols].astype(np.float64)
+    values = values_at(scores, rows, cols).astype(np.float64)
     keep = values >= threshold
     keep &= (rows >= core.top) & (rows < core.bottom) & (cols >= core.left) & (cols < core.right)
     earlier, later = _close_pairs(rows, cols, radius, separation)
@@ -46,76 +51,91 @@ def _peak_radius(separation: Shape) -> Shape:
     return max(separation[0] // 3, 1), max(separation[1] // 3, 1)
 
 
-def _local_maxima(scores: np.ndarray, core: Window, radius: Shape, threshold: float) -> Places:
+def _local_maxima(scores: Array, core: Window, radius: Shape, threshold: float) -> Places:
     """In reading order, the pixels of `core` that reach `threshold` and lead within `radius`.
 
     Of equal neighbours the first in reading order wins, so tiles agree across their seams. NaN is
     never a peak and hides none, and neither is the inside of a flat area.
     """
+    xp, (down, across) = namespace(scores), radius
     with np.errstate(over="ignore"):  # rounding the threshold lets no peak slip
-        high = scores[core.slices] >= np.result_type(scores.dtype, np.float32).type(threshold)
-    lookups = np.count_nonzero(high) * (2 * radius[0] + 1) * (2 * radius[1] + 1)
-    if few := lookups * _FILTERED_FOR_A_LOOKUP < core.size:
-        rows, cols = np.divmod(np.flatnonzero(high), core.cols)
+        high = scores[core.slices] >= threshold
+
+    def places(chosen: Array) -> Places:
+        flat = to_host(xp.nonzero(xp.reshape(chosen, (-1,)))[0])
+        rows = flat // core.cols  # several times quicker than `divmod`
+        return rows + core.top, flat - rows * core.cols + core.left
+
+    box = (2 * down + 1) * (2 * across + 1)
+    if xp is np and np.count_nonzero(high) * box * _FILTERED_FOR_A_LOOKUP < core.size:
+        rows, cols = places(high)
+        keep = _are_peaks(scores, rows, cols, radius)
     else:
         leads, before = _leads(scores, core, radius)
-        rows, cols = np.divmod(np.flatnonzero(high & leads), core.cols)
-    # After filtering, only a pixel with nothing known before it can still be part of a flat area.
-    doubtful = np.arange(len(rows)) if few else np.flatnonzero(before[rows, cols] == -np.inf)
-    rows, cols, keep = rows + core.top, cols + core.left, np.ones(len(rows), bool)
-    batch = max(_VALUES_AT_ONCE // (4 * radius[0] * radius[1]), 1)
-    for start in range(0, len(doubtful), batch):
-        part = doubtful[start : start + batch]
-        keep[part] = _are_peaks(scores, rows[part], cols[part], radius)
+        rows, cols = places(high & leads)
+        # Only a pixel with nothing known before it can still be part of a flat area.
+        keep = values_at(before, rows - core.top, cols - core.left) > -np.inf
+        keep[~keep] = _are_peaks(scores, rows[~keep], cols[~keep], radius)
     return rows[keep], cols[keep]
 
 
-def _are_peaks(scores: np.ndarray, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
-    values = np.fmax(_neighbourhoods(scores, rows, cols, radius), -np.inf).reshape(len(rows), -1)
-    known, middle = values > -np.inf, values.shape[1] // 2
-    flat = (known == (values == values[:, middle, None])).all(axis=1) & (known.sum(axis=1) > 1)
-    return np.asarray((values.argmax(axis=1) == middle) & ~flat)
+def _are_peaks(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
+    """Judged one by one, from the box around each."""
+    verdicts = np.empty(len(rows), bool)
+    batch = max(_VALUES_AT_ONCE // (4 * radius[0] * radius[1]), 1)
+    for part in (slice(start, start + batch) for start in range(0, len(rows), batch)):
+        values = _boxes(scores, rows[part], cols[part], radius)
+        middle = values.shape[1] // 2
+        centre = values[:, middle, None]
+        leads = np.fmax(values, -np.inf, out=values).argmax(axis=1) == middle
+        is_lower = ((values < centre) & (values > -np.inf)).any(axis=1)
+        verdicts[part] = leads & (is_lower | (values[:, middle + 1 :] < centre).all(axis=1))
+    return verdicts
 
 
-def _neighbourhoods(
-    scores: np.ndarray, rows: np.ndarray, cols: np.ndarray, radius: Shape
-) -> np.ndarray:
-    """The box around each place, with NaN outside `scores`."""
+def _boxes(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
+    """The box around each place, as one row, with NaN outside `scores`."""
     tops, lefts, box = rows - radius[0], cols - radius[1], (2 * radius[0] + 1, 2 * radius[1] + 1)
     spare = scores.shape[0] - box[0], scores.shape[1] - box[1]
     inside = (tops >= 0) & (tops <= spare[0]) & (lefts >= 0) & (lefts <= spare[1])
-    values = np.empty((len(rows), *box), np.result_type(scores.dtype, np.float32))
-    if inside.any():
-        values[inside] = sliding_window_view(scores, box)[tops[inside], lefts[inside]]
+    if isinstance(scores, np.ndarray) and inside.any():
+        nearest = np.where(inside, tops, 0), np.where(inside, lefts, 0)
+        values = sliding_window_view(scores, box)[nearest]
+    else:
+        values, inside = np.empty((len(rows), *box)), np.zeros(len(rows), bool)
     if not inside.all():
         down = tops[~inside, None, None] + np.arange(box[0])[:, None]
         across = lefts[~inside, None, None] + np.arange(box[1])
         nearest = down.clip(0, scores.shape[0] - 1), across.clip(0, scores.shape[1] - 1)
         known = (nearest[0] == down) & (nearest[1] == across)
-        values[~inside] = np.where(known, scores[nearest], np.nan)
-    return values
+        values[~inside] = np.where(known, values_at(scores, *nearest), np.nan)
+    return np.reshape(values, (len(rows), -1))
 
 
-def _leads(scores: np.ndarray, core: Window, radius: Shape) -> tuple[np.ndarray, np.ndarray]:
+def _leads(scores: Array, core: Window, radius: Shape) -> tuple[Array, Array]:
     """Where a pixel is over all before it and under none after it; and the greatest before it."""
-    (down, across), covered = radius, core.grown(radius)
-    inside = covered.clipped(Window.whole(scores.shape))
-    padded = np.full(covered.shape, -np.inf, np.result_type(scores.dtype, np.float32))
-    np.fmax(scores[inside.slices], -np.inf, out=padded[inside.within(covered).slices])
-
+    xp, (down, across) = namespace(scores), radius
+    padded = _filled(scores, core.grown(radius))
     runs = _running_maxima(padded.T, across).T
     left, centre, right = runs[:, : core.cols], padded[:, across:-across], runs[:, across + 1 :]
-    lines = np.maximum(left, right)
-    boxes = _running_maxima(np.maximum(lines, centre, out=lines), down)
-    before, centre = np.maximum(boxes[: core.rows], left[down:-down]), centre[down:-down]
-    return (centre > before) & (centre >= lines[down:-down]) & (centre >= boxes[down + 1 :]), before
+    lines = xp.maximum(xp.maximum(left, right), centre)
+    boxes, level = _running_maxima(lines, down), slice(down, -down)
+    before, centre = xp.maximum(boxes[: core.rows, :], left[level, :]), centre[level, :]
+    leads = (centre > before) & (centre >= lines[level, :]) & (centre >= boxes[down + 1 :, :])
+    return leads, before
 
 
-def _running_maxima(values: np.ndarray, length: int) -> np.ndarray:
+def _filled(scores: Array, window: Window) -> Array:
+    """A window of the scores, with minus infinity where they are unknown."""
+    xp, values = namespace(scores), cut(scores, window, -np.inf)
+    return np.fmax(values, -np.inf) if xp is np else xp.where(xp.isnan(values), -np.inf, values)
+
+
+def _running_maxima(values: Array, length: int) -> Array:
     """The greatest of every `length` rows, by doubling."""
-    covered = 1
+    xp, covered = namespace(values), 1
     while step := min(covered, length - covered):
-        values, covered = np.maximum(values[:-step], values[step:]), covered + step
+        values, covered = xp.maximum(values[:-step, :], values[step:, :]), covered + step
     return values
 
 

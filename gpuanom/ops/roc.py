@@ -1,25 +1,40 @@
-"""The exact ROC curve, from negatives that stream past: memory follows the positives alone."""
+"""The exact ROC curve, from scores that stream past: memory follows the positives alone."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..arrays import Array, beside, namespace, to_host
+
+_SIDES = ("left", "right")
+
 
 class Roc:
     def __init__(self, positives: np.ndarray) -> None:
-        self._levels, self._positives = np.unique(positives, return_counts=True)
-        # Negatives under the lowest level, equal to it, between it and the next, and so on.
-        self._negatives = np.zeros(2 * len(self._levels) + 1, np.int64)
+        levels, counts = np.unique(positives[~np.isnan(positives)], return_counts=True)
+        # Pixels under the lowest level, equal to it, between it and the next, and so on.
+        self._levels, (self._all, self._positives) = levels, np.zeros((2, 2 * len(levels) + 1), int)
+        self._positives[1::2] = counts
 
-    def add_negatives(self, scores: np.ndarray) -> None:
-        ordered = np.sort(scores, axis=None)
-        edges = [np.searchsorted(ordered, self._levels, side) for side in ("left", "right")]
-        self._negatives += np.diff(np.column_stack(edges).ravel(), prepend=0, append=len(ordered))
+    def add(self, scores: Array) -> int:
+        """Count more of the scores, on their device, positives too. Returns those not NaN."""
+        xp = namespace(scores)
+        count = int(xp.count_nonzero(scores == scores))
+        ordered = xp.sort(xp.reshape(scores, (-1,)), stable=False)[:count]  # NaN sorts last
+        with np.errstate(over="ignore"):
+            levels = beside(scores, self._levels)
+        # Another map's levels may be finer than these scores, and have been rounded.
+        rounded = to_host(levels)
+        under, up_to = (to_host(xp.searchsorted(ordered, levels, side=x)) for x in _SIDES)
+        edges = np.zeros(len(self._all) + 1, int)
+        edges[1:-1:2] = np.where(rounded < self._levels, up_to, under)
+        edges[2:-1:2], edges[-1] = np.where(rounded > self._levels, under, up_to), count
+        self._all += np.diff(edges)
+        return count
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates at the corners, from (0, 0). A tie is a slanted step."""
-        positives = np.zeros_like(self._negatives)
-        positives[1::2] = self._positives
-        false, true = (np.cumsum([0, *counts[::-1]]) for counts in (self._negatives, positives))
+        steps = self._all - self._positives, self._positives
+        false, true = (np.append(0, counts[::-1]).cumsum() for counts in steps)
         with np.errstate(invalid="ignore"):
             return false / false[-1], true / true[-1]

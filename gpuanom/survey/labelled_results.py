@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ..api.evaluation import Case, Reader
+from ..api.contacts import Reader
+from ..api.evaluation import Case
 from ..errors import InputError
+from ..io.georeference import Georeference
 from ..io.labels import label_files, read_labels
 from ..io.scores import SavedScores
 from ..truth import Truth
@@ -38,7 +40,7 @@ def folder_cases(
         truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
         metres = place.pixel_metres(shape)
         yield Case(
-            partial(_reading, folder),
+            partial(_reading, folder, place),
             truth,
             separation,
             math.prod(metres) if metres else pixel_area,
@@ -46,8 +48,8 @@ def folder_cases(
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[Reader]:
-    with SavedScores(folder / SCORES) as scores:
+def _reading(folder: Path, place: Georeference) -> Iterator[Reader]:
+    with SavedScores(folder / SCORES, place) as scores:
         yield scores.values
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -32,12 +33,13 @@ from ..tiling.loading import Loader
 from ..tiling.runner import Progress, Runner, silent
 from ..tiling.source import ArraySource, Source
 from ..truth import covered
-from ..window import Window
+from ..window import Shape, Window
 from .run.inputs import Input, find_inputs
 
 _ABOUT_THE_IMAGES = ("waterfall", "decibels", "white_shadows")  # a model does not carry these on
 _NO_BOXES = np.empty((0, 4))
 _MIRRORED = 24  # pixels around each chip
+_SHARED_SIDE = 512
 _LARGEST_BOX = 256  # working pixels; a larger label is an area, not an object
 
 log = logging.getLogger(__name__)
@@ -132,7 +134,7 @@ def train(
     for done, opening in enumerate(examples, 1):
         with opening as example:
             labelled += len(example.boxes)
-            taken += [x for x in _chips_of_each_object(example, method, chosen, jobs) if x]
+            taken += _chips_of_each_object(example, method, chosen, jobs)
         progress("training", done, len(examples))
     if not taken:
         raise InputError(f"none of the {labelled} labelled objects lies where {method} searches")
@@ -230,7 +232,7 @@ def _contact_sheet(
 
 def _chips_of_each_object(
     example: _Example, method: str, backend: Backend, jobs: int | None
-) -> Iterator[list[np.ndarray]]:
+) -> Iterator[np.ndarray]:
     if not len(example.boxes):
         return
     scene = example.source.scene
@@ -239,11 +241,21 @@ def _chips_of_each_object(
     with threads(grid.threads) as workers:
         detector = Runner(example.source, backend, grid.tile, workers).fit(detector)
     loader, shape = Loader(example.source, detector.view, backend), detector.view.shape
-    for edges in example.boxes * np.tile(np.divide(shape, scene.shape), 2):
-        box = covered(edges, shape)
-        if max(box.shape) <= _LARGEST_BOX:
-            core = box.grown((CONTEXT, CONTEXT)).clipped(Window.whole(shape))
-            with backend.active():
-                tile = loader.tile(core, detector.halo)
-                chips = [] if tile is None else list(LEARNERS[method].chips(detector, tile, box))
-            yield chips
+    boxes = (covered(x, shape) for x in example.boxes * np.tile(np.divide(shape, scene.shape), 2))
+    for group in _sharing_tiles([x for x in boxes if max(x.shape) <= _LARGEST_BOX], detector.halo):
+        core = Window.around(group).grown((CONTEXT, CONTEXT)).clipped(Window.whole(shape))
+        with backend.active():
+            tile = loader.tile(core, detector.halo)
+            chips = [] if tile is None else list(LEARNERS[method].chips(detector, tile, group))
+        yield from chips
+
+
+def _sharing_tiles(boxes: list[Window], halo: Shape) -> Iterator[list[Window]]:
+    """Groups of boxes that are less work to filter together than apart."""
+    squares = defaultdict(list)
+    for box in boxes:
+        squares[box.top // _SHARED_SIDE, box.left // _SHARED_SIDE].append(box)
+    margin = halo[0] + CONTEXT, halo[1] + CONTEXT
+    for near in squares.values():
+        apart = sum(box.grown(margin).size for box in near)
+        yield from [near] if Window.around(near).grown(margin).size < apart else ([x] for x in near)

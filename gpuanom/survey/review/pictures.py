@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, islice
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -26,6 +27,7 @@ CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
 _OVERVIEW = 1280
 _CHIP_SEPARATIONS = 3.2
 _VALUES_AT_ONCE = 1 << 19
+_PLACES_AT_ONCE = 256
 _LONGEST_PATCH = 384
 _STRETCH = (0.005, 0.998)
 _STRETCH_SAMPLES = 1 << 16
@@ -118,7 +120,7 @@ def by_block(contacts: np.ndarray) -> tuple[np.ndarray, list[Places]]:
     order = np.lexsort((contacts["col"], contacts["row"] // BLOCK))
     places = np.column_stack([contacts["row"], contacts["col"]])[order].tolist()
     groups = groupby(places, lambda place: (place[0] // BLOCK, place[1] // BLOCK))
-    return order, [list(group) for _, group in groups]
+    return order, [some for _, group in groups for some in _batches(group, _PLACES_AT_ONCE)]
 
 
 def patches(source: Source, places: Places, shape: Shape, step: int = 1) -> Iterator[np.ndarray]:
@@ -127,9 +129,7 @@ def patches(source: Source, places: Places, shape: Shape, step: int = 1) -> Iter
     if step > 1 or max(shape) > 2 * BLOCK:
         yield from (shown_in(source, window, step) for window in windows)
         return
-    top, left = min(x.top for x in windows), min(x.left for x in windows)
-    bottom, right = max(x.bottom for x in windows), max(x.right for x in windows)
-    around = Window(top, left, bottom - top, right - left)
+    around = Window.around(windows)
     planes = shown_in(source, around)
     yield from (planes[:, *window.within(around).slices] for window in windows)
 
@@ -141,7 +141,7 @@ def chip_sheets(
     rows, cols = (max(round(_CHIP_SEPARATIONS * pixels), CHIP // 2) for pixels in separation)
     task = partial(_chips, source, (rows, cols))
     chips = chain.from_iterable(each(workers, progress, "chips", task, groups))
-    while some := list(islice(chips, SHEET * SHEET)):
+    for some in _batches(chips, SHEET * SHEET):
         size = min(len(some), SHEET) * CHIP, -(-len(some) // SHEET) * CHIP
         sheet = Image.new(some[0].mode, size)
         for index, chip in enumerate(some):
@@ -155,6 +155,11 @@ def _chips(source: Source, shape: Shape, places: Places) -> list[Image.Image]:
         _picture(_stretched(patch)).resize((CHIP, CHIP), method)
         for patch in patches(source, places, shape, affordable_step(shape))
     ]
+
+
+def _batches(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    while some := list(islice(items, size)):
+        yield some
 
 
 def shown_bands(count: int) -> list[int]:
