@@ -16,7 +16,7 @@ from ..review.report import write_report
 from ..store import folder, record
 from ..store.folder import Workspace
 from ..store.record import Record
-from . import contact_files, layers
+from . import contact_files, geojson, geopackage
 from .selection import Selection, choose, measure
 from .spectra import pictured, write_spectra
 
@@ -45,7 +45,7 @@ class Findings:
     run: Record
     scores: SavedScores
     overview: bytes
-    areas: layers.Areas
+    areas: geopackage.Areas
     source: FileSource | None  # None if the input is gone or has changed
 
 
@@ -67,10 +67,10 @@ def deliver(
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
     contact_files.write_csv(staged(folder.CSV), contacts)
     if place.is_on_earth:
-        layers.write_geojson(staged(folder.GEOJSON), layers.contact_features(contacts))
+        geojson.write(staged(folder.GEOJSON), geojson.contact_features(contacts))
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
-        layers.write_geopackage(staged(folder.GPKG), contacts, points, found.areas, place.crs)
+        geopackage.write(staged(folder.GPKG), contacts, points, found.areas, place.crs)
     if run.get("spectra") and found.source:
         write_spectra(staged(folder.SPECTRA), found.source, run["spectra"], contacts)
     elif run.get("spectra") and (workspace.folder / folder.SPECTRA).exists():

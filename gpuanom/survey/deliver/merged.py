@@ -14,7 +14,7 @@ from ..run.inputs import display_name
 from ..store import folder, record
 from ..store.folder import Workspace
 from ..store.record import Record
-from . import contact_files, layers, selection
+from . import contact_files, geojson, geopackage, selection
 from .deliverables import GUARDED
 
 _ORIGIN = [("input", "O"), ("folder", "O"), ("method", "O")]
@@ -102,15 +102,14 @@ def _stage(workspace: Workspace, contacts: np.ndarray, paths: list[Path]) -> Non
     staged = workspace.staged
     contact_files.write_csv(staged(folder.CSV), contacts)
     if areas := [area for path in paths if (area := path / folder.SEARCHED).exists()]:
-        layers.write_geojson(staged(folder.GEOJSON), layers.contact_features(contacts))
-        layers.write_geojson(staged(folder.SEARCHED), _features(areas))
-        searched = [layers.polygon_wkb(x["geometry"]["coordinates"]) for x in _features(areas)]
-        points = np.array([contacts["lon"], contacts["lat"]])
-        layer = {layers.SEARCHED_LAYER: searched}
-        layers.write_geopackage(staged(folder.GPKG), contacts, points, layer, layers.LONLAT)
+        geojson.write(staged(folder.GEOJSON), geojson.contact_features(contacts))
+        geojson.write(staged(folder.SEARCHED), _features(areas))
+        searched = (feature["geometry"]["coordinates"] for feature in _features(areas))
+        points, layer = np.array([contacts["lon"], contacts["lat"]]), geopackage.areas(searched, [])
+        geopackage.write(staged(folder.GPKG), contacts, points, layer, geojson.LONLAT)
 
 
-def _features(paths: list[Path]) -> Iterator[layers.Feature]:
+def _features(paths: list[Path]) -> Iterator[geojson.Feature]:
     for path in paths:
         try:
             yield from json.loads(path.read_bytes())["features"]

@@ -21,7 +21,7 @@ from ..run.inputs import Input, PathLike
 from ..run.observer import Observer, Tally
 from ..store import folder, record
 from ..store.record import Record
-from . import layers, merged
+from . import geopackage, merged
 from .coverage import Coverage
 from .deliverables import GUARDED, Detection, Findings, deliver
 from .selection import Selection
@@ -97,13 +97,13 @@ def _select(
     return Detection.of(item.given, Path(item.given), contacts, run)
 
 
-def _areas(path: Path, run: Record, scores: SavedScores) -> layers.Areas:
+def _areas(path: Path, run: Record, scores: SavedScores) -> geopackage.Areas:
     """From the GeoPackage if it is as it was written, which saves reading every score."""
     if scores.georeference.placement is None:
         return {}
     if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run["checksums"]):
-        return layers.read_areas(path / folder.GPKG)
-    return layers.areas(*Coverage.of(scores).polygons(scores.georeference))
+        return geopackage.read_areas(path / folder.GPKG)
+    return geopackage.areas(*Coverage.of(scores).polygons(scores.georeference))
 
 
 @contextmanager

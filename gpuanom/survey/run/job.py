@@ -19,7 +19,7 @@ from ...tiling.executor import Workers, threads
 from ...tiling.runner import Progress, Runner, each
 from ...tiling.source import Source
 from ...window import Shape
-from ..deliver import contact_files, layers, spectra
+from ..deliver import contact_files, geojson, geopackage, spectra
 from ..deliver.deliverables import Detection, Findings, deliver
 from ..review import distribution
 from ..review.pictures import Overview
@@ -90,9 +90,9 @@ class _Job:
             workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
             polygons, partly = coverage.polygons(place)
             if place.is_on_earth:
-                features = layers.area_features(polygons, place.crs, display_name(self.item.name))
-                layers.write_geojson(workspace.staged(folder.SEARCHED), features)
-            found = Findings(run, scores, picture, layers.areas(polygons, partly), self.source)
+                features = geojson.area_features(polygons, place.crs, display_name(self.item.name))
+                geojson.write(workspace.staged(folder.SEARCHED), features)
+            found = Findings(run, scores, picture, geopackage.areas(polygons, partly), self.source)
             contacts, run = deliver(
                 found, self.settings.selection, workspace, self.workers, self.progress
             )
