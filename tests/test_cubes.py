@@ -1,153 +1,30 @@
-"""Cubes in files: ENVI, GeoTIFF, MATLAB and NumPy."""
+"""Cubes in any format: GeoTIFF, MATLAB and NumPy, and the choice of bands."""
 
 import csv
 import gzip
 import json
-import pickle
-import subprocess
-import sys
 
-import h5py
 import numpy as np
 import pytest
-from rasterio import Affine
-from scipy.io import savemat
 
 import gpuanom
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.reading import ranges
-from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
-from .support.scenes import assert_close, read, write
-from .support.spectral import cell, cube
-
-CUBE = cube().round()
-WAVELENGTHS = np.arange(400, 1600, 100)
-ORDER = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
-TYPES = {"u1": 1, "i2": 2, "i4": 3, "f4": 4, "f8": 5, "u2": 12}
-
-
-def listed(values):
-    return "{" + ",\n ".join(map(str, values)) + "}"
-
-
-def write_envi(path, values=CUBE, interleave="bil", dtype="<f4", offset=0, **fields):
-    path.write_bytes(bytes(offset) + values.transpose(ORDER[interleave]).astype(dtype).tobytes())
-    header = dict(zip(["lines", "samples", "bands"], values.shape, strict=True))
-    header |= {"data_type": TYPES[dtype[1:]], "byte_order": int(dtype[0] == ">")}
-    header |= {"interleave": interleave, "header_offset": offset, **fields}
-    lines = [f"{name.replace('_', ' ')} = {value}" for name, value in header.items()]
-    path.with_suffix(".hdr").write_text("\n".join(["ENVI", *lines, ""]))
-    return path.with_suffix(".hdr")
-
-
-def write_tiff(path, values=CUBE, **profile):
-    return write(path, np.moveaxis(values, 2, 0), **profile)
-
-
-def write_v73(path, **variables):
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in variables.items():
-            stored = file.create_dataset(name, data=values.T, compression="gzip")
-            stored.attrs["MATLAB_class"] = np.bytes_("single")
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
-
-
-def write_v5(path, **variables):
-    savemat(path, variables)
-
-
-def read_all(path, **choices):
-    """Bands last, and NaN where a pixel is missing."""
-    with open_source(str(path), pickle.loads(pickle.dumps(Reading(**choices)))) as source:
-        values = np.empty((*source.scene.shape, source.scene.bands))
-        for window in Window.whole(source.scene.shape).split((7, 11)):
-            pixels, masks = source.read(window)
-            valid = np.all([np.ones(window.shape), *masks], axis=0)
-            values[window.slices] = np.moveaxis(np.where(valid, pixels, np.nan), 0, 2)
-        return values
-
-
-def detected(path, **options):
-    """The scores, and the record of the run."""
-    (result,) = gpuanom.detect(path, path.parent / "out", overwrite=True, **options)
-    return read(result.folder / "score.tif"), json.loads((result.folder / "run.json").read_text())
-
-
-def scored(values):
-    return gpuanom.score(values, "semip", band_axis=2)
-
-
-@pytest.mark.parametrize("interleave", ORDER)
-@pytest.mark.parametrize("dtype", ["<f4", ">i2", ">f8", "<u2"])
-def test_envi_in_every_layout(tmp_path, monkeypatch, interleave, dtype):
-    monkeypatch.setattr("gpuanom.io.mapped._MAPPED_BYTES", 5000)
-    header = write_envi(tmp_path / "a.img", CUBE, interleave, dtype, offset=13)
-    np.testing.assert_array_equal(read_all(header), CUBE)
-    np.testing.assert_array_equal(
-        read_all(tmp_path / "a.img", bidx=[9, 2, 3]), CUBE[..., [8, 1, 2]]
-    )
-
-
-@pytest.mark.parametrize(
-    "name", ["envi_bsq.img", "envi_bil_bigendian_offset", "envi_bip_rotated_gain.dat"]
+from .support.cubes import (
+    CUBE,
+    WAVELENGTHS,
+    detected,
+    listed,
+    read_all,
+    scored,
+    write_envi,
+    write_tiff,
+    write_v5,
+    write_v73,
 )
-def test_the_envi_samples(data, name):
-    path = data / "formats" / "made" / name
-    rows, cols, bands = np.indices((13, 17, 6))
-    expected = (1000.0 * (bands + 1) + 20 * rows + cols)[..., [0, 1, 3, 4, 5]]
-    expected[:2, :3] = expected[7, 8] = np.nan
-    if "gain" in name:
-        expected = expected * [0.5, 0.5, 0.5, 0.5, 2] + 1
-    for given in (path, path.with_name(name.removesuffix(".img") + ".hdr")):
-        np.testing.assert_array_equal(read_all(given), expected)
-        with open_source(str(given), Reading()) as source, open_dataset(path) as dataset:
-            assert source.georeference.placement == dataset.transform
-            assert source.wavelengths.tolist() == [450, 650, 1650, 2100, 2300]
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
-        lambda text: text.replace(b"bil", b"BIL").replace(b"samples =", b"Samples="),
-        lambda text: text.replace(b"ENVI", b"ENVI\nfwhm = {" + b"1.0, " * 4000 + b"}"),
-        lambda text: text + b"description = {caf\xe9\nbands = 3}\n; lines = 2\n",
-    ],
-    ids=["Notepad", "capitals", "a long line", "free text"],
-)
-def test_headers_as_users_save_them(tmp_path, edit):
-    place = "{UTM, 1, 1, 500000, 4000000, 2, 2, 11, North, WGS-84}"
-    header = write_envi(tmp_path / "a [1].img", map_info=place)
-    header.write_bytes(edit(header.read_bytes()))
-    np.testing.assert_array_equal(read_all(header), CUBE)
-    with open_source(str(header), Reading()) as source:
-        assert source.georeference.crs == "EPSG:32611"
-        assert source.georeference.placement[:6] == (2, 0, 500_000, 0, -2, 4_000_000)
-
-
-@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3035", "EPSG:2263"])
-def test_envi_as_gdal_writes_it(tmp_path, crs):
-    place = {"crs": crs, "transform": Affine(0.5, 0, 10, 0, -0.5, 50)}
-    path = write(tmp_path / "a.dat", np.moveaxis(CUBE, 2, 0), driver="ENVI", **place)
-    np.testing.assert_array_equal(read_all(path), CUBE)
-    with open_source(str(path), Reading()) as source, open_dataset(path) as dataset:
-        assert source.georeference.crs == dataset.crs
-        assert source.georeference.placement == place["transform"]
-
-
-def test_the_isofit_samples(data, tmp_path, cli):
-    path = data / "formats" / "isofit" / "ang20170323t202244_rdn_7000-7010"
-    with open_dataset(path) as dataset:
-        np.testing.assert_array_equal(read_all(path), np.moveaxis(dataset.read(), 0, 2))
-    code, out, _ = cli("detect", path.parent, "-o", tmp_path / "a")
-    assert (code, out.count("nothing was searched")) == (0, 2)
-    code, _, err = cli("detect", path, "-o", tmp_path / "b", "--method", "rx")
-    assert code == 1
-    assert "100 valid pixels are too few" in err
-    assert np.isfinite(gpuanom.score(read_all(path), band_axis=2, target_size=2)).all()
+from .support.scenes import assert_close, read
+from .support.spectral import cell
 
 
 def test_the_matlab_samples(data):
@@ -215,22 +92,6 @@ def test_a_band_with_no_data_is_left_out_and_masks_nothing(tmp_path, filler):
         assert_close(scores, scored(CUBE), 1e-4)
 
 
-def test_gain_is_applied_after_masking(tmp_path):
-    stored, gains = CUBE.copy(), np.arange(1, 13) / 4
-    stored[3, 4, 5] = 0
-    fields = {"data_gain_values": listed(gains), "data_offset_values": listed([9] * 12)}
-    header = write_envi(tmp_path / "a.img", stored, dtype="<u2", data_ignore_value=0, **fields)
-    assert_close(detected(header)[0], scored(np.where(stored, stored * gains + 9, np.nan)), 1e-4)
-
-
-def test_a_header_beside_a_tiff_gives_its_bad_bands_and_wavelengths(tmp_path):
-    fields = {"bbl": listed([0] + [1] * 11), "wavelength": listed(WAVELENGTHS)}
-    header = write_envi(tmp_path / "a.tif", file_type="TIFF", **fields)
-    write_tiff(tmp_path / "b.tif").replace(tmp_path / "a.tif")
-    found = read_all(header, exclude_wavelengths=((1450, 2000),))
-    np.testing.assert_array_equal(found, CUBE[..., 1:11])
-
-
 def test_a_tiffs_wavelength_tags_are_used(tmp_path):
     with open_dataset(write_tiff(tmp_path / "a.tif"), "r+") as dataset:
         for band, wavelength in enumerate(WAVELENGTHS, 1):
@@ -279,26 +140,6 @@ def test_an_ambiguous_variable_is_asked_for_by_name(tmp_path, cli, save):
     np.testing.assert_array_equal(read_all(tmp_path / "a.mat", variable="after"), CUBE)
 
 
-@pytest.mark.parametrize(
-    ("fields", "message"),
-    [
-        ({"bbl": "{1, 1, 0}"}, "bbl has 3 values, but needs 12"),
-        ({"bbl": listed([0] * 12)}, "no band left"),
-        ({"bbl": listed("x" * 12)}, "bbl must hold numbers"),
-        ({"lines": 25}, "cut short: expected 48000 bytes, but found 46080"),
-        ({"lines": 10**15}, "cut short"),
-        ({"lines": -1}, "lines as a whole number"),
-        ({"data_type": 7}, "data type 7"),
-        ({"data_type": 6, "lines": 12}, "real numbers"),
-    ],
-)
-def test_bad_headers_are_named(tmp_path, fields, message):
-    write_envi(tmp_path / "a.img", **fields)
-    for name in ("a.hdr", "a.img"):
-        with pytest.raises(gpuanom.InputError, match=message):
-            read_all(tmp_path / name)
-
-
 def test_bad_files_and_choices_are_named(tmp_path):
     write_envi(tmp_path / "lone.img")
     (tmp_path / "lone.img").unlink()
@@ -331,29 +172,3 @@ def test_ranges():
     for text in ("9-1", "red", "1-", ""):
         with pytest.raises(gpuanom.OptionError, match="low-high"):
             ranges(text)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_a_flight_line_is_streamed_in_two_passes(tmp_path):
-    """In a process of its own, where the growth of resident memory can be seen."""
-    header = write_envi(tmp_path / "line.img", cube((50, 700), 100), lines=1000)
-    (tmp_path / "line.img").write_bytes((tmp_path / "line.img").read_bytes() * 20)
-    script = f"""
-import re, gpuanom
-from gpuanom.io.mapped import MappedArray
-peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-gpuanom.detect({str(write_envi(tmp_path / "small.img"))!r}, {str(tmp_path)!r})
-before, sizes, read = peak(), [], MappedArray.__getitem__
-def counted(self, index):
-    values = read(self, index)
-    sizes.append(values.nbytes)
-    return values
-MappedArray.__getitem__ = counted
-gpuanom.detect({str(header)!r}, {str(tmp_path)!r}, jobs=1, top=3)
-print(peak() - before, sum(sizes))
-"""
-    growth, read = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
-    size = (tmp_path / "line.img").stat().st_size
-    (tmp_path / "line.img").unlink()
-    assert growth < size / 2
-    assert 2 * size <= read < 2.06 * size  # the rest is the halo between strips

@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from rasterio import warp
+from PIL import Image
+from rasterio import Affine, warp
+from rasterio.crs import CRS
 from scipy import ndimage
 
 import gpuanom
+from gpuanom.api import contacts
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.georeference import Georeference
 from gpuanom.io.labels import read_labels
@@ -136,10 +139,11 @@ def test_a_mask_raster_as_labels(tmp_path):
         ("a.txt", "0 0,5 0,5 0,1 0,1", "line 1"),
         ("a.geojson", geojson()[:-9], "line 1 is not JSON"),
         ("a.geojson", "[1]", "not GeoJSON"),
+        ("a.csv", "x,y", "YOLO text, GeoJSON or a mask"),
         ("a.geojson", geojson(UTM["crs"]), "not longitude and latitude"),
         ("a.geojson", '{"type": "Point", "coordinates": [null, 48]}', "null"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_labels_name_the_file_and_line(tmp_path, name, text, message):
     with pytest.raises(gpuanom.InputError, match=f"{name}: .*{message}"):
@@ -163,3 +167,36 @@ def test_the_command_reads_what_detect_wrote(cli, tmp_path, monkeypatch):
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert cli("evaluate", "out/a", "--labels", "a.txt", "-o", "curves.png")[0] == 1
     assert "0.50 found at 1 false alarms per km2" in cli("evaluate", "out/a")[1]
+
+
+def test_the_ringing_in_a_jpeg_mask_is_no_object(tmp_path):
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[20:30, 40:60] = mask[70:80, 150:170] = 255
+    Image.fromarray(mask).save(path := tmp_path / "mask.jpg")
+    assert read_labels(path, SHAPE, Georeference(None, None), (1, 1)).boxes.tolist() == BOXES
+
+
+def test_labels_meet_a_raster_whose_longitudes_pass_180(tmp_path):
+    place = Georeference(CRS.from_epsg(4326), Affine(1e-3, 0, 200, 0, -1e-3, 20))
+    (path := tmp_path / "a.json").write_text('{"type": "Point", "coordinates": [-159.95, 19.975]}')
+    np.testing.assert_allclose(read_labels(path, SHAPE, place, (10, 20)).boxes, BOXES[:1])
+
+
+def test_maps_of_two_precisions_share_one_exact_roc(rng):
+    metrics = pytest.importorskip("sklearn.metrics")
+    coarse, truth = rng.random((20, 20)).round(1).astype("f4"), rng.random((20, 20)) < 0.3
+    maps = [coarse, coarse + rng.choice([-1e-12, 0, 1e-12], coarse.shape)]
+    expected = metrics.roc_auc_score(np.ravel([truth, truth]), np.ravel(maps))
+    assert gpuanom.evaluate(maps, [truth, truth]).auc == pytest.approx(expected, abs=1e-12)
+
+
+def test_scores_on_a_device_are_not_copied_from_it(backend, rng, monkeypatch):
+    scores = rng.integers(50, size=(90, 120)).astype("f4")
+    scores[rng.random(scores.shape) < 0.1], scores[:30, :40] = np.nan, 7
+    boxes = np.array([(40, 50, 50, 70), (0, 0, 4, 4)])
+    peaks, expected = gpuanom.find_contacts(scores, threshold=5), gpuanom.evaluate(scores, boxes)
+    monkeypatch.setattr(contacts, "_is_on_gpu", lambda array: True)
+    monkeypatch.delattr(contacts, "on_host")
+    assert gpuanom.find_contacts(backend.upload(scores), threshold=5).tolist() == peaks.tolist()
+    found = gpuanom.evaluate(backend.upload(scores), boxes)
+    assert (found.auc, *found.object_scores) == (expected.auc, *expected.object_scores)

@@ -12,10 +12,10 @@ from gpuanom.survey.deliver.spectra import pictured
 from gpuanom.survey.review.pictures import shown
 from gpuanom.window import Window
 
+from .support.cubes import write_envi
 from .support.scenes import assert_close
 from .support.spectral import components, cube, local_rx
 from .support.surveys import run_record, table
-from .test_cubes import write_envi
 from .test_scale import client as client
 
 TARGETS = [(9, 21), (43, 50), (70, 12)]

@@ -2,9 +2,11 @@
 
 import re
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from rasterio import Affine, warp
 from rasterio.control import GroundControlPoint
@@ -252,3 +254,25 @@ def test_each_sample_gives_its_valid_pixels_or_one_line(name, count, data, cli):
     with open_source(str(path), Reading()) as source:
         pixels, masks = source.read(Window.whole(source.scene.shape))
     assert count in (None, np.all([np.isfinite(pixels).all(axis=0), *masks], axis=0).sum())
+
+
+def test_a_zip_gives_its_only_image_whatever_lies_beside_it(tmp_path):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for name in ("README.txt", "__MACOSX/site/._a.tif"):
+            archive.writestr(name, "text")
+        archive.write(write(tmp_path / "a.tif", IMAGE), "site/a.tif")
+    assert_contacts_at(gpuanom.detect("a.zip", "out")[0].contacts, TARGETS)
+    with zipfile.ZipFile("a.zip", "a") as archive:
+        archive.write("a.tif", "b.tif")
+    with pytest.raises(gpuanom.InputError, match=r"no single image.*site/a\.tif.*b\.tif"):
+        gpuanom.detect("a.zip", "out")
+
+
+def test_no_page_of_a_tiff_is_passed_over_but_a_preview():
+    for name, first, second in [("a.tif", IMAGE, IMAGE[::4, ::4]), ("b.tif", IMAGE[::-1], IMAGE)]:
+        tifffile.imwrite(name, first)
+        tifffile.imwrite(name, second, append=True)
+    with pytest.raises(gpuanom.InputError, match=r"2 pages.*GTIFF_DIR:1:"):
+        gpuanom.detect("b.tif", "out")
+    for result in gpuanom.detect(["a.tif", "GTIFF_DIR:2:b.tif"], "out"):
+        assert_contacts_at(result.contacts, TARGETS)

@@ -61,6 +61,7 @@ def test_the_page_shows_each_contact_where_it_is(visit, tmp_path):
     page, contacts = visit(result), result.contacts
     assert page.inner_text("h1") == name
     assert "83.3% of the raster" in page.inner_text("dl")
+    assert "does not certify any area as clear" in page.inner_text("#caution")
     assert "threshold 70" in page.text_content("#scores")
 
     page.select_option("#sort", "col")
@@ -88,7 +89,7 @@ def test_ten_thousand_contacts_make_one_page_of_cards(visit, tmp_path, monkeypat
     (result,) = gpuanom.detect(path, tmp_path / "out", threshold=0)
     assert len(result.contacts) > 10_000
     page = visit(result)
-    assert "strongest 10,000" in page.inner_text(".notice")
+    assert "strongest 10,000" in page.inner_text("header")
     assert page.locator("*").count() < 2000
     page.check("#reverse")
     page.click("#next")
@@ -98,14 +99,14 @@ def test_ten_thousand_contacts_make_one_page_of_cards(visit, tmp_path, monkeypat
 def test_a_raster_with_no_data_does_not_look_clear(visit, tmp_path):
     path = write(tmp_path / "a.tif", np.zeros((90, 90), np.uint8), nodata=0, **UTM)
     page = visit(gpuanom.detect(path, tmp_path / "out")[0])
-    assert "Nothing was searched" in page.inner_text(".notice")
+    assert "Nothing was searched" in page.inner_text("header")
 
 
 @pytest.mark.parametrize("bands", [1, 2, 3, 4, 200])
 def test_chips_show_any_number_of_bands(bands, rng):
     cube = rng.random((bands, 40, 40), np.float32)
     cube[:, 18:23, 18:23] += 9
-    places = np.array([[20, 20], [0, 39]])
+    places = [[[20, 20], [0, 39]]]
     source = ArraySource(cube, band_axis=0)
     (sheet,) = pictures.chip_sheets(source, places, (3, 3), Workers(None, 1), silent)
     grey = np.array(Image.open(io.BytesIO(sheet)).convert("L"))

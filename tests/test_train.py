@@ -134,3 +134,14 @@ def test_ar_arch_learns_a_pattern_that_it_would_miss(source, paper, tmp_path):
     learnt = gpuanom.evaluate(gpuanom.score(scene(1), model=tmp_path / "m.json"), boxes)
     drawn = gpuanom.evaluate(gpuanom.score(scene(1), "ar-arch", paper=paper), boxes)
     assert learnt.found_at(0) >= max(0.8, drawn.found_at(0) + 0.2)
+
+
+@pytest.mark.parametrize("options", [{}, {"waterfall": True}, {"method": "ar-arch"}])
+def test_objects_that_share_a_tile_give_the_same_model(options, rng, monkeypatch):
+    image, corners = rng.gamma(8, 10, (200, 260)), rng.integers((190, 250), size=(9, 2))
+    boxes = np.hstack([corners, corners + 10])
+    shared = gpuanom.train(image, boxes, directions=2, **options)
+    monkeypatch.setattr("gpuanom.survey.training._SHARED_SIDE", 1)
+    apart = gpuanom.train(image, boxes, directions=2, **options)
+    assert shared.objects == apart.objects
+    assert abs(np.vdot(shared.basis[0, 0], apart.basis[0, 0])) > 0.999

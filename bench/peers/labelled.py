@@ -29,13 +29,6 @@ def boxes_of(labels: Path, profile: dict[str, Any]) -> np.ndarray:
     return np.hstack([corners.min(axis=1), corners.max(axis=1)])
 
 
-def auc_by_scikit_learn(scores: np.ndarray, truth: np.ndarray) -> float:
-    from sklearn.metrics import roc_auc_score
-
-    searched = ~np.isnan(scores)
-    return roc_auc_score(truth[searched], scores[searched])
-
-
 def evaluate(scores: np.ndarray, truth: np.ndarray, boxes: Any = None) -> tuple[float, float]:
     """The AUC by one sort, and the share of objects that outscore every false alarm."""
     import cv2
@@ -49,7 +42,7 @@ def evaluate(scores: np.ndarray, truth: np.ndarray, boxes: Any = None) -> tuple[
     if boxes is None:
         left, top, cols, rows, _ = cv2.connectedComponentsWithStats(truth.view("u1"))[2][1:].T
         boxes = np.column_stack([top, left, top + rows, left + cols])
-    rows, cols, found = contacts(scores, -np.inf, SEPARATION)
+    rows, cols, _ = contacts(scores, -np.inf, SEPARATION)
     top, left, bottom, right = (boxes - 0.5 + _MARGIN * np.array([-1, -1, 1, 1])).T[..., None]
     hits = (rows >= top) & (rows <= bottom) & (cols >= left) & (cols <= right)
     return auc, hits[:, : hits.any(axis=0).argmin()].any(axis=1).mean()

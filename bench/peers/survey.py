@@ -6,13 +6,11 @@ import base64
 import csv
 import json
 import struct
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpuanom.detectors.sonar import shapes
 from gpuanom.survey.deliver.sizes import extent
 
 from . import sonar

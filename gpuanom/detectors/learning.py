@@ -73,27 +73,24 @@ def _sonar_basis(chips: np.ndarray, count: int) -> np.ndarray:
 
 def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
     """The chip of a highlight in the middle of `patch`, turned to put its shadow on the right."""
-    return np.asarray(shapes.sampled(patch[None], _turning(heading))[0])
+    return shapes.sampled(patch[None], _turning(heading)).reshape(shapes.CHIP, -1).astype(float)
 
 
 @cache
 def _likenesses() -> np.ndarray:
     """For each heading, what turns a patch and matches it with the drawn object, in one product."""
     template = shapes.drawn_looks().sides[waterfall.STARBOARD].filters[0]
-    turnings = map(_turning, _HEADINGS)
-    return np.array(
-        [
-            np.tensordot(down * template[..., None], across, [(0, 1)] * 2)
-            for down, across in turnings
-        ]
-    ).reshape(len(_HEADINGS), -1)
+    patches = [(down.T * template.ravel()) @ across for down, across in map(_turning, _HEADINGS)]
+    return np.array(patches, np.float32).reshape(len(_HEADINGS), -1)
 
 
 @cache
 def _turning(heading: float) -> shapes.SincWeights:
     rows, cols = shapes.chip_axes(-heading)
     towards = shapes.HIGHLIGHT_TO_CENTRE * np.exp(-1j * np.radians(heading))
-    return shapes.sinc_weights(2 * CONTEXT + 1, rows + towards.imag, cols + towards.real)
+    weights = shapes.sinc_weights(2 * CONTEXT + 1, rows + towards.imag, cols + towards.real)
+    down, across = np.array(weights, np.float32).reshape(2, rows.size, -1)  # for one product
+    return down, across
 
 
 def _ar_arch_chips(detector: ArArch, tile: Tile, boxes: list[Window]) -> Iterator[np.ndarray]:

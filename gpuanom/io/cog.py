@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from isal import isal_zlib
 
 from ..errors import OutputError
 from ..tiling.grid import BLOCK
@@ -30,33 +29,6 @@ _PROMISES = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
-_ZLIB, _STORED = b"\x78\x01", 1 << 15  # a stream's header, and the bytes in each piece of it
-_SAMPLED_ROWS, _WORTH_COMPRESSING = slice(16, None, 32), 0.75
-
-
-def encode(block: np.ndarray) -> bytes:
-    """A zlib stream, in which a block is only stored unless some rows of it compress well.
-
-    Noisy scores shrink by a tenth, and that would take half as long again as computing them.
-    """
-    values = np.ascontiguousarray(block, "<f4")
-    sample = values[_SAMPLED_ROWS].tobytes()
-    if len(isal_zlib.compress(sample, 0)) < _WORTH_COMPRESSING * len(sample):
-        return isal_zlib.compress(values.data, 1)
-    *pieces, last = values.reshape(-1, _STORED // 4)
-    stored = [part for piece in pieces for part in (_stored(False), piece.data)]
-    checksum = struct.pack(">I", isal_zlib.adler32(values.data))
-    return b"".join([_ZLIB, *stored, _stored(True), last.data, checksum])
-
-
-def _stored(is_last: bool) -> bytes:
-    """What comes before bytes that deflate leaves as they are. ISA-L has no level that does so."""
-    return struct.pack("<?HH", is_last, _STORED, _STORED ^ 0xFFFF)
-
-
-def decode(data: bytes) -> np.ndarray:
-    values = isal_zlib.decompress(data, bufsize=4 * BLOCK * BLOCK + 1)
-    return np.frombuffer(values, "<f4").reshape(BLOCK, BLOCK)
 
 
 def level_shapes(shape: Shape) -> list[Shape]:

@@ -117,7 +117,7 @@ def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ..
     """The values and the meaning of their axes, if the file is as long as its header says."""
     lengths = [header.whole(name) for name in ("bands", "lines", "samples")]
     bands, kind = lengths[BAND], header.whole("data type")
-    interleave = header.text("interleave").lower() or "bsq"
+    interleave = header.text("interleave").lower() or "bsq" * (bands == 1)
     if kind not in _TYPES or interleave not in _INTERLEAVES or 0 in lengths:
         raise InputError(
             f"its header gives data type {kind}, interleave {interleave!r} and "
@@ -128,6 +128,12 @@ def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ..
     shape = tuple(lengths[axis] for axis in axes)
     array = MappedArray(path, shape, dtype, header.whole("header offset", 0))
     check_scene(lengths[ROW:], bands)
+    line, stored = bands * lengths[COL] * dtype.itemsize, path.stat().st_size - array.offset
+    if stored > lengths[ROW] * line and not stored % line:  # any other surplus is a trailer
+        raise InputError(
+            f"holds {stored} bytes of data, but its header accounts for {lengths[ROW] * line}; "
+            "correct its lines, bands or data type"
+        )
     return array, axes
 
 

@@ -20,6 +20,9 @@ from .sources import Reading, open_source
 
 YOLO, GEOJSON = (".txt",), (".geojson", ".json")
 
+_OTHER_LABELS = (".csv", ".gpkg", ".kml", ".shp", ".xml")
+_LOSSY, _JPEG_NOISE = (".jpg", ".jpeg"), 96
+
 
 def label_files(images: Sequence[Path], labels: str | os.PathLike[str] | None) -> list[Path | None]:
     """Each image's label file, or None."""
@@ -40,13 +43,16 @@ def _label_file(image: Path, labels: Path | None) -> Path | None:
     if labels is not None and not labels.is_dir():
         return labels
     suffixes = (*YOLO, ".geojson") if labels is None else (*YOLO, *GEOJSON, ".tif", ".png")
-    candidates = ((labels or image.parent) / (image.stem + suffix) for suffix in suffixes)
+    names = (image.stem + cased for suffix in suffixes for cased in (suffix, suffix.upper()))
+    candidates = ((labels or image.parent) / name for name in names)
     return next((x for x in candidates if x.is_file() and x.resolve() != image.resolve()), None)
 
 
 def read_labels(path: Path, shape: Shape, place: Georeference, point_size: Shape) -> Truth:
     """The objects in an image. A point becomes a box of `point_size`."""
     try:
+        if path.suffix.lower() in _OTHER_LABELS:
+            raise InputError("labels must be YOLO text, GeoJSON or a mask; export it as one")
         if path.suffix.lower() not in YOLO + GEOJSON:
             return _from_raster(path, shape)
         check_text(path.stat().st_size)
@@ -54,7 +60,7 @@ def read_labels(path: Path, shape: Shape, place: Georeference, point_size: Shape
         if path.suffix.lower() in YOLO:
             boxes = [box * (shape * 2) for box in _yolo_boxes(text)]
         else:
-            boxes = list(_geojson_boxes(text, place, point_size))
+            boxes = list(_geojson_boxes(text, shape, place, point_size))
         return Truth.from_boxes(shape, boxes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -92,7 +98,9 @@ def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
         yield np.concatenate([places.min(axis=0), places.max(axis=0)])
 
 
-def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterator[np.ndarray]:
+def _geojson_boxes(
+    text: str, shape: Shape, place: Georeference, point_size: Shape
+) -> Iterator[np.ndarray]:
     if not place.is_on_earth:
         raise InputError("GeoJSON labels need an image with a CRS; use YOLO labels or a mask")
     try:
@@ -104,8 +112,10 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
         outlines = [np.array(x, float)[:, :2] for x in _outlines(document) if np.size(x)]
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno} is not JSON: {error.msg}") from error
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"is not GeoJSON: {type(error).__name__}: {error}") from error
+    except KeyError as error:
+        raise InputError(f"is not GeoJSON: an object has no member {error}") from error
+    except (AttributeError, IndexError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"is not GeoJSON: {error}") from error
     if not outlines:
         return
     points = np.concatenate(outlines)
@@ -114,6 +124,8 @@ def _geojson_boxes(text: str, place: Georeference, point_size: Shape) -> Iterato
     if crs.is_geographic and np.abs(points[:, 1]).max() > 90:
         raise InputError("its coordinates are not longitude and latitude, and it names no CRS")
     x, y, _ = reprojected(points.T, crs, place.crs)
+    if place.crs and place.crs.is_geographic:  # a raster in degrees may count past 180
+        x -= 360 * np.round((x - place.xy(*np.divide(shape, 2)[:, None])[0]) / 360)
     known = np.isfinite(x)  # a far point has no place in the image's projection
     pixels = np.full(points.shape, np.nan)
     pixels[known] = place.rowcol(np.array([x, y])[:, known]).T
@@ -151,6 +163,8 @@ def _from_raster(path: Path, shape: Shape) -> Truth:
 
         def read(window: Window) -> np.ndarray:
             pixels, masks = source.read(window)
+            if path.suffix.lower() in _LOSSY:  # JPEG leaves faint rings around each patch
+                pixels = pixels >= _JPEG_NOISE
             return np.asarray(np.logical_and.reduce([np.nan_to_num(pixels).any(axis=0), *masks]))
 
         return Truth.from_mask(shape, read)

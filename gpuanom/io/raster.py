@@ -181,11 +181,21 @@ def _check_layout(dataset: Any) -> None:
     if not dataset.count:
         inside = ", ".join(dataset.subdatasets) or "none"
         raise InputError(f"has no bands of its own; give one of its subdatasets: {inside}")
+    if dataset.driver == "GTiff" and len(pages := _full_pages(dataset)) > 1:
+        raise InputError(f"has {len(pages)} pages; give each by name, such as {pages[0]}")
     check_scene(dataset.shape, dataset.count)
     together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
     # GDAL has a complex integer, which NumPy lacks.
     size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
     check_block(math.prod(dataset.block_shapes[0]) * together * size)
+
+
+def _full_pages(dataset: Any) -> list[str]:
+    """GDAL opens a TIFF at its first page. Others of that size are images, and not previews."""
+    if dataset.name.upper().startswith("GTIFF_DIR:"):
+        return []
+    tags, size = dataset.tags(ns="SUBDATASETS"), f"({dataset.width}P x {dataset.height}L"
+    return [tags[key.replace("DESC", "NAME")] for key in tags if size in tags[key]]
 
 
 def _one_type(dataset: Any, bands: list[int]) -> np.dtype:

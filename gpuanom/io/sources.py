@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import zipfile
 from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from functools import cache
+from pathlib import Path, PurePath, PurePosixPath
+
+from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
 from . import envi
@@ -18,6 +21,9 @@ from .reading import Reading as Reading
 
 _ARRAY_FILES = {".mat": open_matlab, ".npy": open_npy}
 _ZARR_ROOTS = (".zgroup", ".zarray", "zarr.json")
+# GDAL claims these, but among images they are labels, metadata or documents.
+_NOT_IMAGES = {"txt", "xml", "json", "geojson", "hdr", "ovr", "aux", "kml", "kmz", "pdf", "gpkg"}
+_MOST_LISTED = 5
 
 
 def open_source(name: str, reading: Reading) -> FileSource:
@@ -49,16 +55,31 @@ def _whole(name: str, reading: Reading) -> FileSource:
 
 
 def _inside_zip(path: Path) -> str:
-    """GDAL's name for the Zarr store in an archive, or else for its only file."""
+    """GDAL's name for the Zarr store in an archive, or else for its only image."""
     with unreadable(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        members = [PurePosixPath(member) for member in archive.namelist()]
-    roots = (member.parent.parts for member in members if member.name in _ZARR_ROOTS)
-    return "/".join([f"/vsizip/{path}", *min(roots, key=len, default=())])
+        members = [PurePosixPath(x) for x in archive.namelist() if not x.endswith("/")]
+    if roots := [member.parent.parts for member in members if member.name in _ZARR_ROOTS]:
+        return "/".join([f"/vsizip/{path}", *min(roots, key=len)])
+    images = [member for member in members if has_image_name(member)] or members
+    if len(images) != 1:
+        names = ", ".join(f"/vsizip/{path}/{image}" for image in images[:_MOST_LISTED])
+        raise InputError(f"holds no single image; unpack it, or name one of: {names or 'nothing'}")
+    return f"/vsizip/{path}/{images[0]}"
+
+
+def has_image_name(path: PurePath) -> bool:
+    """Whether GDAL claims its suffix. macOS leaves a hidden twin beside each file."""
+    return path.suffix.lower()[1:] in _image_suffixes() and not path.name.startswith(".")
+
+
+@cache
+def _image_suffixes() -> set[str]:
+    return set(raster_driver_extensions()) - _NOT_IMAGES
 
 
 def is_cube_file(path: Path) -> bool:
     """Whether a file in a folder is one to search, though GDAL does not claim its suffix."""
-    if path.suffix.lower() == ".hdr" or not path.is_file():
+    if path.suffix.lower() == ".hdr" or path.name.startswith(".") or not path.is_file():
         return False
     if path.name.lower().endswith(".zarr.zip"):
         return True

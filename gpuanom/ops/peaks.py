@@ -15,6 +15,7 @@ Places = tuple[np.ndarray, np.ndarray]
 PEAK = np.dtype([("row", np.int64), ("col", np.int64), ("score", np.float64)])
 
 _VALUES_AT_ONCE = 1 << 20
+_PIXELS_IN_CACHE = 1 << 18
 _FILTERED_FOR_A_LOOKUP = 2  # pixels that can be filtered in the time it takes to look one up
 
 
@@ -57,26 +58,32 @@ def _local_maxima(scores: Array, core: Window, radius: Shape, threshold: float) 
     Of equal neighbours the first in reading order wins, so tiles agree across their seams. NaN is
     never a peak and hides none, and neither is the inside of a flat area.
     """
-    xp, (down, across) = namespace(scores), radius
+    xp, box = namespace(scores), (2 * radius[0] + 1) * (2 * radius[1] + 1)
     with np.errstate(over="ignore"):  # rounding the threshold lets no peak slip
         high = scores[core.slices] >= threshold
-
-    def places(chosen: Array) -> Places:
-        flat = to_host(xp.nonzero(xp.reshape(chosen, (-1,)))[0])
-        rows = flat // core.cols  # several times quicker than `divmod`
-        return rows + core.top, flat - rows * core.cols + core.left
-
-    box = (2 * down + 1) * (2 * across + 1)
     if xp is np and np.count_nonzero(high) * box * _FILTERED_FOR_A_LOOKUP < core.size:
-        rows, cols = places(high)
+        rows, cols = _places(high, core)
         keep = _are_peaks(scores, rows, cols, radius)
-    else:
-        leads, before = _leads(scores, core, radius)
-        rows, cols = places(high & leads)
+        return rows[keep], cols[keep]
+
+    height = max(_PIXELS_IN_CACHE // core.cols, 8 * radius[0]) if xp is np else core.rows
+    found = []
+    for strip in core.split((height, core.cols)):
+        leads, before = _leads(scores, strip, radius)
+        rows, cols = _places(leads & high[strip.within(core).slices], strip)
         # Only a pixel with nothing known before it can still be part of a flat area.
-        keep = values_at(before, rows - core.top, cols - core.left) > -np.inf
+        keep = values_at(before, rows - strip.top, cols - strip.left) > -np.inf
         keep[~keep] = _are_peaks(scores, rows[~keep], cols[~keep], radius)
-    return rows[keep], cols[keep]
+        found.append((rows[keep], cols[keep]))
+    rows, cols = map(np.concatenate, zip(*found, strict=True))
+    return rows, cols
+
+
+def _places(chosen: Array, window: Window) -> Places:
+    xp = namespace(chosen)
+    flat = to_host(xp.nonzero(xp.reshape(chosen, (-1,)))[0])
+    rows = flat // window.cols  # several times quicker than `divmod`
+    return rows + window.top, flat - rows * window.cols + window.left
 
 
 def _are_peaks(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
@@ -127,8 +134,15 @@ def _leads(scores: Array, core: Window, radius: Shape) -> tuple[Array, Array]:
 
 def _filled(scores: Array, window: Window) -> Array:
     """A window of the scores, with minus infinity where they are unknown."""
-    xp, values = namespace(scores), cut(scores, window, -np.inf)
-    return np.fmax(values, -np.inf) if xp is np else xp.where(xp.isnan(values), -np.inf, values)
+    xp = namespace(scores)
+    if xp is not np:
+        values = cut(scores, window, -np.inf)
+        return xp.where(xp.isnan(values), -np.inf, values)
+    inside = window.clipped(Window.whole(scores.shape))
+    values = np.full(window.shape, -np.inf, scores.dtype)
+    known = values[inside.within(window).slices]
+    np.fmax(scores[inside.slices], known, out=known)  # with a scalar, this is not vectorised
+    return values
 
 
 def _running_maxima(values: Array, length: int) -> Array:

@@ -129,7 +129,8 @@ def train(
     if chips or (labels is None and not are_files):
         examples = [nullcontext(_contact_sheet(examples, method, options))]
 
-    taken, labelled = [], 0
+    taken: list[np.ndarray] = []
+    labelled = 0
     progress("training", 0, len(examples))
     for done, opening in enumerate(examples, 1):
         with opening as example:

@@ -12,7 +12,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -55,14 +55,14 @@ def write(
         # The triggers that keep the spatial index call these.
         database.create_function("ST_IsEmpty", 1, lambda blob: False)
         for index, name in enumerate(_BOX):
-            at = _HEADER.size + 8 * index
-            edge = lambda blob, at=at: struct.unpack_from("<d", blob, at)[0]  # noqa: E731
-            database.create_function(f"ST_{name}", 1, edge)
+            database.create_function(f"ST_{name}", 1, partial(_edge, index))
         (crs_id,) = database.execute("SELECT srs_id FROM gpkg_contents").fetchone()
         header = _HEADER.pack(b"GP", 0, _LITTLE_ENDIAN_WITH_A_BOX, crs_id)
 
-        places = ", ?" * len(contacts.dtype)
-        rows = ((x and header + x, *y.item()) for x, y in zip(shapes, contacts, strict=True))
+        places = ", ?" * len(contacts.dtype.descr)
+        rows = (
+            (x and header + x, *y.item()) for x, y in zip(shapes, np.asarray(contacts), strict=True)
+        )
         database.executemany(f"INSERT INTO {CONTACTS_LAYER} VALUES (NULL, ?{places})", rows)
         for name, polygons in areas.items():
             blobs = ([header + polygon] for polygon in polygons)
@@ -86,6 +86,10 @@ def _polygon(rings: Polygon) -> bytes:
     (west, south), (east, north) = arrays[0].min(axis=0), arrays[0].max(axis=0)
     start = _POLYGON.pack(west, east, south, north, *_WKB_POLYGON, len(arrays))
     return start + b"".join(struct.pack("<I", len(ring)) + ring.tobytes() for ring in arrays)
+
+
+def _edge(index: int, blob: bytes) -> float:
+    return float(struct.unpack_from("<4d", blob, _HEADER.size)[index])
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
+import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from .deliverables import GUARDED
 
 _ORIGIN = [("input", "O"), ("folder", "O"), ("method", "O")]
 _MERGED = np.dtype(contact_files.CONTACT.descr + _ORIGIN)
+_LEFT_OUT = "Left out of the merged list: %s"
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +70,46 @@ def _users_own(output: Path) -> list[str]:
     return record.edited(output, (*GUARDED, folder.SEARCHED), known)
 
 
-def _gathered(output: Path) -> tuple[np.ndarray, dict[Path, Record]]:
-    parts, runs, most = [np.empty(0, _MERGED)], {}, selection.MOST_CONTACTS
+def _records(output: Path) -> dict[Path, Record]:
+    records = {}
     for path in results_folders(output):
         try:
-            run, own = record.read_run(path), contact_files.read_csv(path / folder.CSV)
+            records[path] = record.read_run(path)
         except OSError as error:
-            log.warning("Left out of the merged list: %s", error)
+            log.warning(_LEFT_OUT, error)
+    return records
+
+
+def _without_repeats(runs: dict[Path, Record]) -> dict[Path, Record]:
+    """An input that was moved, or reached through a link, and searched again counts once."""
+    alike = defaultdict(list)
+    for path, run in runs.items():
+        alike[run["fingerprint"], repr(run["identity"]["raster"])].append(path)
+
+    def is_there(path: Path) -> bool:
+        return bool(record.stamps(files := runs[path]["identity"]["files"]) == files)
+
+    repeats = set()
+    for paths in (paths for paths in alike.values() if len(paths) > 1):
+        kept: dict[str, Path] = {}
+        for path in sorted(paths, key=lambda x: (is_there(x), runs[x]["finished"]), reverse=True):
+            file = os.path.realpath(runs[path]["input"])
+            if kept and (file in kept or not is_there(path)):
+                same = kept.get(file) or next(iter(kept.values()))
+                log.info(_LEFT_OUT, f"{path}, whose input was searched again in {same}")
+                repeats.add(path)
+            else:
+                kept[file] = path
+    return {path: run for path, run in runs.items() if path not in repeats}
+
+
+def _gathered(output: Path) -> tuple[np.ndarray, dict[Path, Record]]:
+    parts, runs, most = [np.empty(0, _MERGED)], {}, selection.MOST_CONTACTS
+    for path, run in _without_repeats(_records(output)).items():
+        try:
+            own = contact_files.read_csv(path / folder.CSV)
+        except OSError as error:
+            log.warning(_LEFT_OUT, error)
             continue
         part = np.empty(len(own), _MERGED)
         for name in own.dtype.names or ():

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ...api.contacts import SEARCH_TILE, check_selection, search
+from ...api.contacts import check_selection, search
 from ...errors import InputError, OptionError
 from ...io.scores import SavedScores
 from ...tiling.executor import Workers
@@ -21,6 +21,8 @@ from ..store.record import Record
 from . import sizes
 
 MOST_CONTACTS = 100_000
+
+_SEARCH_TILE = (1024, 1024)
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,7 @@ def choose(
     # Only a count that the user gave may pass the cap. One more shows whether the cap was met.
     is_guarded = selection.top is None and (top is None or top > MOST_CONTACTS)
     most = MOST_CONTACTS + 1 if is_guarded else top
-    cores, (down, across) = scores.whole.split(SEARCH_TILE), run["separation"]
+    cores, (down, across) = scores.whole.split(_SEARCH_TILE), run["separation"]
     peaks: np.ndarray = search(
         scores.values,
         scores.whole,

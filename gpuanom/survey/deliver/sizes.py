@@ -10,6 +10,7 @@ import numpy as np
 from ...window import Shape
 
 _SIDE = 61  # a larger patch is shrunk to this
+_SAMPLING = 3  # for medians; smoothed neighbours say much the same
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826
 _LEAST_CONTRAST = 1.5  # deviations of the smoothed patch
 _LEAST_EVIDENCE = 60.0  # deviations, summed over a lobe; speckle alone seldom reaches it
@@ -45,15 +46,17 @@ def _contrast(patch: np.ndarray) -> np.ndarray:
         values = patch.sum(axis=0, dtype=np.float64)
     if not (valid := np.isfinite(values)).any():
         return np.zeros((len(down), len(across)))
-    smooth = down @ np.where(valid, values - _median(values[valid]), 0.0) @ across.T
+    values -= _median(values[valid][::_SAMPLING])
+    smooth = down @ np.where(valid, values, 0.0) @ across.T
     if smooth.shape != valid.shape:
         valid = _shrinking(valid.shape[0]) @ valid @ _shrinking(valid.shape[1]).T > 0
-    smooth -= _median(smooth[valid])
+    smooth -= _median(smooth[valid][::_SAMPLING])
     spread = np.abs(smooth[valid])
     # With no noise at all, the scale is set by the object itself.
-    smooth /= _SIGMA_PER_MEDIAN_DEVIATION * _median(spread) or 1e-3 * spread.max() or 1.0
-    smooth *= valid
-    return smooth
+    smooth /= (
+        _SIGMA_PER_MEDIAN_DEVIATION * _median(spread[::_SAMPLING]) or 1e-3 * spread.max() or 1.0
+    )
+    return np.asarray(smooth * valid)
 
 
 @lru_cache(maxsize=8)

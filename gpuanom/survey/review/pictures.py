@@ -10,6 +10,7 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from PIL import Image
 
 from ...detectors.protocol import Scene
@@ -72,6 +73,12 @@ class Overview:
     def add(self, window: Window, samples: bytes) -> None:
         part = self._samples[:, *self._lattice.points(window).slices]
         part[...] = np.frombuffer(samples, "<f4").reshape(part.shape)
+
+    def fingerprint(self) -> str:
+        """What tells this input from others of its size, wherever it is moved to."""
+        return (
+            f"{isal_zlib.crc32(self._samples.data):08x}{isal_zlib.adler32(self._samples.data):08x}"
+        )
 
     def jpeg(self, coverage: Coverage) -> bytes:
         """The image, blanked where nothing was searched, and hatched wherever a pixel was not."""

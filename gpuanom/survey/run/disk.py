@@ -14,7 +14,7 @@ from ...window import Window
 from ..review.pictures import shown_in
 from .memory import MB, in_words
 
-_SCORE_BYTES = 3.6 * 4 / 3  # deflated, with overviews
+_SCORE_BYTES = 4 * 4 / 3  # with overviews
 _OTHER_FILES = 4 * MB
 _SAMPLES = 128
 

@@ -13,18 +13,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rasterio.drivers import raster_driver_extensions
-
 from ...errors import InputError
-from ...io.sources import is_cube_file
+from ...io.sources import has_image_name, is_cube_file
 from ..store import folder, record
 
 PathLike = str | os.PathLike[str]
 
 JOB = "job.json"  # in a workspace: what its tiles belong to
 
-# GDAL claims these, but in a folder of images they are labels, metadata or documents.
-_NOT_IMAGES = {"txt", "xml", "json", "geojson", "hdr", "ovr", "aux", "kml", "kmz", "pdf", "gpkg"}
 _GDAL_NAME = re.compile(r"/vsi\w+/|[\w+]{2,}:")
 _WILDCARD = re.compile(r"[*?[]")
 _LONGEST_STEM = 200  # bytes, which leaves room for a prefix and a suffix
@@ -106,12 +102,10 @@ def _is_a_result(path: Path) -> bool:
 
 
 def _images(names: Iterable[str]) -> list[str]:
-    suffixes = {f".{suffix}" for suffix in raster_driver_extensions().keys() - _NOT_IMAGES}
     return [
         str(path)
         for path in sorted(map(Path, names))
-        if (path.suffix.lower() in suffixes or is_cube_file(path))
-        and not path.name.startswith(".")
+        if (has_image_name(path) or is_cube_file(path))
         and not (_is_folder(path) or _is_a_result(path))
     ]
 

@@ -86,7 +86,10 @@ class _Job:
                 )
         with self._timed("deliverables"), SavedScores(scores_path, place) as scores:
             run["searched_pixels"], run["searched_km2"] = coverage.pixels, coverage.km2(place)
-            run["distribution"] = distribution.bars(counts)
+            run |= {
+                "distribution": distribution.bars(counts),
+                "fingerprint": overview.fingerprint(),
+            }
             workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
             polygons, partly = coverage.polygons(place)
             if place.is_on_earth:

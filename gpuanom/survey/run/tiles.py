@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...detectors.protocol import Detector
-from ...io import cog
+from ...io.blocks import encode
 from ...tiling.grid import BLOCK
 from ...tiling.runner import Devices, score_window
 from ...tiling.source import Source
@@ -72,5 +72,5 @@ def _blocks(window: Window, scores: np.ndarray) -> list[tuple[int, int, bytes]]:
             if part != block:
                 values, inside = np.full(block.shape, np.nan, np.float32), values
                 values[part.within(block).slices] = inside
-            blocks.append((row, col, cog.encode(values)))
+            blocks.append((row, col, encode(values)))
     return blocks

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...io import cog
+from ...io.blocks import decode, encode
 from ...io.georeference import Georeference
 from ...tiling.executor import Workers
 from ...tiling.grid import BLOCK
@@ -89,13 +90,13 @@ def _family(
         row, col = 2 * int(parent[0]) + down, 2 * int(parent[1]) + across
         if not len(parts := level.parts(row, col)):
             continue
-        scores = reduce(np.fmax, (cog.decode(journal.read(*span)) for span in parts))
+        scores = reduce(np.fmax, (decode(journal.read(*span)) for span in parts))
         if len(parts) > 1:
-            joined.append((row, col, cog.encode(scores)))
+            joined.append((row, col, encode(scores)))
         rows = np.fmax(scores[::2], scores[1::2])
         quarter = pooled[Window(down * _HALF, across * _HALF, _HALF, _HALF).slices]
         np.fmax(rows[:, ::2], rows[:, 1::2], out=quarter)
         if coverage is not None:
             coverage.add(row, col, scores)
             members.append(scores)
-    return _Family(cog.encode(pooled), joined, distribution.counts(*members) if members else None)
+    return _Family(encode(pooled), joined, distribution.counts(*members) if members else None)

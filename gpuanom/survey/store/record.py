@@ -24,6 +24,8 @@ _RUN = {
     "method": str,
     "options": dict,
     "identity": dict,
+    "fingerprint": str,
+    "finished": str,
     "shape": list,
     "separation": list,
     "default_threshold": int | float | str,

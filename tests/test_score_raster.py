@@ -1,0 +1,66 @@
+"""``score.tif``, its blocks, and the distribution of its scores."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+
+import gpuanom
+from gpuanom.io import blocks
+from gpuanom.io.gdal import open_dataset
+from gpuanom.survey.review import distribution
+
+from .support.bay import IMAGE
+from .support.bay import folder as folder
+
+
+@pytest.mark.parametrize("tile_size", [None, 150])
+def test_the_scores_are_a_cog_whose_overviews_keep_every_maximum(tile_size):
+    (result,) = gpuanom.detect("bay.tif", "out", tile_size=tile_size)
+    path = result.folder / "score.tif"
+    expected = gpuanom.score(IMAGE, tile_size=tile_size)
+    with open_dataset(path) as dataset:
+        assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert (dataset.overviews(1), np.isnan(dataset.nodata)) == ([2, 4], True)
+        np.testing.assert_array_equal(dataset.read(1), expected)
+    for level in range(2):
+        even = np.pad(expected, [(0, n % 2) for n in expected.shape], constant_values=np.nan)
+        expected = np.fmax.reduce([even[i::2, j::2] for i in (0, 1) for j in (0, 1)])
+        with open_dataset(path, overview_level=level) as overview:
+            np.testing.assert_array_equal(overview.read(1), expected)
+
+    stored = path.read_bytes()
+    with tifffile.TiffFile(path) as tiff:
+        np.testing.assert_array_equal(tiff.pages[2].asarray(), expected)
+        pages = list(tiff.pages)
+    blocks = [x for p in pages[::-1] for x in zip(p.dataoffsets, p.databytecounts, strict=True)]
+    blocks = [block for block in blocks if block[1]]
+    assert blocks == sorted(blocks)
+    assert max(page.offset for page in pages) < blocks[0][0]
+    for start, size in blocks:
+        assert stored[start - 4 : start] == struct.pack("<I", size)
+        assert stored[start + size :][:4] == stored[start + size - 4 :][:4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_distribution_is_the_histogram(seed):
+    rng = np.random.default_rng(seed)
+    scores = (rng.standard_t(3, 50_000) + rng.choice([0, 30])) * 10.0 ** rng.integers(-6, 6)
+    odd = [np.nan, -np.nan, np.inf, -np.inf]
+    bars = distribution.bars(distribution.counts(np.append(scores, odd)))
+    assert sum(bars["counts"]) == len(scores)
+    assert np.abs(bars["counts"] - np.histogram(scores, bars["edges"])[0]).max() < 250
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_block_is_a_zlib_stream_in_which_gaps_take_little_room(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal(256 * 256).astype("<f4")
+    values[rng.integers(len(values), size=50)] = -np.nan
+    for start in [0, *rng.integers(len(values), size=seed * 9)][: seed * 9]:
+        values[start : start + rng.choice([1, 15, 16, 300, 20_000 * (seed % 2)])] = np.nan
+    stored = blocks.encode(values.reshape(256, 256))
+    assert zlib.decompress(stored) == blocks.decode(stored).tobytes() == values.tobytes()
+    assert len(stored) < 4 * np.isfinite(values).sum() + 8000

@@ -1,0 +1,48 @@
+"""The sizes of contacts."""
+
+import numpy as np
+import pytest
+
+import gpuanom
+from gpuanom.ops.targets import drawn_outline
+from gpuanom.survey.deliver import sizes
+from gpuanom.survey.review import pictures
+from gpuanom.survey.simulation import simulate
+from gpuanom.tiling.source import ArraySource
+from gpuanom.window import Window
+
+from .support.bay import SMALL
+from .support.bay import folder as folder
+from .support.scenes import UTM, seabed, write
+
+
+def test_sizes_are_those_of_simulated_objects(folder):
+    made = simulate(folder / "made", (700, 700), targets=12)
+    (result,) = gpuanom.detect(made.seabed, "out")
+    for row, col, _, breadth, length in made.targets.tolist():
+        contact = min(result.contacts, key=lambda x: abs(x.row - row) + abs(x.col - col))
+        true_length = 0.1 * np.ptp(drawn_outline(breadth, length, 0)[:, 1])
+        assert contact.size_m == pytest.approx(true_length, rel=0.12)
+
+
+@pytest.mark.parametrize("scale", [3, 8])
+def test_a_large_object_is_measured_in_its_own_pixels(folder, scale):
+    write(folder / "a.tif", seabed((700, 700), [(200, 330, 30)], scale=scale), **UTM)
+    (contact,) = gpuanom.detect("a.tif", "out", target_size=20 * scale, top=1)[0].contacts
+    assert contact.size_m == pytest.approx(scale * 1.5, rel=0.12)
+
+
+def test_a_window_read_in_strips_has_every_third_pixel(monkeypatch):
+    monkeypatch.setattr(pictures, "_VALUES_AT_ONCE", 200)
+    found = pictures.shown_in(ArraySource(SMALL), Window(-4, 100, 50, 41), 3)
+    expected = np.pad(SMALL, 20, constant_values=np.nan)[16:66:3, 120:161:3]
+    np.testing.assert_array_equal(found, [expected])
+
+
+def test_bare_seabed_seldom_has_a_size_and_a_bar_has_its_length():
+    patches = [seabed((61, 61), seed=seed)[None] for seed in range(50)]
+    assert sum(np.isfinite(sizes.extent(patch)[0]) for patch in patches) <= 7
+    bar = np.ones((1, 61, 61), np.float32)
+    assert np.isnan(sizes.extent(bar)).all()
+    bar[:, 20:41, 28:33], bar[:, :, :9] = 5, np.nan
+    assert sizes.extent(bar) == pytest.approx((21, 0), abs=0.1)
