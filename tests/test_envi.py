@@ -121,7 +121,6 @@ def test_a_header_beside_a_tiff_gives_its_bad_bands_and_wavelengths(tmp_path):
         ({"lines": 25}, "cut short: expected 48000 bytes, but found 46080"),
         ({"lines": 10**15}, "cut short"),
         ({"lines": 12}, "holds 46080 bytes of data, but its header accounts for 23040"),
-        ({"Interleave": ""}, "interleave ''"),
         ({"lines": -1}, "lines as a whole number"),
         ({"data_type": 7}, "data type 7"),
         ({"data_type": 6, "lines": 12}, "real numbers"),

@@ -1,4 +1,4 @@
-"""A compressed mosaic from file to deliverables on every visible GPU, with the time by stage."""
+"""Contacts from device scores, and a mosaic from file to deliverables on every visible GPU."""
 
 from __future__ import annotations
 
@@ -6,15 +6,46 @@ import math
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import gpuanom
+from gpuanom.arrays import to_host
 
+from ..peers.survey import SEPARATION, thinned
 from ..studies.survey import by_stage, dense, timed
-from ._device import cupy_or_exit, sized
+from ._device import Entries, compare, cupy_or_exit, sized
+
+_THRESHOLD = 4
+
+
+def contacts_in_cupy(scores: Any) -> Entries:
+    import cupy
+    from cupyx.scipy import ndimage
+
+    def find() -> np.ndarray:
+        greatest = ndimage.maximum_filter(scores, SEPARATION // 3 * 2 + 1)
+        places = cupy.flatnonzero((scores == greatest) & (scores >= _THRESHOLD))
+        found = to_host(places), to_host(scores.ravel()[places])
+        return thinned(*found, scores.shape[1], SEPARATION)[2]
+
+    return {"CuPy, SciPy": find}
+
+
+def contacts() -> None:
+    noise = np.random.default_rng(0).standard_normal(sized(8192, 8192), np.float32)
+    scores = cupy_or_exit().asarray(noise)
+
+    def ours(backend: str) -> np.ndarray:
+        return gpuanom.find_contacts(scores, threshold=_THRESHOLD).score
+
+    compare("find_contacts", scores.size, ours, [partial(contacts_in_cupy, scores)])
 
 
 def main() -> None:
     print(f"{cupy_or_exit().cuda.runtime.getDeviceCount()} visible GPUs")
+    contacts()
     with tempfile.TemporaryDirectory() as name:
         folder, found = Path(name), {}
         megapixels = math.prod(sized(16_000, 16_000)) / 1e6

@@ -23,15 +23,20 @@ THRESHOLD, SEPARATION = 70, 20  # those of `sonar`
 def contacts(scores: np.ndarray, threshold: float, separation: int) -> Peaks:
     """Local maxima by OpenCV, thinned by a k-d tree."""
     import cv2
-    from scipy.spatial import KDTree
 
     scores = np.fmax(scores, -np.inf)
     greatest = cv2.dilate(scores, np.ones((separation // 3 * 2 + 1,) * 2, np.uint8))
     places = np.flatnonzero((scores == greatest) & (scores >= max(threshold, -1e38)))
-    places = places[np.argsort(-scores.flat[places], kind="stable")]
-    tree = KDTree(np.column_stack(np.divmod(places, scores.shape[1])))
-    places = np.delete(places, tree.query_pairs(separation, output_type="ndarray")[:, 1])
-    return *np.divmod(places, scores.shape[1]), scores.flat[places]
+    return thinned(places, scores.flat[places], scores.shape[1], separation)
+
+
+def thinned(places: np.ndarray, values: np.ndarray, width: int, separation: int) -> Peaks:
+    from scipy.spatial import KDTree
+
+    order = np.argsort(-values, kind="stable")
+    tree = KDTree(np.column_stack(np.divmod(places[order], width)))
+    order = np.delete(order, tree.query_pairs(separation, output_type="ndarray")[:, 1])
+    return *np.divmod(places[order], width), values[order]
 
 
 def read(path: Path) -> tuple[np.ndarray, dict[str, Any]]:

@@ -117,7 +117,7 @@ def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ..
     """The values and the meaning of their axes, if the file is as long as its header says."""
     lengths = [header.whole(name) for name in ("bands", "lines", "samples")]
     bands, kind = lengths[BAND], header.whole("data type")
-    interleave = header.text("interleave").lower() or "bsq" * (bands == 1)
+    interleave = header.text("interleave").lower() or "bsq"
     if kind not in _TYPES or interleave not in _INTERLEAVES or 0 in lengths:
         raise InputError(
             f"its header gives data type {kind}, interleave {interleave!r} and "

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 
 def unmarked(values: np.ndarray, marks: Iterable[float | None]) -> list[np.ndarray]:
-    """For each nodata value that is given, where `values` differ from it."""
-    return [_differs(values, mark) for mark in marks if mark is not None]
+    """For each nodata value that is given, where `values` differ from it. NaN needs no mask."""
+    return [_differs(values, mark) for mark in marks if mark is not None and mark == mark]
 
 
 def present(values: np.ndarray, marks: Iterable[float | None]) -> np.ndarray:
@@ -19,7 +18,7 @@ def present(values: np.ndarray, marks: Iterable[float | None]) -> np.ndarray:
 
 
 def _differs(values: np.ndarray, nodata: float) -> np.ndarray:
-    if values.dtype.kind != "f" or math.isnan(nodata):
+    if values.dtype.kind != "f":
         return np.asarray(values != nodata)
     with np.errstate(over="ignore", invalid="ignore"):
         # The extremes of a float type are often tagged with too few digits.

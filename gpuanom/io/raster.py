@@ -26,6 +26,7 @@ from .protocol import FileSource
 from .reading import AS_IT_IS, Reading, in_nanometres
 
 _COLOURS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+_HELD_BYTES = 1 << 22
 
 
 class RasterSource(FileSource):
@@ -46,6 +47,7 @@ class RasterSource(FileSource):
         self.name, self._reading, self._open_options = name, reading, open_options
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._shared = False
+        self._held: tuple[np.ndarray, list[np.ndarray]] | None = None
         self._failure: Exception | None = None
         try:
             with self._dataset() as dataset:
@@ -91,6 +93,15 @@ class RasterSource(FileSource):
             return occupancy(dataset, band, holds_data)
 
     def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        whole = Window.whole(self.scene.shape)
+        if whole.rows * self._row_bytes > _HELD_BYTES or self._scaling is not None:
+            return self._decoded(window)
+        # A small raster is decoded once, for fitting, scoring and every contact's patches.
+        self._held = self._held or self._decoded(whole)
+        pixels, masks = self._held
+        return pixels[:, *window.slices], [mask[window.slices] for mask in masks]
+
+    def _decoded(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
         where = window.ranges
         with self._dataset() as dataset:
             pixels = dataset.read(self.bands, window=where)

@@ -42,8 +42,7 @@ class SavedScores(RasterSource):
             self._guide.close()
 
     def values(self, window: Window) -> np.ndarray:
-        with self._dataset() as dataset:
-            return np.asarray(dataset.read(1, window=window.ranges))
+        return np.asarray(self.read(window)[0][0])
 
     def reaching(self, core: Window, least: float) -> Iterator[Window]:
         """Disjoint parts of `core` that hold all its scores of `least` or more. For one thread."""

@@ -1,4 +1,4 @@
-"""What a worker does with one tile: read, score, compress, and sample it for the overview."""
+"""What a worker does with one tile: read, score, encode, and sample it for the overview."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ class ScoredTile:
     window: Window
     blocks: list[tuple[int, int, bytes]]  # row and column in blocks; NaN outside the window
     samples: bytes  # for the overview
-    seconds: tuple[float, float, float] = (0, 0, 0)  # to read, compute and compress
+    seconds: tuple[float, float, float] = (0, 0, 0)  # to read, compute and encode
 
 
 class Journal:
