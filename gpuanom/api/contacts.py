@@ -18,7 +18,7 @@ from .inputs import on_host
 
 Reader = Callable[[Window], Array]  # of float32 or float64 scores
 
-SEARCH_TILE = (512, 4096)  # long rows stream from memory twice as fast as short ones
+SEARCH_TILE = (1024, 4096)  # long rows stream from memory twice as fast as short ones
 
 _THIS_THREAD = Workers(None, 1)
 
