@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from isal import isal_zlib
 
 from ..errors import OutputError
 from ..tiling.grid import BLOCK
@@ -30,16 +29,6 @@ _PROMISES = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
-
-
-def encode(block: np.ndarray) -> bytes:
-    """Deflate with no predictor, which would triple the time to save 3% of noisy scores."""
-    return isal_zlib.compress(np.ascontiguousarray(block, "<f4").data, 1)
-
-
-def decode(data: bytes) -> np.ndarray:
-    values = isal_zlib.decompress(data, bufsize=4 * BLOCK * BLOCK + 1)
-    return np.frombuffer(values, "<f4").reshape(BLOCK, BLOCK)
 
 
 def level_shapes(shape: Shape) -> list[Shape]:

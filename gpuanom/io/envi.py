@@ -128,6 +128,12 @@ def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ..
     shape = tuple(lengths[axis] for axis in axes)
     array = MappedArray(path, shape, dtype, header.whole("header offset", 0))
     check_scene(lengths[ROW:], bands)
+    line, stored = bands * lengths[COL] * dtype.itemsize, path.stat().st_size - array.offset
+    if stored > lengths[ROW] * line and not stored % line:  # any other surplus is a trailer
+        raise InputError(
+            f"holds {stored} bytes of data, but its header accounts for {lengths[ROW] * line}; "
+            "correct its lines, bands or data type"
+        )
     return array, axes
 
 

@@ -26,6 +26,7 @@ from .protocol import FileSource
 from .reading import AS_IT_IS, Reading, in_nanometres
 
 _COLOURS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+_HELD_BYTES = 1 << 22
 
 
 class RasterSource(FileSource):
@@ -41,10 +42,12 @@ class RasterSource(FileSource):
         reading: Reading = AS_IT_IS,
         good: Sequence[bool] | None = None,
         wavelengths: np.ndarray | None = None,
+        **open_options: str,
     ) -> None:
-        self.name, self._reading = name, reading
+        self.name, self._reading, self._open_options = name, reading, open_options
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._shared = False
+        self._held: tuple[np.ndarray, list[np.ndarray]] | None = None
         self._failure: Exception | None = None
         try:
             with self._dataset() as dataset:
@@ -90,6 +93,15 @@ class RasterSource(FileSource):
             return occupancy(dataset, band, holds_data)
 
     def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        whole = Window.whole(self.scene.shape)
+        if whole.rows * self._row_bytes > _HELD_BYTES or self._scaling is not None:
+            return self._decoded(window)
+        # A small raster is decoded once, for fitting, scoring and every contact's patches.
+        self._held = self._held or self._decoded(whole)
+        pixels, masks = self._held
+        return pixels[:, *window.slices], [mask[window.slices] for mask in masks]
+
+    def _decoded(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
         where = window.ranges
         with self._dataset() as dataset:
             pixels = dataset.read(self.bands, window=where)
@@ -113,7 +125,7 @@ class RasterSource(FileSource):
             try:
                 dataset = self._idle.get(block=self._shared)
             except queue.Empty:
-                dataset = open_dataset(self.name)
+                dataset = open_dataset(self.name, **self._open_options)
             try:
                 # A VRT reports a missing member once, and from then on reads it as a hole.
                 if self._failure is not None:
@@ -180,11 +192,21 @@ def _check_layout(dataset: Any) -> None:
     if not dataset.count:
         inside = ", ".join(dataset.subdatasets) or "none"
         raise InputError(f"has no bands of its own; give one of its subdatasets: {inside}")
+    if dataset.driver == "GTiff" and len(pages := _full_pages(dataset)) > 1:
+        raise InputError(f"has {len(pages)} pages; give each by name, such as {pages[0]}")
     check_scene(dataset.shape, dataset.count)
     together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
     # GDAL has a complex integer, which NumPy lacks.
     size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
     check_block(math.prod(dataset.block_shapes[0]) * together * size)
+
+
+def _full_pages(dataset: Any) -> list[str]:
+    """GDAL opens a TIFF at its first page. Others of that size are images, and not previews."""
+    if dataset.name.upper().startswith("GTIFF_DIR:"):
+        return []
+    tags, size = dataset.tags(ns="SUBDATASETS"), f"({dataset.width}P x {dataset.height}L"
+    return [tags[key.replace("DESC", "NAME")] for key in tags if size in tags[key]]
 
 
 def _one_type(dataset: Any, bands: list[int]) -> np.dtype:

@@ -1,14 +1,9 @@
-"""Contacts and the searched area as GeoJSON and GeoPackage."""
+"""Contacts and the searched area as GeoJSON."""
 
 from __future__ import annotations
 
 import json
-import shutil
-import struct
-import tempfile
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +11,18 @@ import numpy as np
 from rasterio import warp
 from rasterio.crs import CRS
 
-from ...errors import OutputError
-from ...io.gdal import GDAL_ERRORS, warning_filters
+from ...io.gdal import GDAL_ERRORS
 from .contact_files import records
 from .coverage import Polygon
 
 Feature = dict[str, Any]
-Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
 
-CONTACTS_LAYER, SEARCHED_LAYER, PARTLY_LAYER = "contacts", "searched", "partly_searched"
 LONLAT = CRS.from_epsg(4326)
 
 _PACIFIC = "+proj=eqc +lon_0=180 +datum=WGS84"
-_WKB_POINT, _WKB_POLYGON = 1, 3
 
 
-def write_geojson(path: Path, features: Iterable[Feature]) -> None:
+def write(path: Path, features: Iterable[Feature]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for index, feature in enumerate(features):
@@ -55,67 +46,6 @@ def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feat
             wound = [_wound(ring, index == 0).round(9).tolist() for index, ring in enumerate(rings)]
             outline = {"type": "Polygon", "coordinates": wound}
             yield {"type": "Feature", "geometry": outline, "properties": {"input": name}}
-
-
-def areas(searched: list[Polygon], partly: list[Polygon]) -> Areas:
-    """An outline that is exact has no second layer."""
-    layers = {SEARCHED_LAYER: searched} | ({PARTLY_LAYER: partly} if partly else {})
-    return {name: [polygon_wkb(rings) for rings in polygons] for name, polygons in layers.items()}
-
-
-def polygon_wkb(rings: Polygon) -> bytes:
-    parts = (struct.pack("<I", len(ring)) + np.asarray(ring, "<f8").tobytes() for ring in rings)
-    return struct.pack("<BII", 1, _WKB_POLYGON, len(rings)) + b"".join(parts)
-
-
-def write_geopackage(
-    path: Path, contacts: np.ndarray, points: np.ndarray, areas: Areas, crs: CRS | None
-) -> None:
-    """`points` is ``(2, n)`` in the CRS."""
-    shapes = [
-        struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
-    ]
-    columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
-    with _ogr("cannot write the GeoPackage (is a disk full?)") as (ogr, local):
-        for layer, kind, geometry, fields in [
-            (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
-            *((name, "Polygon", np.array(x, object), {}) for name, x in areas.items()),
-        ]:
-            ogr.raw.write(
-                local,
-                geometry,
-                list(fields.values()),
-                list(fields),
-                layer=layer,
-                driver="GPKG",
-                geometry_type=kind,
-                crs=crs.to_wkt(version="WKT2_2019") if crs else None,
-                dataset_options={"VERSION": "1.3"},  # a later one makes an older QGIS warn
-            )
-            if ogr.read_info(local, layer=layer)["features"] != len(geometry):
-                raise OutputError("the GeoPackage came out incomplete; is the disk full?")
-        shutil.copyfile(local, path)
-
-
-def read_areas(path: Path) -> Areas:
-    with _ogr(f"cannot read the searched area from {path}") as (ogr, local):
-        shutil.copyfile(path, local)
-        names = (name for name, _ in ogr.list_layers(local) if name != CONTACTS_LAYER)
-        return {name: list(ogr.raw.read(local, layer=name)[2]) for name in names}
-
-
-@contextmanager
-def _ogr(action: str) -> Iterator[tuple[Any, Path]]:
-    """pyogrio, and a file for it. It takes a path for a URL, and would misread ``!`` or ``;``."""
-    import pyogrio.raw
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    try:
-        with warning_filters(), tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch:
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            yield pyogrio, Path(scratch, "layers.gpkg")
-    except (DataSourceError, DataLayerError) as error:
-        raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
 
 
 def _reprojected(shapes: list[Feature], source: CRS | str, target: CRS | str) -> list[Feature]:
