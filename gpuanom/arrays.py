@@ -93,7 +93,7 @@ def only(values: Array, kept: Array) -> Array:
 
 def dense(array: Array) -> Array:
     """`array`, packed now if it is a window of a GPU array, which each kernel would pack anew."""
-    is_window = array_api_compat.is_cupy_array(array) and not array.flags.c_contiguous
+    is_window = hasattr(array, "__cuda_array_interface__") and not array.flags.c_contiguous
     return array.copy(order="C") if is_window else array
 
 

@@ -9,7 +9,7 @@ from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
 from gpuanom.survey.deliver.spectra import pictured
-from gpuanom.survey.review.pictures import shown
+from gpuanom.survey.samples import shown
 from gpuanom.window import Window
 
 from .support.cubes import write_envi

@@ -10,6 +10,7 @@ from PIL import Image
 import gpuanom
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar.method import Sonar
+from gpuanom.survey.samples import Lattice, shown
 from gpuanom.survey.review import pictures
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import silent
@@ -118,10 +119,10 @@ def test_chips_show_any_number_of_bands(bands, rng):
 def test_any_tiling_samples_the_same_overview(seed):
     rng = np.random.default_rng(seed)
     image = rng.random((1, 30, rng.integers(20, 9000)), np.float32)
-    lattice, whole = pictures.Lattice.over(Scene(image.shape[1:])), Window.whole(image.shape)
+    lattice, whole = Lattice.over(Scene(image.shape[1:])), Window.whole(image.shape)
     samples = lattice.blank(whole)
     for core in whole.split((int(rng.integers(3, 40)), int(rng.integers(50, 900)))):
         window = core.grown((4, 9)).clipped(whole)
-        shown = pictures.shown(image[:, *window.slices], [], lattice.picks(core, window))
-        samples[:, *lattice.points(core).slices] = shown
+        seen = shown(image[:, *window.slices], [], lattice.picks(core, window))
+        samples[:, *lattice.points(core).slices] = seen
     np.testing.assert_array_equal(samples, image[:, :: lattice.step, :: lattice.step])

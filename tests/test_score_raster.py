@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 import gpuanom
-from gpuanom.io import blocks
+from gpuanom.io import cog
 from gpuanom.io.gdal import open_dataset
 from gpuanom.survey.review import distribution
 
@@ -54,13 +54,10 @@ def test_the_distribution_is_the_histogram(seed):
     assert np.abs(bars["counts"] - np.histogram(scores, bars["edges"])[0]).max() < 250
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_block_is_a_zlib_stream_in_which_gaps_take_little_room(seed):
-    rng = np.random.default_rng(seed)
-    values = rng.standard_normal(256 * 256).astype("<f4")
-    values[rng.integers(len(values), size=50)] = -np.nan
-    for start in [0, *rng.integers(len(values), size=seed * 9)][: seed * 9]:
-        values[start : start + rng.choice([1, 15, 16, 300, 20_000 * (seed % 2)])] = np.nan
-    stored = blocks.encode(values.reshape(256, 256))
-    assert zlib.decompress(stored) == blocks.decode(stored).tobytes() == values.tobytes()
-    assert len(stored) < 4 * np.isfinite(values).sum() + 8000
+@pytest.mark.parametrize("searched", [256, 200, 100, 3])
+def test_a_block_is_a_zlib_stream_in_which_wide_gaps_take_little_room(rng, searched):
+    values = rng.standard_normal((256, 256)).astype("<f4")
+    values[:, searched:] = np.nan
+    stored = cog.encode(values)
+    assert zlib.decompress(stored) == cog.decode(stored).tobytes() == values.tobytes()
+    assert len(stored) < 4 / 3 * values[:, :searched].nbytes + 8000

@@ -5,8 +5,8 @@ import pytest
 
 import gpuanom
 from gpuanom.ops.targets import drawn_outline
+from gpuanom.survey import samples
 from gpuanom.survey.deliver import sizes
-from gpuanom.survey.review import pictures
 from gpuanom.survey.simulation import simulate
 from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
@@ -33,8 +33,8 @@ def test_a_large_object_is_measured_in_its_own_pixels(folder, scale):
 
 
 def test_a_window_read_in_strips_has_every_third_pixel(monkeypatch):
-    monkeypatch.setattr(pictures, "_VALUES_AT_ONCE", 200)
-    found = pictures.shown_in(ArraySource(SMALL), Window(-4, 100, 50, 41), 3)
+    monkeypatch.setattr(samples, "_VALUES_AT_ONCE", 200)
+    found = samples.shown_in(ArraySource(SMALL), Window(-4, 100, 50, 41), 3)
     expected = np.pad(SMALL, 20, constant_values=np.nan)[16:66:3, 120:161:3]
     np.testing.assert_array_equal(found, [expected])
 

@@ -167,6 +167,7 @@ def _patch(plane: np.ndarray, row: int, col: int, reach: int) -> np.ndarray:
 def _write_lists(columns: dict[str, np.ndarray], crs: Any, output: Path) -> None:
     import pyogrio.raw
 
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "OFF"})
     table = list(zip(*(column.tolist() for column in columns.values()), strict=True))
     with (output / "contacts.csv").open("w", newline="") as file:
         csv.writer(file).writerows([list(columns), *table])

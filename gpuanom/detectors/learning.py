@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from .sonar.method import Sonar
 CONTEXT = 20  # pixels that a tile must hold around an object's box, besides the halo
 
 _HEADINGS = range(0, 360, 15)
-_BLUR = np.exp(-(np.arange(-4, 5) ** 2) / 2)  # a Gaussian of one pixel
+_BLUR_REACH = 4
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,26 @@ class Learner:
 
 def _highlight(amplitude: Array, tile: Tile, layer: Layer, box: Window) -> Window | None:
     """The brightest pixel of a box that the method searches, as a window of the layer."""
-    from scipy.ndimage import correlate1d
-
-    around = box.grown((len(_BLUR) // 2,) * 2).clipped(tile.core)
+    around = box.grown((_BLUR_REACH, _BLUR_REACH)).clipped(tile.core)
     in_core = around.within(tile.core)
     in_layer = Window(layer.core.top + in_core.top, layer.core.left + in_core.left, *around.shape)
     weight = to_host(cut(layer.weight, in_layer))
-    both = np.stack([to_host(cut(amplitude, around.within(tile.window))) * weight, weight])
-    total, share = correlate1d(correlate1d(both, _BLUR, 1), _BLUR, 2)
+    values = to_host(cut(amplitude, around.within(tile.window))) * weight
+    total, share = (_blur(around.rows) @ x @ _blur(around.cols).T for x in (values, weight))
     box = box.clipped(tile.core).within(around)
     inside = np.where(weight > 0, total / np.maximum(share, 1e-6), -np.inf)[box.slices]
     if inside.max() == -np.inf:
         return None
     row, col = divmod(int(inside.argmax()), box.cols)
     return Window(in_layer.top + box.top + row, in_layer.left + box.left + col, 1, 1)
+
+
+@lru_cache(maxsize=64)
+def _blur(length: int) -> np.ndarray:
+    """A Gaussian of one pixel, as a matrix: on so small a patch, that is quicker than a filter."""
+    from scipy.ndimage import gaussian_filter1d
+
+    return np.asarray(gaussian_filter1d(np.eye(length, dtype="f4"), 1, axis=0, radius=_BLUR_REACH))
 
 
 def _sonar_chips(detector: Sonar, tile: Tile, boxes: list[Window]) -> Iterator[np.ndarray]:

@@ -7,10 +7,12 @@ GDAL only makes the tags, so empty blocks cost nothing and each worker compresse
 from __future__ import annotations
 
 import struct
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from ..errors import OutputError
 from ..tiling.grid import BLOCK
@@ -29,6 +31,18 @@ _PROMISES = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
+
+
+def encode(block: np.ndarray) -> bytes:
+    """Only gaps are worth compressing: scores shrink by a tenth, in a third of their own time."""
+    values = np.ascontiguousarray(block, "<f4")
+    has_gaps = 4 * np.count_nonzero(np.isnan(values)) > values.size
+    return isal_zlib.compress(values.data, 1) if has_gaps else zlib.compress(values.data, 0)
+
+
+def decode(data: bytes) -> np.ndarray:
+    values = isal_zlib.decompress(data, bufsize=4 * BLOCK * BLOCK + 1)
+    return np.frombuffer(values, "<f4").reshape(BLOCK, BLOCK)
 
 
 def level_shapes(shape: Shape) -> list[Shape]:

@@ -61,12 +61,19 @@ def without_stripes(chips: np.ndarray, heading: float) -> np.ndarray:
     Those come from the beam pattern, the surface return and the seams between survey lines. A
     waterfall loses them with its gain, but in a mosaic they lie at any angle.
     """
-    across = chip_axes(heading)[1][_DISC]
-    stripes = np.clip(1 - np.abs(across[:, None] - np.arange(-CHIP, CHIP + 1)), 0, None)
-    inside = chips[:, _DISC].T
+    inside, stripes = chips[:, _DISC], _stripes(heading)
     blind = np.zeros(chips.shape)
-    blind[:, _DISC] = (inside - stripes @ np.linalg.lstsq(stripes, inside, rcond=1e-3)[0]).T
+    blind[:, _DISC] = inside - inside @ stripes @ stripes.T
     return blind
+
+
+@cache
+def _stripes(heading: float) -> np.ndarray:
+    """An orthonormal basis, on the disc, of all that varies only across the track."""
+    across = chip_axes(heading)[1][_DISC]
+    tents = np.clip(1 - np.abs(across[:, None] - np.arange(-CHIP, CHIP + 1)), 0, None)
+    basis, strengths, _ = np.linalg.svd(tents, full_matrices=False)
+    return np.asarray(basis[:, strengths > 1e-3 * strengths[0]])
 
 
 def chip_axes(heading: float) -> tuple[np.ndarray, np.ndarray]:

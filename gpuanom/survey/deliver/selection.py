@@ -16,7 +16,7 @@ from ...tiling.executor import Workers
 from ...tiling.runner import Progress, each
 from ...tiling.source import Source
 from ...window import Shape
-from ..review.pictures import affordable_step, by_block, patches
+from ..samples import affordable_step, by_block, patches
 from ..store.record import Record
 from . import sizes
 

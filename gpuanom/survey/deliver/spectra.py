@@ -18,7 +18,7 @@ from ...io.cube import CubeSource
 from ...io.sources import FileSource
 from ...tiling.source import Source
 from ...window import Window
-from ..review.pictures import shown_bands
+from ..samples import shown_bands
 from ..store.record import Record
 
 _MOST_SPECTRA = 10_000  # of the strongest contacts

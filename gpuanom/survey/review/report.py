@@ -17,6 +17,7 @@ from ...tiling.runner import Progress
 from ...tiling.source import Source
 from ..deliver.contact_files import records
 from ..run.inputs import display_name
+from ..samples import by_block
 from ..store.record import Record
 from . import pictures
 
@@ -37,7 +38,7 @@ def write_report(
     progress: Progress,
 ) -> None:
     shown = contacts[:MOST_SHOWN]
-    order, groups = pictures.by_block(shown)
+    order, groups = by_block(shown)
     sheets = pictures.chip_sheets(source, groups, tuple(run["separation"]), workers, progress)
     # Where a count or the cap decided, the weakest contact marks the threshold.
     cut = run["threshold"]

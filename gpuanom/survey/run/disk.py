@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import OutputError
 from ...tiling.source import Source
 from ...window import Window
-from ..review.pictures import shown_in
+from ..samples import shown_in
 from .memory import MB, in_words
 
 _SCORE_BYTES = 4 * 4 / 3  # with overviews

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...detectors.protocol import Detector
-from ...io.blocks import encode
+from ...io.cog import encode
 from ...tiling.grid import BLOCK
 from ...tiling.runner import Devices, score_window
 from ...tiling.source import Source
 from ...window import Shape, Window
-from ..review.pictures import Lattice, shown
+from ..samples import Lattice, shown
 from ..store.journal import ScoredTile
 
 

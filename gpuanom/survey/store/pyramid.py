@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...io import cog
-from ...io.blocks import decode, encode
+from ...io.cog import decode, encode
 from ...io.georeference import Georeference
 from ...tiling.executor import Workers
 from ...tiling.grid import BLOCK
