@@ -1,23 +1,14 @@
-"""Counter-based noise, and many iterations of eq. 8 in one pass through memory: the bodies."""
+"""Many iterations of eq. 8 in one pass through memory: the bodies."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from ..stencil import OFFSET, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, load_inside, sqrt, store_inside
 
 _ZERO, _C0, _GIVEN = range(3)
-
-
-class NoiseJob(NamedTuple):
-    top: int
-    left: int
-    row_key: int
-    col_key: int
 
 
 class Sweep(NamedTuple):
@@ -39,23 +30,6 @@ def sweeps(count: int, most: int, resumes: bool, finishes: bool) -> Iterator[Swe
 
 def most_iterations(order: Order, halo: int) -> int:
     return halo // max(*order, 1)
-
-
-@body
-def _mixed(number: int | np.uint32) -> np.uint32:
-    # Numba widens every integer result, so each is narrowed again.
-    bits = np.uint32(number)
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
-    return np.uint32(bits ^ (bits >> np.uint32(16)))
-
-
-@body
-def uniform_to(out: Plane, job: NoiseJob, row: int, col: int) -> None:
-    """One pixel, and not a vector of them: lanes hold no integers."""
-    bits = _mixed(_mixed(job.top + row + job.row_key) + _mixed(job.left + col + job.col_key))
-    odd = np.int32((bits >> np.uint32(8)) | np.uint32(1))
-    out[np.uint64(row), np.uint64(col)] = np.float32(odd) * np.float32(2.0**-24)
 
 
 @body

@@ -21,12 +21,12 @@ def new_key(rng: np.random.Generator) -> Key:
 
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield upload(np.zeros(1)), Window(-3, -5, 7, 300), (1, 4_000_000_000)
+    yield upload(np.zeros(1)), Window(-3, -5, 7, 300), (1, 4_000_000_000), 0.5, 3.0
 
 
-@hot_loop("synthesis", _examples)
-def uniform_noise(like: Array, window: Window, key: Key) -> Array:
-    """Odd multiples of 2^-24 between 0 and 1, which are the same bits on every backend."""
+@hot_loop("noise", _examples)
+def uniform_noise(like: Array, window: Window, key: Key, shift: float, span: float) -> Array:
+    """``(u - shift) * span``, with the same bits on every backend; u is uniform from 0 to 1."""
     xp = namespace(like)
 
     def line(first: int, count: int) -> Array:
@@ -34,7 +34,10 @@ def uniform_noise(like: Array, window: Window, key: Key) -> Array:
 
     rows, cols = line(window.top + key[0], window.rows), line(window.left + key[1], window.cols)
     bits = _mixed(rows[:, None] + cols[None, :])
-    return xp.astype((bits >> 8) | 1, like.dtype) * 2.0**-24
+    noise = xp.astype((bits >> 8) | 1, like.dtype)  # odd, so that u is never 0
+    noise -= shift * 2**24
+    noise *= span * 2**-24
+    return noise
 
 
 def _mixed(bits: Array) -> Array:
@@ -48,19 +51,14 @@ def _mixed(bits: Array) -> Array:
 
 def unit_uniform(backend: Backend, like: Array, window: Window, key: Key) -> Array:
     """Uniform noise with zero mean and unit variance."""
-    noise = backend.run(uniform_noise, like, window, key)
-    noise -= 0.5
-    noise *= math.sqrt(12)
-    return noise
+    return backend.run(uniform_noise, like, window, key, 0.5, math.sqrt(12))
 
 
 def unit_gaussian(backend: Backend, like: Array, window: Window, key: Key) -> Array:
     """Standard normal noise, by Box and Muller's transform."""
-    xp = namespace(like)
-    radius = xp.log(backend.run(uniform_noise, like, window, key))
-    angle = backend.run(uniform_noise, like, window, new_key(np.random.default_rng(key)))
-    radius *= -2.0
-    angle *= math.pi
-    noise = xp.sqrt(radius)
-    noise *= xp.cos(angle)
+    xp, second_key = namespace(like), new_key(np.random.default_rng(key))
+    noise = xp.log(backend.run(uniform_noise, like, window, key, 0.0, 1.0))
+    noise *= -2.0
+    noise **= 0.5
+    noise *= xp.cos(backend.run(uniform_noise, like, window, second_key, 0.0, math.pi))
     return noise

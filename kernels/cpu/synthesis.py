@@ -1,71 +1,51 @@
-"""Synthesis on the CPU: every iteration follows the one before it down a strip, in the cache."""
+"""Synthesis on the CPU: every iteration follows the one before it down a strip, in the cache.
+
+All iterates share one buffer. Each is written over the one before: a little higher, and to its
+left and right by turns, so that nothing is overwritten while it is still needed.
+"""
 
 from __future__ import annotations
 
 from types import NotImplementedType
 
 from ...arrays import Array, empty
-from ...stencil import Order, Stencil
-from ...window import Window
-from ..lanes import Lanes, Plane, constant, load, store, store_inside
+from ...stencil import FIRST_LAG, Order, Stencil
+from ..lanes import Plane, constant, load, store, store_inside
 from ..stencils import around
-from ..synthesis import (
-    NoiseJob,
-    Sweep,
-    first_variance,
-    most_iterations,
-    squared_noise,
-    sweeps,
-    uniform_to,
-    write_result,
-)
+from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
+from .registers import private_copy
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count, prefetch, scratch
 
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
-_STRIP = 384  # columns, with their halo
-_STEP = _STRIP - 2 * _HALO
-_BAND = 96  # rows between scrolls; few enough for the buffers to stay in the cache
+_WIDEST = 416  # columns in a strip, with their halo
+_BAND = 48  # rows between scrolls; few enough for the buffers to stay in the cache
 _ROWS = 8
-
-
-@kernel()
-def _uniform_noise(out: Plane, job: NoiseJob) -> None:
-    for row in range(out.shape[0]):
-        for col in range(out.shape[1]):
-            uniform_to(out, job, row, col)
+_USUAL_TABLE = FIRST_LAG + 4  # the length for order (1, 1)
 
 
 @inlined
-def _next_rows(
-    field: Plane, source: int, squares: Plane, row: int, col: int, table: Plane, order: Order
-) -> tuple[Lanes, ...]:
-    """Eight rows at once, which share most of their loads."""
-
-    def iterate(down: int) -> Lanes:
-        variance = around(field, table, order, source + down, _HALO + col)
-        return variance * load(squares, row + down, col)
-
-    return (
-        iterate(0), iterate(1), iterate(2), iterate(3),
-        iterate(4), iterate(5), iterate(6), iterate(7),
-    )  # fmt: skip
+def _start(level: int) -> int:
+    """The column of the buffer at which an iterate's strip starts."""
+    return _HALO * (1 + level % 2)
 
 
 @inlined
 def _iterate(
-    field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order
+    field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order, odd: int
 ) -> None:
-    """Put eight rows' next iterate over the old one, a vector behind what is still being read."""
-    lanes, target = lane_count(field), source - order.down - 1
-    waiting = _next_rows(field, source, squares, row, 0, table, order)
-    for col in range(lanes, _STRIP, lanes):
-        following = _next_rows(field, source, squares, row, col, table, order)
-        for down in range(_ROWS):
-            store(field, target + down, _HALO + col - lanes, waiting[down])
-        waiting = following
-    for down in range(_ROWS):
-        store(field, target + down, _HALO + _STRIP - lanes, waiting[down])
+    lanes, width = lane_count(field), squares.shape[1]
+    for step in range(0, width, lanes):
+        col = width - lanes - step if odd else step
+
+        def next_row(down: int, col: int) -> None:
+            variance = around(field, table, order, source + down, _start(1 - odd) + col)
+            result = variance * load(squares, row + down, col)
+            store(field, source + down - order.down, _start(odd) + col, result)
+
+        # Spelled out, the rows share most of their loads. Storing each at once frees its register.
+        next_row(0, col), next_row(1, col), next_row(2, col), next_row(3, col)
+        next_row(4, col), next_row(5, col), next_row(6, col), next_row(7, col)
 
 
 @inlined
@@ -78,23 +58,26 @@ def _advance(
     sweep: Sweep,
     noise: Plane,
     top: int,
-    left: int,
     out: Plane,
 ) -> None:
     """Bring each iterate down as far as the rows just read, from `first`, allow."""
-    last, climb = sweep.iterations, order.down + 1
+    last = sweep.iterations
     for level in range(1, last + 1):
-        behind, source = level * order.down, (last + 1 - level) * climb
+        behind, source = level * order.down, (last + 1 - level) * order.down
         if first < 2 * behind:
             break
         at = first - behind
-        if level < last:
-            _iterate(field, source + at, squares, at, table, order)
-        else:
+        if level == last:
             for row in range(max(at, behind + _ROWS), at + _ROWS):
-                for col in range(_HALO, _HALO + _STEP, lane_count(field)):
-                    result = around(field, table, order, source + row, _HALO + col)
-                    write_result(out, noise, sweep, top + row, left + col, result)
+                for col in range(0, out.shape[1], lane_count(field)):
+                    place = _start(last - 1) + _HALO + col
+                    result = around(field, table, order, source + row, place)
+                    write_result(out, noise, sweep, top + row, col, result)
+                    prefetch(out, top + row + _ROWS, col)
+        elif level % 2:
+            _iterate(field, source + at, squares, at, table, order, 1)
+        else:
+            _iterate(field, source + at, squares, at, table, order, 0)
 
 
 @inlined
@@ -107,44 +90,47 @@ def _scroll(buffer: Plane, start: int, stop: int) -> None:
 
 @kernel()
 def _arch_sweep(
-    noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
+    noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, step: int, out: Plane
 ) -> None:
     """Row 0 of the buffers is row `top` of the image. The first few rows are only slack."""
     lanes, reach = lane_count(noise), sweep.iterations * order.down
-    # All iterates share one buffer, each a little above the one before.
-    start = sweep.iterations * (order.down + 1)
     above = reach + _ROWS
-    squares = scratch(noise, _BAND + 2 * above, _STRIP)
-    field = scratch(noise, start + _BAND + 2 * above, _STRIP + 2 * _HALO)
+    all_squares = scratch(noise, _BAND + 2 * above, _WIDEST)
+    field = scratch(noise, reach + _BAND + 2 * above, _WIDEST + 3 * _HALO)
     for row in range(len(field)):
-        for col in range(0, _STRIP + 2 * _HALO, lanes):
+        for col in range(0, field.shape[1], lanes):
             store(field, row, col, constant(noise, 0))
-            store_inside(squares, row, col, constant(noise, 0))
+            store_inside(all_squares, row, col, constant(noise, 0))
 
-    for left in range(-_HALO, out.shape[1] - _HALO, _STEP):
-        strip, top, first = out[:, : left + _HALO + _STEP], -above, _ROWS
+    squares = all_squares[:, : step + 2 * _HALO]
+    for left in range(0, out.shape[1], step):
+        strip, core = out[:, left : left + step], noise[:, left:]
+        top, first = -above, _ROWS
         while top + first < out.shape[0] + reach:
             if first >= _BAND + above + reach:
-                _scroll(field, first - reach, start + first)
+                _scroll(field, first - reach, first + reach)
                 _scroll(squares, first - reach, first)
                 top, first = top + _BAND, first - _BAND
             for row in range(first, first + _ROWS):
-                for col in range(0, _STRIP, lanes):
-                    squared = squared_noise(noise, top + row, left + col)
+                for col in range(0, squares.shape[1], lanes):
+                    place = left - _HALO + col
+                    squared = squared_noise(noise, top + row, place)
                     store(squares, row, col, squared)
-                    begun = first_variance(variance, table, sweep, top + row, left + col)
-                    store(field, start + row, _HALO + col, squared * begun)
+                    begun = first_variance(variance, table, sweep, top + row, place)
+                    store(field, reach + row, _start(0) + col, squared * begun)
+                    prefetch(noise, top + row + _ROWS, place)
             if order.across == order.down == 1:  # constant bounds let the lags unroll
-                _advance(field, squares, first, table, Order(1, 1), sweep, noise, top, left, strip)
+                weights = private_copy(table, _USUAL_TABLE)
+                _advance(field, squares, first, weights, Order(1, 1), sweep, core, top, strip)
             else:
-                _advance(field, squares, first, table, order, sweep, noise, top, left, strip)
+                _advance(field, squares, first, table, order, sweep, core, top, strip)
             first += _ROWS
 
 
-def uniform_noise(like: Array, window: Window, key: tuple[int, int]) -> Array:
-    out = empty(window.shape, like)
-    _uniform_noise(out, NoiseJob(window.top, window.left, *key))
-    return out
+def _even_step(cols: int) -> int:
+    """Columns from one strip to the next, so that the last is not mostly empty."""
+    step = -(-cols // -(-cols // (_WIDEST - 2 * _HALO)))
+    return step + -step % _HALO
 
 
 def arch_iterations(
@@ -152,10 +138,10 @@ def arch_iterations(
 ) -> Array | NotImplementedType:
     if not (most := most_iterations(stencil.order, _HALO)):
         return NotImplemented
-    noise = with_dense_rows(noise)
+    noise, table, step = with_dense_rows(noise), stencil.beside(noise), _even_step(noise.shape[1])
     state = noise if variance is None else with_dense_rows(variance)
     for sweep in sweeps(count, most, variance is not None, finish):
         out = empty(noise.shape, noise)
-        _arch_sweep(noise, state, stencil.beside(noise), stencil.order, sweep, out)
+        _arch_sweep(noise, state, table, stencil.order, sweep, step, out)
         state = out
     return state

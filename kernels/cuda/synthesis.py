@@ -1,4 +1,8 @@
-"""Synthesis on a GPU: a thread block iterates one tile in shared memory, as its halo wears away."""
+"""Synthesis on a GPU: a thread block iterates one tile in shared memory, as its halo wears away.
+
+A thread owns eight pixels of a column, whose stencils share most of their loads. It keeps their
+noise in registers, so global memory is touched only at the start and the end.
+"""
 
 from __future__ import annotations
 
@@ -6,68 +10,65 @@ from types import NotImplementedType
 
 from ...arrays import Array, empty
 from ...stencil import Order, Stencil
-from ...window import Window
-from ..lanes import Plane, store
+from ..lanes import Lanes, Plane, body, load, store
 from ..stencils import around
-from ..synthesis import (
-    NoiseJob,
-    Sweep,
-    first_variance,
-    most_iterations,
-    squared_noise,
-    sweeps,
-    uniform_to,
-    write_result,
-)
+from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
 from .target import cuda, kernel, pieces
 
-_THREADS = 256
-_ROWS, _COLS = 48, 64  # two such tiles of float64 are all the shared memory that a block may have
-_BOTH = 2 * _ROWS
-_ROW_GROUPS = 8
+_ROWS, _COLS = 64, 96  # in float64, this is all the shared memory that a block may have
+_OWNED = 8
+_GROUPS = _ROWS // _OWNED
 _HALO = 8
 
 
-@kernel(block=(_THREADS, 1))
-def _uniform_noise(out: Plane, job: NoiseJob) -> None:
-    across = pieces(out.shape[1], _THREADS)
-    col = cuda.blockIdx.x % across * _THREADS + cuda.threadIdx.x
-    if col < out.shape[1]:
-        uniform_to(out, job, cuda.blockIdx.x // across, col)
+@body
+def _squares(noise: Plane, row: int, col: int) -> tuple[Lanes, ...]:
+    def at(down: int) -> Lanes:
+        return squared_noise(noise, row + down, col)
+
+    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 
 
-@kernel(block=(_COLS, _ROW_GROUPS))
+@body
+def _variances(tile: Plane, table: Plane, order: Order, row: int, col: int) -> tuple[Lanes, ...]:
+    def at(down: int) -> Lanes:
+        return around(tile, table, order, row + down, col)
+
+    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+
+
+@kernel(block=(_COLS, _GROUPS))
 def _arch_sweep(
     noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
 ) -> None:
-    fields = cuda.shared.array((_BOTH, _COLS), noise.dtype)  # iterates take turns in its halves
+    tile = cuda.shared.array((_ROWS, _COLS), noise.dtype)
     halo_rows, halo_cols = sweep.iterations * order.down, sweep.iterations * order.across
     across = pieces(out.shape[1], _COLS - 2 * halo_cols)
     top = cuda.blockIdx.x // across * (_ROWS - 2 * halo_rows) - halo_rows
+    left = cuda.blockIdx.x % across * (_COLS - 2 * halo_cols) - halo_cols
     lane = cuda.threadIdx.x
-    col = cuda.blockIdx.x % across * (_COLS - 2 * halo_cols) - halo_cols + lane
+    for row in range(cuda.threadIdx.y, _ROWS, _GROUPS):
+        begun = first_variance(variance, table, sweep, top + row, left + lane)
+        store(tile, row, lane, begun * squared_noise(noise, top + row, left + lane))
 
-    for row in range(cuda.threadIdx.y, _ROWS, _ROW_GROUPS):
-        begun = first_variance(variance, table, sweep, top + row, col)
-        store(fields, row, lane, begun * squared_noise(noise, top + row, col))
-    for level in range(1, sweep.iterations + 1):
+    # Threads at the tile's rim move inwards, where they repeat their neighbours' work.
+    first = min(max(cuda.threadIdx.y * _OWNED, order.down), _ROWS - order.down - _OWNED)
+    col = min(max(lane, order.across), _COLS - order.across - 1)
+    squares = _squares(noise, top + first, left + col)
+    for to_come in range(sweep.iterations - 1, -1, -1):
         cuda.syncthreads()
-        target = level % 2 * _ROWS
-        worn_rows, worn_cols = level * order.down, level * order.across
-        if worn_cols <= lane < _COLS - worn_cols:
-            for row in range(worn_rows + cuda.threadIdx.y, _ROWS - worn_rows, _ROW_GROUPS):
-                result = around(fields, table, order, _ROWS - target + row, lane)
-                if level == sweep.iterations:
-                    write_result(out, noise, sweep, top + row, col, result)
-                else:
-                    store(fields, target + row, lane, result * squared_noise(noise, top + row, col))
-
-
-def uniform_noise(like: Array, window: Window, key: tuple[int, int]) -> Array:
-    out = empty(window.shape, like)
-    blocks = window.rows * pieces(window.cols, _THREADS)
-    _uniform_noise(blocks, out, NoiseJob(window.top, window.left, *key))
-    return out
+        if order.across == order.down == 1:  # constant bounds let the lags unroll
+            variances = _variances(tile, table, Order(1, 1), first, col)
+        else:
+            variances = _variances(tile, table, order, first, col)
+        cuda.syncthreads()
+        for down in range(_OWNED):
+            value = variances[down]
+            store(tile, first + down, col, value * squares[down] if to_come else value)
+    cuda.syncthreads()
+    if halo_cols <= lane < _COLS - halo_cols:
+        for row in range(halo_rows + cuda.threadIdx.y, _ROWS - halo_rows, _GROUPS):
+            write_result(out, noise, sweep, top + row, left + lane, load(tile, row, lane))
 
 
 def arch_iterations(

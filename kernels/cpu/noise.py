@@ -1,0 +1,34 @@
+"""Counter-based noise on the CPU."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...arrays import Array, empty
+from ...window import Window
+from ..lanes import Plane, load, store_inside
+from ..noise import Job, mixed, uniform_of
+from .target import kernel
+from .vectors import lane_count, scratch
+
+
+@kernel()
+def _uniform_noise(out: Plane, job: Job, shift: float, span: float) -> None:
+    """The compiler vectorises the inner loop, because it knows the strides of both buffers."""
+    line, across = scratch(out, 1, out.shape[1]), np.empty(out.shape[1], np.uint32)
+    for col in range(len(across)):
+        across[col] = mixed(job.left + col)
+    for row in range(len(out)):
+        down = mixed(job.top + row)
+        for col in range(len(across)):
+            line[0, col] = uniform_of(out, down + across[col], shift, span)
+        for col in range(0, len(across), lane_count(out)):
+            store_inside(out, row, col, load(line, 0, col))
+
+
+def uniform_noise(
+    like: Array, window: Window, key: tuple[int, int], shift: float, span: float
+) -> Array:
+    out = empty(window.shape, like)
+    _uniform_noise(out, Job(window.top + key[0], window.left + key[1]), shift, span)
+    return out
