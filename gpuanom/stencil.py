@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from .tables import Tables
 from .window import Shape
 
 OFFSET, CENTRE, FIRST_LAG = range(3)  # places in a stencil's table
+SUM, SQUARE, RATIO = range(3)  # what is made of a stencil's sum: RATIO is the pixel over it
 
 # In a fit by moments: the most that a pixel's square counts for, over its variance; and the most
 # that its neighbours' count for in the derivatives, where one wild value would stall the steps.
@@ -51,17 +52,20 @@ class Order(NamedTuple):
         return (Order(p, q) for p in range(self.across + 1) for q in range(self.down + 1))
 
 
+def pair_of(value: Any) -> tuple[Any, Any] | None:
+    """The items of a tuple, list or array that has two."""
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    return (items[0], items[1]) if isinstance(items, Sequence) and len(items) == 2 else None
+
+
 def checked_order(order: Any, name: str) -> Order:
     """``(p, q)``, or one number for both."""
-    numbers = np.asarray(order, dtype=object)
-    if numbers.shape not in ((), (2,)) or not all(
-        isinstance(number, Integral) and 0 <= int(number) <= _LARGEST_ORDER
-        for number in numbers.flat
-    ):
+    sides = pair_of(order) or (order, order)
+    if not all(isinstance(n, Integral) and 0 <= int(n) <= _LARGEST_ORDER for n in sides):
         raise OptionError(
             f"{name} must be one or two whole numbers from 0 to {_LARGEST_ORDER}, not {order!r}"
         )
-    return Order(*map(int, np.broadcast_to(numbers, 2)))
+    return Order(*map(int, sides))
 
 
 class Stencil(Tables):
@@ -70,7 +74,7 @@ class Stencil(Tables):
     def __init__(self, order: Order, weights: ArrayLike, centre: float, offset: float) -> None:
         self.order, self.weights = order, np.array(weights, dtype=np.float64)
         self.centre, self.offset = float(centre), float(offset)
-        super().__init__(np.array([[offset, centre, *self.weights]]))
+        super().__init__(np.array([[self.offset, self.centre, *self.weights]]))
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), (self.order, self.weights, self.centre, self.offset)
@@ -88,6 +92,6 @@ class Stencil(Tables):
             taps[down + row, across + col] = taps[down - row, across - col] = weight
         return taps
 
-    def output_shape(self, plane: Array) -> Shape:
-        """The pixels of `plane` that have all their neighbours."""
-        return plane.shape[0] - 2 * self.order.down, plane.shape[1] - 2 * self.order.across
+    def output_shape(self, shape: tuple[int, ...]) -> Shape:
+        """The pixels of a plane of `shape` that have all their neighbours."""
+        return shape[0] - 2 * self.order.down, shape[1] - 2 * self.order.across

@@ -1,4 +1,4 @@
-"""Sums of products of features, for the estimators: the bodies, and the planning.
+"""Sums of products of features, for the estimators: the bodies.
 
 A run of pixels puts its features in a line buffer, one feature to a row. A pixel with any feature
 that is not finite gets zeros. Then *blocks* of 4x4 products are summed along the lines, in
@@ -7,16 +7,11 @@ registers. Only the blocks that the estimator needs are summed.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from ..stencil import LARGEST_PULL, LARGEST_RATIO, Order
-from ..tables import Tables
-from .lanes import Lanes, Plane, body, constant, load, minimum, store, where_less
-from .stencils import next_lag
+from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store, where_less
+from .stencils import around, next_lag
 
 SIDE = 4
 SYMMETRIC, HALF_PLANES, MOMENTS = range(3)
@@ -34,48 +29,11 @@ class Job(NamedTuple):
     lines: int
 
 
-@dataclass(frozen=True)
-class Plan:
-    job: Job
-    blocks: np.ndarray  # each block's first line down and across, and how many it has across
-    tables: Tables
-    places: np.ndarray  # where each entry of the estimator's matrices lies among the sums
-
-
-@cache
-def plan(kind: int, order: Order, weighted: bool) -> Plan:
-    lags = len(order.lags)
-    leading = lags + 2
-    half = leading + -leading % SIDE
-    first, second = slice(0, leading), slice(half, half + leading)
-    wanted = {
-        SYMMETRIC: ((first, first),),
-        HALF_PLANES: ((first, first), (second, second)),
-        MOMENTS: ((first, slice(0, 3 * lags + 5)),),
-    }[kind]
-    blocks = np.array(
-        [
-            (row, col, min(cols.stop - col, SIDE))
-            for rows, cols in wanted
-            for row in range(rows.start, rows.stop, SIDE)
-            for col in range(row, cols.stop, SIDE)
-        ],
-        dtype=np.int32,
-    )
-    lines = int(blocks[:, 1].max()) + SIDE
-    upper = np.zeros((lines, lines), int)
-    numbered = np.arange(len(blocks) * SIDE**2).reshape(-1, SIDE, SIDE)
-    for (row, col, _), numbers in zip(blocks, numbered, strict=True):
-        upper[row : row + SIDE, col : col + SIDE] = numbers
-    places = np.triu(upper) + np.triu(upper, 1).T
-    job = Job(kind, int(weighted), lags, half, lines)
-    return Plan(job, blocks, Tables(blocks), np.array([places[part] for part in wanted]))
-
-
 @body
 def _regression_features(
     values: Plane,
     variance: Plane,
+    floor: float,
     order: Order,
     job: Job,
     row: int,
@@ -83,10 +41,12 @@ def _regression_features(
     lines: Plane,
     at: int,
 ) -> Lanes:
+    row, col = row + order.down, col + order.across
     weight = constant(values, 1)
     if job.weighted:
-        weight = weight / load(variance, row, col)
-    row, col = row + order.down, col + order.across
+        weight = weight / maximum(
+            around(values, variance, order, row, col), constant(values, floor)
+        )
     centre = load(values, row, col) * weight
     store(lines, 0, at, weight)
     store(lines, 1, at, centre)
@@ -111,8 +71,8 @@ def _regression_features(
 @body
 def _moment_features(
     squares: Plane,
-    variance: Plane,
     bounded: Plane,
+    variance: Plane,
     order: Order,
     job: Job,
     row: int,
@@ -121,18 +81,19 @@ def _moment_features(
     at: int,
 ) -> Lanes:
     one, largest = constant(squares, 1), constant(squares, LARGEST_RATIO)
-    precision = one / load(variance, row, col)
+    squares = squares[order.down :, order.across :]  # in step with `bounded`
     row, col = row + order.down, col + order.across
+    precision = one / around(squares, variance, order, row, col)
     ratio, own = load(squares, row, col) * precision, load(bounded, row, col)
     ratio_slope = where_less(ratio, largest, ratio, constant(squares, 0))
     own_slope = own * (one - constant(squares, 0.5) * own)
-    ratio_line, own_line = job.lags + 3, 2 * job.lags + 4
+    own_line, ratio_line = job.lags + 2, 2 * job.lags + 4
     store(lines, 0, at, one)
     store(lines, 1, at, own)
-    store(lines, job.lags + 2, at, minimum(ratio, largest))
+    store(lines, ratio_line - 1, at, minimum(ratio, largest))
     store(lines, ratio_line, at, ratio_slope * precision)
     store(lines, own_line, at, own_slope * precision)
-    total, down, across = own_slope, 0, 0
+    total, down, across = own_slope + precision, 0, 0
     for lag in range(1, job.lags + 1):
         down, across = next_lag(order, down, across)
         above, below, left, right = row - down, row + down, col - across, col + across
@@ -149,8 +110,9 @@ def _moment_features(
 @body
 def write_features(
     values: Plane,
-    variance: Plane,
     bounded: Plane,
+    variance: Plane,
+    floor: float,
     order: Order,
     job: Job,
     row: int,
@@ -160,9 +122,9 @@ def write_features(
 ) -> Lanes:
     """Put a pixel's features at `at` of the lines. The result is zero, or NaN if it has a gap."""
     if job.kind == MOMENTS:
-        total = _moment_features(values, variance, bounded, order, job, row, col, lines, at)
+        total = _moment_features(values, bounded, variance, order, job, row, col, lines, at)
     else:
-        total = _regression_features(values, variance, order, job, row, col, lines, at)
+        total = _regression_features(values, variance, floor, order, job, row, col, lines, at)
     return total - total
 
 

@@ -6,7 +6,7 @@ Outputs cover only the pixels that have all their inputs, and NaN spreads to all
 from __future__ import annotations
 
 from ..arrays import Array
-from ..stencil import CENTRE, FIRST_LAG, OFFSET, Order
+from ..stencil import CENTRE, FIRST_LAG, OFFSET, RATIO, SQUARE, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, maximum, sqrt, store
 
 
@@ -34,10 +34,11 @@ def around(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lane
 
 
 @body
-def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lanes:
+def stencil_at(plane: Plane, table: Plane, order: Order, form: int, row: int, col: int) -> Lanes:
     row, col = row + order.down, col + order.across
-    centre = broadcast(table, 0, CENTRE) * load(plane, row, col)
-    return centre + around(plane, table, order, row, col)
+    own = load(plane, row, col)
+    total = broadcast(table, 0, CENTRE) * own + around(plane, table, order, row, col)
+    return own / total if form == RATIO else total * total if form == SQUARE else total
 
 
 @body

@@ -26,7 +26,7 @@ LAYERS = [
     "backend",
     "kernels",
     "stencil",
-    "tables threads model truth cells newton",
+    "tables threads model truth cells newton cleaning",
     "arrays labelled lengths limits",
     "checks",
     "window errors __version__",

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Array, cut
-from ..backend import Backend, select
-from ..checks import one_of, tile_side
+from ..arrays import Array
+from ..backend import Backend
+from ..checks import one_of
+from ..cleaning import Scaling
 from ..errors import ConvergenceError, InputError
-from ..labelled import aligned
 from ..ops.ar_fit import AR_METHODS, ArModel, ar_sums, best_ar_order, solve_ar
 from ..ops.arch_fit import (
     ARCH_METHODS,
@@ -25,19 +25,11 @@ from ..ops.arch_fit import (
     arch_estimator,
     moment_bic,
 )
-from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
-from ..ops.stencils import with_gaps, without_flats
 from ..stencil import Order, checked_order
-from ..threads import thread_count
-from ..tiling.executor import threads
-from ..tiling.source import ArraySource, as_array
-from ..window import Shape, Window
-from .inputs import floating
+from .fields import Field
 
 Result = TypeVar("Result")
 
-_TILE = {False: 512, True: 4096}  # on a CPU, and on a GPU
-_FLAT = 5  # the side of a square of equal values that no random field has
 _WILD = 50  # times the typical size; one such value could outweigh all others in a covariance
 
 
@@ -93,15 +85,15 @@ def fit_arch(
     """
     one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
-    field = _Field.of(x, mask, tile_size, backend, jobs)
-    field = field.normalised(0.0, _typical_size(field.sample()))
-    estimator = arch_estimator(method, wanted or _best_arch_order(field, largest))
-    (model,) = _finished(field, [estimator])
+    field = Field(x, mask, tile_size, backend, jobs)
+    scaling = Scaling(0, _typical_size(_sample(field)), squares=True)
+    estimator = arch_estimator(method, wanted or _best_arch_order(field, scaling, largest))
+    (model,) = _finished(field, scaling, [estimator])
     if not model.converged:
         raise ConvergenceError(
             f"the ARCH weights did not settle in {MOST_PASSES} passes; try a lower order"
         )
-    return replace(model, c0=model.c0 * field.scale**2)
+    return replace(model, c0=model.c0 * scaling.scale**2)
 
 
 def fit_ar(
@@ -132,101 +124,23 @@ def fit_ar(
     """
     one_of(method, "method", AR_METHODS)
     wanted, largest = _orders(order, max_order)
-    field = _Field.of(image, mask, tile_size, backend, jobs)
-    sample = field.sample()
+    field = Field(image, mask, tile_size, backend, jobs)
+    sample = _sample(field)
     centre = _quantile(sample, 0.5)
-    sample -= centre
-    field = field.normalised(centre, _typical_size(sample), _WILD)
+    scaling = Scaling(centre, _typical_size(sample - centre), _WILD)
 
     def sums(order: Order, method: str) -> np.ndarray:
         measure = partial(ar_sums, field.backend, order=order, method=method)
-        return np.asarray(sum(field.map(lambda plane, _: measure(plane), order.reach)))
+        return field.total(measure, order.reach, scaling)
 
     wanted = wanted or _found(best_ar_order(sums(largest, "whittle"), largest))
     model, _ = _found(solve_ar(sums(wanted, method), wanted, method))
-    return replace(model, mean=centre + model.mean * field.scale)
+    return replace(model, mean=centre + model.mean * scaling.scale)
 
 
-@dataclass(frozen=True)
-class _Field:
-    """An array as tiles of ``(x - centre) / scale``. Unlike a detector's, they keep float64."""
-
-    source: ArraySource
-    backend: Backend
-    tile: int
-    workers: int
-    centre: float = 0.0
-    scale: float = 1.0
-    limit: float | None = None  # values larger than this are left out
-    held: Array | None = None  # the only tile, if there is just one, so that passes share it
-
-    @classmethod
-    def of(
-        cls, x: Array, mask: Array, tile_size: int | None, backend: str | Backend, jobs: int | None
-    ) -> _Field:
-        x, mask = as_array(x, "the field"), aligned(mask, "mask", x)
-        if len(x.shape) != 2:
-            raise InputError(f"the field must have 2 axes, not shape {tuple(x.shape)}")
-        chosen = select(backend, near=x)
-        tile = tile_side(tile_size, _TILE[chosen.on_gpu])
-        field = cls(ArraySource(x, mask), chosen, tile, 1 if chosen.on_gpu else thread_count(jobs))
-        if max(x.shape) > tile or 0 in x.shape:
-            return field
-        with chosen.active():
-            return replace(field, held=field._usable(Window.whole(x.shape)))
-
-    def map(self, measure: Callable[[Array, Window], Result], margin: Shape) -> Iterator[Result]:
-        def task(core: Window) -> Result:
-            with self.backend.active():
-                return measure(self._plane(core, margin), core)
-
-        cores = list(Window.whole(self.source.scene.shape).split((self.tile, self.tile)))
-        with threads(min(self.workers, len(cores))) as pool:
-            yield from pool.map(task, cores)
-
-    def sample(self) -> np.ndarray:
-        for stride in sample_stride(math.prod(self.source.scene.shape)), 1:
-            parts = list(self.map(partial(lattice_sample, stride=stride), (0, 0)))
-            sample = np.asarray(np.concatenate(parts) if parts[1:] else parts[0], np.float64)
-            if len(sample) >= LEAST_SAMPLE:
-                break
-        return _found(sample if len(sample) else None)
-
-    def normalised(self, centre: float, scale: float, limit: float | None = None) -> _Field:
-        field = replace(self, centre=centre, scale=scale, limit=limit)
-        if self.held is None:
-            return field
-        with self.backend.active():
-            return replace(field, held=field._scaled(self.held))
-
-    def _plane(self, core: Window, margin: Shape) -> Array:
-        if self.held is None:
-            return self._scaled(self._usable(core.grown(margin)))
-        if min(core.shape) > 2 * max(margin):  # a margin of NaN would add nothing to any sum
-            return self.held
-        return cut(self.held, core.grown(margin), math.nan)
-
-    def _scaled(self, plane: Array) -> Array:
-        plane = plane - self.centre
-        plane /= self.scale
-        if self.limit is None:
-            return plane
-        wild = (plane > self.limit) | (plane < -self.limit)
-        if self.backend.can_skip(wild):
-            return plane
-        return self.backend.xp.where(wild, math.nan, plane)
-
-    def _usable(self, window: Window) -> Array:
-        """The values, with NaN for those that are missing or flat."""
-        backend, around = self.backend, window.grown((_FLAT - 1, _FLAT - 1))
-        inside = around.clipped(Window.whole(self.source.scene.shape))
-        pixels, masks = self.source.read(inside)
-        values = floating(pixels[0, ...], "the field", backend)
-        valid = backend.xp.isfinite(values)
-        for mask in masks:
-            valid &= backend.upload(mask)
-        plane = with_gaps(values, valid, around.within(inside), backend)
-        return without_flats(plane, _FLAT, backend)
+def _sample(field: Field) -> np.ndarray:
+    sample = field.sample()
+    return _found(sample if len(sample) else None)
 
 
 def _typical_size(sample: np.ndarray) -> float:
@@ -253,19 +167,20 @@ def _quantile(values: np.ndarray, share: float, skip: int = 0) -> float:
     return below + fraction * (float(values[at + 1 :].min()) - below) if fraction else below
 
 
-def _arch_sums(field: _Field, estimators: Sequence[ArchEstimator]) -> np.ndarray:
-    def measure(plane: Array, _: Window) -> np.ndarray:
-        squares = plane * plane
+def _arch_sums(field: Field, scaling: Scaling, estimators: Sequence[ArchEstimator]) -> np.ndarray:
+    def measure(squares: Array) -> np.ndarray:
         return np.array([estimator.sums(squares, field.backend) for estimator in estimators])
 
-    return np.asarray(sum(field.map(measure, estimators[0].margin)))
+    return field.total(measure, estimators[0].margin, scaling)
 
 
-def _finished(field: _Field, estimators: Sequence[ArchEstimator]) -> list[ArchModel]:
+def _finished(
+    field: Field, scaling: Scaling, estimators: Sequence[ArchEstimator]
+) -> list[ArchModel]:
     """Run estimators of one margin side by side, so that they share each pass."""
     running, models = dict(enumerate(estimators)), {}
     while running:
-        totals = _arch_sums(field, list(running.values()))
+        totals = _arch_sums(field, scaling, list(running.values()))
         for index, sums in zip(list(running), totals, strict=True):
             result = _found(running.pop(index).solve(sums))
             if isinstance(result, ArchModel):
@@ -275,10 +190,10 @@ def _finished(field: _Field, estimators: Sequence[ArchEstimator]) -> list[ArchMo
     return [models[index] for index in range(len(estimators))]
 
 
-def _best_arch_order(field: _Field, largest: Order) -> Order:
+def _best_arch_order(field: Field, scaling: Scaling, largest: Order) -> Order:
     orders = list(largest.up_to())
-    models = _finished(field, [Moments.starting(order, largest) for order in orders])
-    left_over = _arch_sums(field, [Moments(model, ()) for model in models])
+    models = _finished(field, scaling, [Moments.starting(order, largest) for order in orders])
+    left_over = _arch_sums(field, scaling, [Moments(model, ()) for model in models])
     scores = [moment_bic(sums, len(o.lags)) for sums, o in zip(left_over, orders, strict=True)]
     return orders[int(np.argmin(scores))]
 

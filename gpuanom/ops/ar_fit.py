@@ -37,7 +37,7 @@ class ArModel:
 
 
 def ar_sums(backend: Backend, plane: Array, order: Order, method: str) -> np.ndarray:
-    sums: np.ndarray = backend.run(regression_sums, plane, None, order, method == "half-plane")
+    sums: np.ndarray = backend.run(regression_sums, plane, order, method == "half-plane")
     return sums
 
 

@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, clip
+from ..arrays import Array
 from ..backend import Backend
-from ..stencil import Order, Stencil
+from ..stencil import RATIO, Order, Stencil
 from ..window import Shape
 from .ar_fit import is_enough, undifferenced
 from .products import moment_sums, regression_sums
-from .stencils import inner, stencil_sums, whitened
+from .stencils import stencil_sums
 
 ARCH_METHODS = ("moments", "tsls")
 
@@ -41,6 +41,11 @@ class ArchModel:
         """What gives the variance from the squared field (eq. 44)."""
         return Stencil(self.order, self.coef, 0, self.c0)
 
+    @property
+    def floor(self) -> float:
+        """Least squares can give negative weights, and with them a variance of any sign."""
+        return _FLOOR * self.c0 if self.c0 > 0 else _FLOOR_WITHOUT_C0
+
     def contraction(self, kappa: float = 3.0) -> float:
         """Eq. 11's factor, for noise whose square is at most `kappa`; 3 is uniform noise."""
         return float(2 * kappa * self.coef.sum())
@@ -48,23 +53,6 @@ class ArchModel:
     def is_surely_stationary(self, kappa: float = 3.0) -> bool:
         """Eqs. 3 and 5. They are enough, but many models that break eq. 5 are stationary too."""
         return self.c0 > 0 and bool((self.coef >= 0).all()) and self.contraction(kappa) < 1
-
-
-def whiten(model: ArchModel, residual: Array, backend: Backend, gap: float) -> Array:
-    """`residual` over its deviation, for the pixels that have all their neighbours."""
-    return backend.run(whitened, residual, model.stencil, _floor(model), gap)
-
-
-def _variance(model: ArchModel, squares: Array, backend: Backend) -> Array:
-    variance = backend.run(stencil_sums, squares, model.stencil)
-    if model.c0 > 0 and (model.coef >= 0).all():
-        return variance
-    return clip(variance, _floor(model), None)
-
-
-def _floor(model: ArchModel) -> float:
-    """Least squares can give negative weights, and with them a variance of any sign."""
-    return _FLOOR * model.c0 if model.c0 > 0 else _FLOOR_WITHOUT_C0
 
 
 class ArchEstimator(ABC):
@@ -100,8 +88,9 @@ class TwoStage(ArchEstimator):
         return self.order.reach
 
     def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        variance = self.preliminary and _variance(self.preliminary, squares, backend)
-        sums: np.ndarray = backend.run(regression_sums, squares, variance, self.order, True)
+        first = self.preliminary
+        variance, floor = (first.stencil, first.floor) if first else (None, 0)
+        sums: np.ndarray = backend.run(regression_sums, squares, self.order, True, variance, floor)
         return sums
 
     def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
@@ -142,19 +131,17 @@ class Moments(ArchEstimator):
         return 2 * self.model.order.down, 2 * self.model.order.across
 
     def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        order = self.model.order
-        variance, squares = _variance(self.model, squares, backend), inner(squares, order.reach)
-        spread = 0.5 * squares
-        spread += variance
-        bounded, variance = squares / spread, inner(variance, order.reach)
-        sums: np.ndarray = backend.run(moment_sums, squares, variance, bounded, order)
+        model = self.model
+        spread = Stencil(model.order, model.coef, 0.5, model.c0)  # u = y / (variance + y / 2)
+        bounded = backend.run(stencil_sums, squares, spread, RATIO)
+        sums: np.ndarray = backend.run(moment_sums, squares, bounded, model.stencil)
         return sums
 
     def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
-        model, samples = self.model, round(sums[0, 0, 0])
+        model, samples = self.model, round(sums[0, 0])
         if not (np.isfinite(sums).all() and is_enough(samples, model.order)):
             return None
-        step = self._step(*_conditions(sums[0]))
+        step = self._step(*_conditions(sums))
         if step[0] < -0.5:
             step *= -0.5 / step[0]
         longest = self.longest
@@ -189,11 +176,10 @@ class Moments(ArchEstimator):
 
 def _conditions(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The moments that are zero at the true weights, and their derivatives."""
-    lags, means = len(sums) - 2, sums / sums[0, 0]
-    covariances = means[2:] - np.outer(means[2:, 0], means[0])
-    conditions = np.array([means[0, lags + 2] - 1, *covariances[:, 1]])
-    jacobian = np.vstack([means[0, lags + 3 : 2 * lags + 4], 2 * covariances[:, 2 * lags + 4 :]])
-    return conditions, -jacobian
+    means = sums / sums[0, 0]
+    covariances = means[1:-1] - np.outer(means[1:-1, 0], means[0])
+    conditions = np.array([means[-1, 1] - 1, *covariances[:, 1]])
+    return conditions, -np.vstack([means[-1, 2:], 2 * covariances[:, 2:]])
 
 
 def moment_bic(sums: np.ndarray, weights: int) -> float:
@@ -202,8 +188,9 @@ def moment_bic(sums: np.ndarray, weights: int) -> float:
     The likelihood has a determinant that does not stream. In its place is the chi-square of the
     correlations that the fit leaves at all the lags of the sums. Only a positive one is a misfit.
     """
-    samples, means = sums[0, 0, 0], sums[0, :2, :2] / sums[0, 0, 0]
-    correlations = _conditions(sums[0])[0][1:] / (2 * (means[1, 1] - means[0, 1] ** 2) + 1e-30)
+    samples = sums[0, 0]
+    spread = sums[-1, 0] / samples - (sums[0, 1] / samples) ** 2  # the variance of u
+    correlations = _conditions(sums)[0][1:] / (2 * spread + 1e-30)
     return float(samples * (correlations.clip(0) ** 2).sum() + weights * math.log(samples))
 
 

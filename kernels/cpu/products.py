@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from types import NotImplementedType
-from typing import Any
+import math
+from functools import partial
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from ...arrays import Array, empty
-from ...stencil import Order
-from .. import products as shared
-from ..lanes import Plane, constant, load, store
+from ...arrays import Array, cut, empty
+from ...stencil import Order, Stencil
+from ...window import Window
+from .. import product_plans as plans
+from ..elementary import any_less
+from ..lanes import Plane, constant, finite_or
 from ..products import (
     SIDE,
     Job,
@@ -23,39 +23,16 @@ from ..products import (
     store_block,
     write_features,
 )
+from . import elementary  # noqa: F401 - it supplies the wide `any_less`
+from .registers import with_registers
 from .target import inlined, kernel, with_dense_rows
-from .vectors import Planes, lane_count, scratch
+from .vectors import lane_count, scratch
 
 _MOST_LANES = 16  # in one register
 _FEATURE_REGISTERS = 4
-_RUN = 256
+_LONGEST_RUN = 576
+_LINE_BYTES = 32 << 10  # of all the lines together, so that they stay in the nearest cache
 _BAND = 64  # rows summed in the planes' own precision, before float64 takes over
-
-
-@intrinsic
-def _with_registers(typing: Any, plane: Any, registers: Any) -> Any:
-    """The same plane, seen through vectors of another width."""
-    if not isinstance(registers, types.IntegerLiteral):
-        return None
-    widened = Planes(plane.dtype, plane.ndim, registers.literal_value)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.nrt.incref(builder, plane, args[0])
-        return args[0]
-
-    return widened(plane, registers), generate
-
-
-@inlined
-def _any_gap(gaps: Plane) -> bool:
-    total = load(gaps, 0, 0)
-    for lane in range(lane_count(gaps), _FEATURE_REGISTERS * lane_count(gaps), lane_count(gaps)):
-        total = total + load(gaps, 0, lane)
-    store(gaps, 0, 0, total)
-    found = False
-    for lane in range(lane_count(gaps)):
-        found |= gaps[0, lane] != 0
-    return found
 
 
 @inlined
@@ -72,38 +49,35 @@ def _add_run(
 @kernel(registers=_FEATURE_REGISTERS)
 def _products(
     values: Plane,
-    variance: Plane,
     bounded: Plane,
+    variance: Plane,
+    floor: float,
     order: Order,
     job: Job,
     blocks: Array,
     out: Array,
 ) -> None:
     """Features take wide vectors, to spread the cost of indexing. Products need the registers."""
-    lanes = lane_count(values)
-    rows, cols = values.shape[0] - 2 * order.down, values.shape[1] - 2 * order.across
-    lines, gaps = scratch(values, job.lines, _RUN), scratch(values, 2, _RUN)
-    narrow_lines, narrow_gaps = _with_registers(lines, 1), _with_registers(gaps, 1)
-    runs = (cols + _RUN - 1) // _RUN
+    lanes, zero, one = lane_count(values), constant(values, 0), constant(values, 1)
+    rows, cols = bounded.shape[0] - 2 * order.down, bounded.shape[1] - 2 * order.across
+    lines = scratch(values, job.lines, _LONGEST_RUN)
+    narrow_lines = with_registers(lines, 1)
+    longest = min(max(_LINE_BYTES // (job.lines * values.itemsize), 2 * lanes), _LONGEST_RUN)
+    runs = (cols + longest - 1) // longest
     for run in range(runs):
         left = run * cols // runs
         length = (run + 1) * cols // runs - left
         for at in range(0, length, lanes):
             clear(lines, job.lines, at)
         for row in range(rows):
-            all_gaps = constant(values, 0)
             for start in range(0, length, lanes):
                 at = min(start, length - lanes)  # the last vector overlaps the one before it
-                col = left + at
-                gap = write_features(values, variance, bounded, order, job, row, col, lines, at)
-                store(gaps, 1, at, gap)
-                all_gaps = all_gaps + gap
-            store(gaps, 0, 0, all_gaps)
-            if _any_gap(narrow_gaps):
-                for start in range(0, length, lanes):
-                    at = min(start, length - lanes)
-                    clear_gaps(lines, job, at, load(gaps, 1, at))
-            sums = _with_registers(out[row // _BAND], 1)
+                gap = write_features(
+                    values, bounded, variance, floor, order, job, row, left + at, lines, at
+                )
+                if any_less(zero, finite_or(gap, one)):
+                    clear_gaps(lines, job, at, gap)
+            sums = with_registers(out[row // _BAND], 1)
             for index in range(len(blocks)):
                 # Each shape is spelled out, so that its loop holds only the products it needs.
                 diagonal, slim = blocks[index, 0] == blocks[index, 1], blocks[index, 2] <= 2
@@ -117,25 +91,23 @@ def _products(
                     _add_run(sums, index, narrow_lines, blocks, length, False, SIDE)
 
 
-def _run(plan: shared.Plan, order: Order, *planes: Array) -> Array | NotImplementedType:
-    rows, cols = planes[0].shape
-    if cols - 2 * order.across < _FEATURE_REGISTERS * _MOST_LANES:
-        return NotImplemented
-    out = empty((-(-rows // _BAND), len(plan.blocks) * SIDE**2, _MOST_LANES), planes[0])
+def _widened(plane: Array, more: int) -> Array:
+    if more > 0:
+        return cut(plane, Window(0, 0, plane.shape[0], plane.shape[1] + more), math.nan)
+    return with_dense_rows(plane)
+
+
+def _launch(
+    plan: plans.Plan, values: Array, bounded: Array, variance: Stencil, floor: float
+) -> Array:
+    order, (rows, cols) = plan.order, bounded.shape
+    lacking = _FEATURE_REGISTERS * _MOST_LANES + 2 * order.across - cols  # to fill one vector
+    out = empty((-(-rows // _BAND), len(plan.blocks) * SIDE**2, _MOST_LANES), values)
     out.fill(0)
-    _products(*map(with_dense_rows, planes), order, plan.job, plan.blocks, out)
+    planes = _widened(values, lacking), _widened(bounded, lacking), variance.beside(values)
+    _products(*planes, float(floor), order, plan.job, plan.blocks, out)
     return out.sum(axis=0).sum(axis=1, dtype=np.float64)[plan.places]
 
 
-def regression_sums(
-    values: Array, variance: Array | None, order: Order, half_planes: bool
-) -> Array | NotImplementedType:
-    kind = shared.HALF_PLANES if half_planes else shared.SYMMETRIC
-    plan = shared.plan(kind, order, variance is not None)
-    return _run(plan, order, values, values if variance is None else variance, values)
-
-
-def moment_sums(
-    squares: Array, variance: Array, bounded: Array, order: Order
-) -> Array | NotImplementedType:
-    return _run(shared.plan(shared.MOMENTS, order, True), order, squares, variance, bounded)
+regression_sums = partial(plans.regression_sums, _launch)
+moment_sums = partial(plans.moment_sums, _launch)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array, empty
-from ...stencil import Order, Stencil
+from ...stencil import SUM, Order, Stencil
 from ...tables import Tables
 from ..lanes import Plane, store
 from ..stencils import stencil_at, subbands_to, whitened_at
@@ -20,7 +20,7 @@ _ROWS = 4
 
 
 @inlined
-def _sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
+def _sums(plane: Plane, table: Plane, order: Order, form: int, out: Plane) -> None:
     """Four rows are read before any is stored, so that they share most of their loads."""
     lanes = lane_count(plane)
     for top in range(0, out.shape[0], _ROWS):
@@ -28,24 +28,24 @@ def _sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) ->
         for left in range(0, out.shape[1], lanes):
             col = min(left, out.shape[1] - lanes)
             sums = (
-                stencil_at(plane, table, order, row, col),
-                stencil_at(plane, table, order, row + 1, col),
-                stencil_at(plane, table, order, row + 2, col),
-                stencil_at(plane, table, order, row + 3, col),
+                stencil_at(plane, table, order, form, row, col),
+                stencil_at(plane, table, order, form, row + 1, col),
+                stencil_at(plane, table, order, form, row + 2, col),
+                stencil_at(plane, table, order, form, row + 3, col),
             )
             for down in range(_ROWS):
-                store(out, row + down, col, sums[down] * sums[down] if square else sums[down])
+                store(out, row + down, col, sums[down])
 
 
 @kernel(registers=2)
-def _stencil_sums(plane: Plane, table: Plane, order: Order, square: bool, out: Plane) -> None:
+def _stencil_sums(plane: Plane, table: Plane, order: Order, form: int, out: Plane) -> None:
     # The usual orders are spelled out, because constant bounds let the lags unroll.
     if order.across == order.down == 1:
-        _sums(plane, table, Order(1, 1), square, out)
+        _sums(plane, table, Order(1, 1), form, out)
     elif order.across == order.down == 2:
-        _sums(plane, table, Order(2, 2), square, out)
+        _sums(plane, table, Order(2, 2), form, out)
     else:
-        _sums(plane, table, order, square, out)
+        _sums(plane, table, order, form, out)
 
 
 @kernel(registers=2)
@@ -67,30 +67,30 @@ def _subbands(plane: Plane, taps: Plane, spacing: int, out: Array) -> None:
             subbands_to(out, plane, taps, spacing, row, min(col, out.shape[2] - lanes))
 
 
-def _aligned_rows(shape: tuple[int, ...], like: Array) -> Array:
+def aligned_rows(shape: tuple[int, ...], like: Array) -> Array:
     """Every row starts on a cache line, because a store that straddles two is slow."""
     return empty((*shape[:-1], shape[-1] + -shape[-1] % 16), like)[..., : shape[-1]]
 
 
 def _run(run: Kernel, plane: Array, stencil: Stencil, *options: Any) -> Array | NotImplementedType:
-    shape = stencil.output_shape(plane)
+    shape = stencil.output_shape(plane.shape)
     if shape[0] < _ROWS or shape[1] < _NARROWEST:
         return NotImplemented
-    out = _aligned_rows(shape, plane)
+    out = aligned_rows(shape, plane)
     run(with_dense_rows(plane), stencil.beside(plane), stencil.order, *options, out)
     return out
 
 
-def stencil_sums(
-    plane: Array, stencil: Stencil, square: bool = False
-) -> Array | NotImplementedType:
-    return _run(_stencil_sums, plane, stencil, square)
+def stencil_sums(plane: Array, stencil: Stencil, form: int = SUM) -> Array | NotImplementedType:
+    return _run(_stencil_sums, plane, stencil, form)
 
 
 def whitened(
-    residual: Array, variance: Stencil, floor: float, gap: float
+    layer: Array, residual: Stencil, variance: Stencil, floor: float, gap: float
 ) -> Array | NotImplementedType:
-    return _run(_whitened, residual, variance, float(floor), float(gap))
+    if (x := stencil_sums(layer, residual)) is NotImplemented:
+        return NotImplemented
+    return _run(_whitened, x, variance, float(floor), float(gap))
 
 
 def subbands(plane: Array, filters: Tables, spacing: int) -> Array | NotImplementedType:
@@ -98,6 +98,6 @@ def subbands(plane: Array, filters: Tables, spacing: int) -> Array | NotImplemen
     lost = (taps.shape[1] - 1) * spacing
     if plane.shape[1] - lost < _NARROWEST:
         return NotImplemented
-    out = _aligned_rows((4, plane.shape[0] - lost, plane.shape[1] - lost), plane)
+    out = aligned_rows((4, plane.shape[0] - lost, plane.shape[1] - lost), plane)
     _subbands(with_dense_rows(plane), taps, spacing, out)
     return out

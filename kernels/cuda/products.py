@@ -6,16 +6,17 @@ memory; then teams of threads each add to one block of products, which they keep
 
 from __future__ import annotations
 
+from functools import partial
 from types import NotImplementedType
 
 import numpy as np
 
 from ...arrays import Array, empty, to_host
-from ...stencil import Order
-from .. import products as shared
+from ...stencil import Order, Stencil
+from .. import product_plans as plans
 from ..lanes import Plane, constant
 from ..products import SIDE, Job, add_products, clear, clear_gaps, store_block, write_features
-from .target import cuda, kernel, pieces
+from .target import cuda, kernel, pieces, scalar_like
 
 _TEAM, _TEAMS = 8, 16
 _RUN = _TEAM * _TEAMS
@@ -27,15 +28,16 @@ _BAND = 64
 @kernel(block=(_TEAM, _TEAMS))
 def _products(
     values: Plane,
-    variance: Plane,
     bounded: Plane,
+    variance: Plane,
+    floor: float,
     order: Order,
     job: Job,
     blocks: Array,
     out: Array,
 ) -> None:
     lines = cuda.shared.array((_MOST_LINES, _PADDED), values.dtype)
-    rows, cols = values.shape[0] - 2 * order.down, values.shape[1] - 2 * order.across
+    rows, cols = bounded.shape[0] - 2 * order.down, bounded.shape[1] - 2 * order.across
     patch, across = cuda.blockIdx.x % len(out), pieces(cols, _RUN)
     index = cuda.blockIdx.x // len(out) * _TEAMS + cuda.threadIdx.y
     at = cuda.threadIdx.y * _TEAM + cuda.threadIdx.x
@@ -47,7 +49,7 @@ def _products(
     clear(lines, job.lines, at)
     for row in range(top, min(top + _BAND, rows)):
         if col < cols:
-            gap = write_features(values, variance, bounded, order, job, row, col, lines, at)
+            gap = write_features(values, bounded, variance, floor, order, job, row, col, lines, at)
             if gap != zero:
                 clear_gaps(lines, job, at, gap)
         cuda.syncthreads()
@@ -60,26 +62,19 @@ def _products(
         store_block(out[patch], index * SIDE * SIDE, cuda.threadIdx.x, block)
 
 
-def _run(plan: shared.Plan, order: Order, *planes: Array) -> Array | NotImplementedType:
+def _launch(
+    plan: plans.Plan, values: Array, bounded: Array, variance: Stencil, floor: float
+) -> Array | NotImplementedType:
     if plan.job.lines > _MOST_LINES:
         return NotImplemented
-    rows, cols = planes[0].shape
+    order, (rows, cols) = plan.order, bounded.shape
     patches = pieces(rows - 2 * order.down, _BAND) * pieces(cols - 2 * order.across, _RUN)
-    out = empty((patches, len(plan.blocks) * SIDE**2, _TEAM), planes[0])
+    out = empty((patches, len(plan.blocks) * SIDE**2, _TEAM), values)
+    given = values, bounded, variance.beside(values), scalar_like(values, floor), order, plan.job
     grid = patches * pieces(len(plan.blocks), _TEAMS)
-    _products(grid, *planes, order, plan.job, plan.tables.table(out, np.asarray), out)
+    _products(grid, *given, plan.tables.table(out, np.asarray), out)
     return to_host(out.sum(axis=(0, 2), dtype=np.float64))[plan.places]
 
 
-def regression_sums(
-    values: Array, variance: Array | None, order: Order, half_planes: bool
-) -> Array | NotImplementedType:
-    kind = shared.HALF_PLANES if half_planes else shared.SYMMETRIC
-    plan = shared.plan(kind, order, variance is not None)
-    return _run(plan, order, values, values if variance is None else variance, values)
-
-
-def moment_sums(
-    squares: Array, variance: Array, bounded: Array, order: Order
-) -> Array | NotImplementedType:
-    return _run(shared.plan(shared.MOMENTS, order, True), order, squares, variance, bounded)
+regression_sums = partial(plans.regression_sums, _launch)
+moment_sums = partial(plans.moment_sums, _launch)

@@ -12,33 +12,28 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, clip, namespace
+from ...arrays import Array, cut
 from ...backend import Backend
+from ...cleaning import Scaling
 from ...ops.ar_fit import ar_sums, solve_ar
-from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, whiten
+from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator
+from ...ops.cleaning import bridged, standardised, without_flats
 from ...ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
-from ...ops.stencils import stencil_sums, with_gaps, without_flats
+from ...ops.stencils import stencil_sums, whitened
 from ...ops.wavelet_layers import WaveletLayers
-from ...ops.windows import box_sums
-from ...stencil import Order, Stencil
+from ...stencil import SQUARE, Order, Stencil
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
 
 _FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
 _CLEANING_HALO = _FLAT, _FLAT
-_PINHOLE_NEIGHBOURS = 5  # of 8; the straight edge of a gap has 3
-_WILD = 8  # pixels are clipped to this many spreads from the median
+_WILD = 8  # pixels are clipped to this many times the 1-99% range from the median
 
 _BLOCK = 512
 _FITTED_PIXELS = 1 << 25  # a few dozen parameters gain nothing from more
 _LEAST_FITTED_PIXELS = 1 << 20
 
 _Parts: TypeAlias = list[np.ndarray]
-
-
-class _Range(NamedTuple):
-    median: float
-    spread: float  # from the 1st percentile to the 99th
 
 
 class Sampling(NamedTuple):
@@ -67,7 +62,7 @@ class Background:
     ar_method: str
     arch_method: str
     sampling: Sampling
-    range: _Range | None = None
+    scaling: Scaling | None = None
     filters: tuple[Stencil | None, ...] | None = None  # None in a layer that cannot be fitted
     variances: tuple[ArchEstimator | ArchModel | None, ...] = ()
 
@@ -92,10 +87,10 @@ class Background:
         """The index of each layer that could be fitted, and its residual over its deviation."""
         for index, (layer, stencil, model) in enumerate(self._fitted_layers(plane, backend)):
             if stencil and isinstance(model, ArchModel):
-                yield index, whiten(model, backend.run(stencil_sums, layer, stencil), backend, gap)
+                yield index, backend.run(whitened, layer, stencil, model.stencil, model.floor, gap)
 
     def next_pass(self, then: Callable[[Background], Detector]) -> FitPass[Any] | None:
-        if self.range is None:
+        if self.scaling is None:
             return _Pass(self, (0, 0), Background._sample, _joined, Background._ranged, then)
         if self.filters is None:
             margin = _total(self._layer_margin, self.ar_order.reach)
@@ -111,12 +106,8 @@ class Background:
         return self.layers.margin, self.layers.margin
 
     def _normalised(self, tile: Tile, window: Window) -> Array:
-        plane = _without_gaps_or_flats(tile, window)
-        if self.range is None:
-            return plane
-        plane = plane - self.range.median
-        plane /= self.range.spread
-        return clip(plane, -_WILD, _WILD)
+        scaling = self.scaling or Scaling(0, 1)
+        return standardised(_usable(tile), window.within(tile.window), scaling, tile.backend)
 
     def _fitted_layers(
         self, plane: Array, backend: Backend
@@ -124,16 +115,18 @@ class Background:
         return zip(self.layers.of(plane, backend), self.filters or (), self.variances, strict=True)
 
     def _sample(self, tile: Tile, window: Window) -> _Parts:
-        return [lattice_sample(self._normalised(tile, window), window, self.sampling.pixels)]
+        plane = cut(_usable(tile), window.within(tile.window))
+        return [lattice_sample(plane, window, self.sampling.pixels)]
 
     def _ranged(self, parts: _Parts | None) -> Background:
         sample = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
         if denser := self.sampling.denser(len(sample)):
             return replace(self, sampling=denser)
         if not (len(sample) and np.ptp(sample)):
-            return replace(self, range=_Range(0, 1))._filtered(None)
+            return replace(self, scaling=Scaling(0, 1))._filtered(None)
         low, median, high = np.percentile(sample, (1, 50, 99)).tolist()
-        return replace(self, range=_Range(median, high - low or float(np.ptp(sample))))
+        spread = high - low or float(np.ptp(sample))
+        return replace(self, scaling=Scaling(median, spread, _WILD, clips=True))
 
     def _ar_sums(self, tile: Tile, window: Window) -> _Parts:
         layers = self.layers.of(self._normalised(tile, window), tile.backend)
@@ -149,7 +142,7 @@ class Background:
     def _arch_sums(self, tile: Tile, window: Window) -> _Parts:
         backend, plane = tile.backend, self._normalised(tile, window)
         return [
-            estimator.sums(backend.run(stencil_sums, layer, stencil, square=True), backend)
+            estimator.sums(backend.run(stencil_sums, layer, stencil, SQUARE), backend)
             for layer, stencil, estimator in self._fitted_layers(plane, backend)
             if stencil and isinstance(estimator, ArchEstimator)
         ]
@@ -194,23 +187,12 @@ class _Pass(FitPass[_Parts]):
         return self.then(self.conclude(self.background, summary))
 
 
-def _without_gaps_or_flats(tile: Tile, window: Window) -> Array:
-    around = window.grown((_FLAT - 1, _FLAT - 1)).within(tile.window)
-    plane = with_gaps(*_with_pinholes_filled(tile), around, tile.backend)
-    return without_flats(plane, _FLAT, tile.backend)
-
-
-def _with_pinholes_filled(tile: Tile) -> tuple[Array, Array]:
-    """One missing pixel would blank a patch of every layer, so it gets its neighbours' mean."""
-    xp, backend = namespace(tile.pixels), tile.backend
-    if backend.can_skip(~tile.valid):
-        return tile.pixels, tile.valid
-    count = box_sums(backend, xp.astype(tile.valid, tile.pixels.dtype), (3, 3))
-    pinholes = ~tile.valid & (count >= _PINHOLE_NEIGHBOURS)
-    if backend.can_skip(pinholes):
-        return tile.pixels, tile.valid
-    means = box_sums(backend, tile.pixels, (3, 3)) / count
-    return xp.where(pinholes, means, tile.pixels), tile.valid | pinholes
+def _usable(tile: Tile) -> Array:
+    """The tile, with NaN in its gaps and flat areas."""
+    backend, plane = tile.backend, tile.pixels
+    if not backend.can_skip(~tile.valid):  # one missing pixel would blank a patch of every layer
+        plane = backend.run(bridged, plane, backend.xp.astype(tile.valid, plane.dtype))
+    return without_flats(plane, _FLAT, backend)
 
 
 def _joined(earlier: _Parts, later: _Parts) -> _Parts:

@@ -119,10 +119,11 @@ class ArArch(Detector):
             return full(tile.core.shape, math.nan, tile.pixels)
         xp, backend, window = namespace(tile.pixels), tile.backend, self._under_chips(tile)
         plane, core = self.background.plane(tile, window), tile.core.within(window)
-        scores, finest = full(window.shape, 0, tile.pixels), None
-        for index, values in self.background.whitened(plane, backend, gap=0.0):
+        layers = self.background.whitened(plane, backend, gap=0.0)
+        first, finest = next(layers)
+        scores = backend.run(correlation_energy, finest, None, self.subspaces[first], 1)
+        for index, values in layers:
             scores += backend.run(correlation_energy, values, None, self.subspaces[index], 1)
-            finest = values if finest is None else finest
         if backend.can_skip(xp.isnan(plane)) and backend.can_skip(~tile.valid):
             return cut(scores, core)
         # Layers stop short of a gap, but a chip that reaches enough of them has a score.

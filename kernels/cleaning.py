@@ -1,0 +1,60 @@
+"""Scaling a plane, bridging its pinholes and finding its flat areas: the bodies."""
+
+from __future__ import annotations
+
+import math
+
+from ..cleaning import PINHOLE_NEIGHBOURS, Scaling
+from .elementary import any_less
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    constant,
+    finite_or,
+    load_inside,
+    maximum,
+    minimum,
+    where_less,
+)
+
+
+def in_precision(scaling: Scaling, like: Plane) -> Scaling:
+    """Python's floats would bring float64 into a kernel."""
+    return Scaling(*map(like.dtype.type, scaling[:3]), *scaling[3:])
+
+
+@body
+def scaled_at(plane: Plane, scaling: Scaling, row: int, col: int) -> Lanes:
+    centred = load_inside(plane, row, col) - constant(plane, scaling.centre)
+    value, limit = centred / constant(plane, scaling.scale), constant(plane, scaling.limit)
+    if scaling.clips:
+        value = maximum(minimum(value, limit), -limit)
+    else:
+        value = where_less(abs(value), limit, value, constant(plane, math.nan))
+    return value * value if scaling.squares else value
+
+
+@body
+def bridged_at(pixels: Plane, present: Plane, row: int, col: int) -> Lanes:
+    own, weight = load_inside(pixels, row, col), load_inside(present, row, col)
+    one = constant(pixels, 1)
+    if not any_less(weight, one):
+        return own
+    total = count = constant(pixels, 0)
+    for down in range(-1, 2):
+        for across in range(-1, 2):
+            total = total + load_inside(pixels, row + down, col + across)
+            count = count + load_inside(present, row + down, col + across)
+    enough, gap = constant(pixels, PINHOLE_NEIGHBOURS), constant(pixels, math.nan)
+    return where_less(weight, one, where_less(count, enough, gap, total / count), own)
+
+
+@body
+def flat_corner_at(plane: Plane, slack: float, row: int, col: int) -> Lanes:
+    first, zero = load_inside(plane, row, col), constant(plane, 0)
+    flat, allowed = constant(plane, 1), abs(first) * constant(plane, slack)
+    for other in range(1, 4):
+        excess = abs(first - load_inside(plane, row + other // 2, col + other % 2)) - allowed
+        flat = where_less(zero, finite_or(excess, flat), zero, flat)
+    return flat

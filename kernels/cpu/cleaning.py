@@ -1,0 +1,52 @@
+"""Cleaning a plane on the CPU, row by row."""
+
+from __future__ import annotations
+
+from ...arrays import Array, empty
+from ...cleaning import Scaling, flat_slack
+from ...window import Window
+from ..cleaning import bridged_at, flat_corner_at, in_precision, scaled_at
+from ..lanes import Plane, store_inside
+from . import elementary  # noqa: F401 - it supplies the wide `any_less`
+from .stencils import aligned_rows
+from .target import kernel, with_dense_rows
+from .vectors import lane_count
+
+
+@kernel(registers=2)
+def _scaled(plane: Plane, top: int, left: int, scaling: Scaling, out: Plane) -> None:
+    for row in range(out.shape[0]):
+        for col in range(0, out.shape[1], lane_count(plane)):
+            store_inside(out, row, col, scaled_at(plane, scaling, top + row, left + col))
+
+
+@kernel(registers=2)
+def _bridged(pixels: Plane, present: Plane, out: Plane) -> None:
+    for row in range(out.shape[0]):
+        for col in range(0, out.shape[1], lane_count(pixels)):
+            store_inside(out, row, col, bridged_at(pixels, present, row, col))
+
+
+@kernel(registers=2)
+def _flat_corners(plane: Plane, slack: float, out: Plane) -> None:
+    for row in range(out.shape[0]):
+        for col in range(0, out.shape[1], lane_count(plane)):
+            store_inside(out, row, col, flat_corner_at(plane, slack, row, col))
+
+
+def scaled(plane: Array, window: Window, scaling: Scaling) -> Array:
+    out = aligned_rows(window.shape, plane)
+    _scaled(with_dense_rows(plane), window.top, window.left, in_precision(scaling, plane), out)
+    return out
+
+
+def bridged(pixels: Array, present: Array) -> Array:
+    out = empty(pixels.shape, pixels)
+    _bridged(with_dense_rows(pixels), with_dense_rows(present), out)
+    return out
+
+
+def flat_corners(plane: Array) -> Array:
+    out = empty((plane.shape[0] - 1, plane.shape[1] - 1), plane)
+    _flat_corners(with_dense_rows(plane), flat_slack(plane), out)
+    return out
