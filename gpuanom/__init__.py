@@ -24,7 +24,7 @@ _HOMES = {
     "find_contacts": "api.contacts",
     "fit_ar": "api.estimation",
     "fit_arch": "api.estimation",
-    "implant": "api.simulation",
+    "implant": "api.implanting",
     "lsw_matrix": "api.lsw",
     "lsw_periodogram": "api.lsw",
     "lsw_solve": "api.lsw",
@@ -43,10 +43,11 @@ if _TYPE_CHECKING:
     from .api.contacts import find_contacts
     from .api.estimation import fit_ar, fit_arch
     from .api.glrt import chip_glrt
+    from .api.implanting import implant
     from .api.lsw import lsw_matrix, lsw_periodogram, lsw_solve, simulate_lsw
     from .api.scoring import score
     from .api.semip import semip_test
-    from .api.simulation import implant, simulate_ar, simulate_arch
+    from .api.simulation import simulate_ar, simulate_arch
     from .api.spectrum import lsw_spectrum
     from .model import Model
     from .survey.deliver.rethreshold import select_contacts

@@ -21,7 +21,8 @@ from .lanes import (
 
 def in_precision(scaling: Scaling, like: Plane) -> Scaling:
     """Python's floats would bring float64 into a kernel."""
-    return Scaling(*map(like.dtype.type, scaling[:3]), *scaling[3:])
+    centre, scale, limit = map(like.dtype.type, scaling[:3])
+    return Scaling(centre, scale, limit, scaling.clips, scaling.squares)
 
 
 @body

@@ -34,11 +34,17 @@ def around(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lane
 
 
 @body
-def stencil_at(plane: Plane, table: Plane, order: Order, form: int, row: int, col: int) -> Lanes:
+def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> Lanes:
     row, col = row + order.down, col + order.across
-    own = load(plane, row, col)
-    total = broadcast(table, 0, CENTRE) * own + around(plane, table, order, row, col)
-    return own / total if form == RATIO else total * total if form == SQUARE else total
+    centre = broadcast(table, 0, CENTRE) * load(plane, row, col)
+    return centre + around(plane, table, order, row, col)
+
+
+@body
+def in_form(total: Lanes, form: int, plane: Plane, order: Order, row: int, col: int) -> Lanes:
+    if form == RATIO:
+        return load(plane, row + order.down, col + order.across) / total
+    return total * total if form == SQUARE else total
 
 
 @body

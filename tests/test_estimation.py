@@ -73,6 +73,30 @@ def test_outliers_and_a_wild_pixel_hardly_move_the_moments(large, rng):
     assert error(fit_arch(x[10:], method="tsls").coef, P1) > 0.3
 
 
+@pytest.mark.parametrize("wild", [30, 1e3, 1e10, -3e38, np.inf])
+def test_one_wild_value_does_not_move_the_default_arch_fit(large, wild):
+    x = large[:200, :200].copy()
+    expected = parameters(fit_arch(x))
+    x[99, 99] = wild
+    np.testing.assert_allclose(parameters(fit_arch(x)), expected, atol=3e-3)
+
+
+def test_one_wild_value_ruins_tsls_as_it_does_the_papers_equations(large):
+    x = large[:200, :200].astype(float)
+    x[99, 99] = 60
+    found = fit_arch(x, method="tsls")
+    np.testing.assert_allclose(parameters(found), oracles.tsls(x, (1, 1)), atol=1e-9)
+    assert error(found.coef, P1) > 0.5
+
+
+@pytest.mark.parametrize("fit", [fit_arch, fit_ar])
+def test_tiles_narrower_than_a_vector_give_the_same_fit(backend, holed, fit):
+    expected = fit(holed[:40, :50], backend="numpy")
+    found = fit(holed[:40, :50], tile_size=25, backend=backend)
+    assert found.samples == expected.samples
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-4)
+
+
 @pytest.mark.parametrize("method", ["moments", "tsls"])
 def test_a_fit_depends_on_neither_tiles_nor_gain_nor_how_gaps_are_marked(large, method):
     x, valid = large[:200, :300], np.ones((200, 300), bool)

@@ -27,7 +27,7 @@ def uniform(rng, shape):
 
 @pytest.mark.parametrize(
     ("order", "count", "shape"),
-    [((1, 1), 15, (50, 70)), ((2, 1), 19, (37, 45)), ((0, 3), 4, (9, 1)), ((9, 0), 2, (1, 40))],
+    [((1, 1), 15, (55, 90)), ((2, 1), 19, (37, 45)), ((0, 3), 4, (9, 1)), ((9, 0), 2, (1, 40))],
 )
 def test_iterates_are_those_of_eq_8(backend, dtype, rng, order, count, shape):
     noise, weights = uniform(rng, shape).astype(dtype), len(oracles.lags(order))
@@ -143,6 +143,44 @@ def test_an_implanted_chip_peaks_where_it_was_put(backend, rng):
     assert gpuanom.chip_glrt(found, chips[:1])[12, 20] == pytest.approx((chips[0] ** 2).sum(), 1e-4)
     shaded = gpuanom.implant(image + 2, [[0.25]], [(3, 4)], multiply=True, backend=backend)
     assert (shaded[3, 4], shaded[3, 5]) == (0.5, 2)
+
+
+@pytest.mark.parametrize("multiply", [False, True])
+def test_chips_that_overlap_or_overhang_go_in_one_by_one(backend, dtype, rng, multiply):
+    image, chips = rng.random((21, 90)).astype(dtype), rng.random((40, 6, 35))
+    places = rng.integers((-8, -40), (29, 130), (40, 2))
+    expected = np.pad(np.float64(image), 80)
+    for chip, (row, col) in zip(chips, places + 80 - (3, 17), strict=True):
+        part = expected[row : row + 6, col : col + 35]
+        part[...] = part * chip if multiply else part + chip
+    given, other = backend.upload(image.copy()), backend.upload(np.zeros((21, 180), dtype))[:, ::2]
+    for out in None, other, given:
+        found = gpuanom.implant(given, chips, places, multiply=multiply, out=out, backend=backend)
+        assert out is None or found is out
+        assert out is given or np.array_equal(to_host(given), image)
+        assert_close(to_host(found), expected[80:-80, 80:-80], 1e-6)
+
+
+def test_a_chip_cut_from_the_image_is_implanted_as_it_was():
+    image = np.ones((9, 9))
+    gpuanom.implant(image, image[:3, :3], [(2, 2), (7, 7)], out=image)
+    assert (image.max(), image.sum()) == (2, 81 + 18)
+    assert np.array_equal(gpuanom.implant(image, [[1]], []), image)
+
+
+@pytest.mark.parametrize(
+    ("out", "words"),
+    [
+        (np.zeros((4, 5), np.uint8), "float32 or float64"),
+        (np.zeros((5, 4)), "shape"),
+        (np.broadcast_to(0.0, (4, 5)), "written"),
+        (np.ma.zeros((4, 5)), "plain"),
+        ([[0.0] * 5] * 4, "plain"),
+    ],
+)
+def test_implant_refuses_an_out_that_cannot_hold_the_result(out, words):
+    with pytest.raises(InputError, match=words):
+        gpuanom.implant(np.ones((4, 5)), [[1]], [(0, 0)], out=out)
 
 
 def test_a_window_of_the_seabed_is_the_same_alone(backend):

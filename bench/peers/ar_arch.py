@@ -1,8 +1,7 @@
-"""Eq. 8 in JAX and NumPy, and the paper's detector in PyWavelets, NumPy and OpenCV."""
+"""The paper's estimators and detector, in PyWavelets, NumPy and OpenCV."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,60 +19,6 @@ def stencil(reach: int, weights: Array, centre: float = 0) -> np.ndarray:
     for (row, col), weight in zip(lags(reach), weights, strict=True):
         taps[reach + row, reach + col] = taps[reach - row, reach - col] = weight
     return taps
-
-
-def arch_variance(xp: Any, squares: Array, c0: float, coef: list[float]) -> Array:
-    padded, (rows, cols) = xp.pad(squares, 1), squares.shape
-
-    def at(row: int, col: int) -> Array:
-        return padded[1 + row : 1 + row + rows, 1 + col : 1 + col + cols]
-
-    return c0 + sum(a * (at(r, c) + at(-r, -c)) for a, (r, c) in zip(coef, lags(1), strict=True))
-
-
-def array_synthesis(xp: Any, noise: Array, c0: float, coef: list[float], count: int) -> Array:
-    squares, variance = noise * noise, c0
-    for _ in range(count - 1):
-        variance = arch_variance(xp, squares * variance, c0, coef)
-    return xp.sqrt(variance) * noise
-
-
-def jax_synthesis(c0: float, coef: list[float], count: int) -> dict[str, Callable[[Array], Array]]:
-    """A loop, the same unrolled, and one that never pads. The device decides which is best."""
-    import jax
-    import jax.numpy as jnp
-
-    def looped(unroll: int) -> Callable[[Array], Array]:
-        def run(noise: Array) -> Array:
-            squares = noise * noise
-
-            def step(_: int, field: Array) -> Array:
-                return squares * arch_variance(jnp, field, c0, coef)
-
-            field = jax.lax.fori_loop(0, count - 2, step, squares * c0, unroll=unroll)
-            return jnp.sqrt(arch_variance(jnp, field, c0, coef)) * noise
-
-        return jax.jit(run)
-
-    @jax.jit
-    def flattened(noise: Array) -> Array:
-        rows, cols = noise.shape
-        squares, guard = jnp.pad(noise * noise, ((0, 0), (0, 1))).ravel(), cols + 2
-        steps = [row * (cols + 1) + col for row, col in lags(1)]
-
-        def variance(field: Array) -> Array:
-            def at(step: int) -> Array:
-                return field[guard + step : guard + step + squares.size]
-
-            return c0 + sum(a * (at(n) + at(-n)) for a, n in zip(coef, steps, strict=True))
-
-        def step(_: int, field: Array) -> Array:
-            return jnp.pad(squares * variance(field), guard)
-
-        field = jax.lax.fori_loop(0, count - 2, step, jnp.pad(squares * c0, guard), unroll=2)
-        return jnp.sqrt(variance(field).reshape(rows, cols + 1)[:, :cols]) * noise
-
-    return {"JAX loop": looped(1), "JAX unrolled by 2": looped(2), "JAX flat": flattened}
 
 
 def paper_detector(image: np.ndarray, basis: np.ndarray, strip: int = 32) -> np.ndarray:
@@ -103,7 +48,7 @@ def paper_detector(image: np.ndarray, basis: np.ndarray, strip: int = 32) -> np.
         whitened, first = np.zeros_like(image), span // 2 + 2
         inside = whitened[first : first + len(variance), first : first + variance.shape[1]]
         np.divide(residual[1:-1, 1:-1], np.sqrt(variance, out=variance), out=inside)
-        _add_energy(total, whitened, chips)
+        add_energy(total, whitened, chips)
     return total
 
 
@@ -128,7 +73,7 @@ def half_planes(plane: np.ndarray, reach: int, variance: Array, strip: int) -> n
     return solution
 
 
-def _add_energy(total: np.ndarray, plane: np.ndarray, chips: np.ndarray, size: int = 256) -> None:
+def add_energy(total: np.ndarray, plane: np.ndarray, chips: np.ndarray, size: int = 256) -> None:
     """Overlap-save that transforms each block once, which beats a `filter2D` for each chip."""
     import cv2
 
@@ -155,11 +100,3 @@ def two_stage_arch(x: np.ndarray) -> np.ndarray:
     c0, *coef = half_planes(squares, 1, None, 32)
     variance = cv2.filter2D(squares, -1, stencil(1, coef), delta=c0)[1:-1, 1:-1]
     return half_planes(squares, 1, np.maximum(variance, 0.1 * c0, dtype=x.dtype), 32)[1:]
-
-
-def implant(image: np.ndarray, chip: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """For chips that lie wholly inside."""
-    image, (rows, cols) = image.copy(), chip.shape
-    for top, left in (places - (rows // 2, cols // 2)).tolist():
-        image[top : top + rows, left : left + cols] += chip
-    return image

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from operator import attrgetter
 
 import numpy as np
 
@@ -24,39 +23,56 @@ from ..cases import (
     varied,
 )
 from ..peers import ar_arch as peers
+from ..peers import arch_fits, arch_synthesis
 from ..peers.glrt import orthonormal
 from .glrt import correlation_operations
 
 ARCH, AR = [0.05, 0.01, 0.07, 0.04], [0.1, 0.02, 0.15, 0.02]
+
+_coef = attrgetter("coef")
+_SETTLING_ITERATIONS, _MOMENT_PASSES = 48, 3  # as these inputs need
 
 
 def _clutter(given: Input) -> np.ndarray:
     return gpuanom.simulate_arch(given.shape, 1, ARCH, rng=0)
 
 
-def simulate_arch(given: Input, num_iter: int | None = 15) -> Trial:
+def simulate_arch(given: Input, num_iter: int = 15) -> Trial:
     import jax
 
     synthesise = partial(gpuanom.simulate_arch, given.shape, 1, ARCH, num_iter=num_iter)
-    if num_iter is None:
-        return Trial(None, _from_nothing(synthesise, noise="gaussian", rng=0))
     noise = np.random.default_rng(0).uniform(-1.73, 1.73, given.shape).astype(given.dtype)
-    held, forms = jax.device_put(noise), peers.jax_synthesis(1.0, ARCH, num_iter)
+    held, forms = jax.device_put(noise), arch_synthesis.jax_synthesis(1.0, ARCH, num_iter)
     entries = {name: lambda run=run: run(held).block_until_ready() for name, run in forms.items()}
     return Trial(
         noise, lambda x, backend: synthesise(noise=x, backend=backend), 13 * num_iter, entries
     )
 
 
-def _from_nothing(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    return lambda _, backend: function(backend=backend, **options)
+def gaussian_arch(given: Input) -> Trial:
+    def call(_: None, backend: str) -> np.ndarray:
+        return gpuanom.simulate_arch(given.shape, 1, ARCH, noise="gaussian", rng=0, backend=backend)
+
+    entries = {"JAX": arch_synthesis.jax_gaussian(given.shape, ARCH, 0)}
+    return Trial(None, call, _SETTLING_ITERATIONS * 13, entries)
+
+
+def _whittle_operations(lags: int) -> int:
+    return (lags + 2) * (lags + 3) + 2 * lags
+
+
+def _moment_operations(lags: int) -> int:
+    return _MOMENT_PASSES * (2 * (lags + 1) * (lags + 3) + 10 * lags)
 
 
 def ar_arch(given: Input, paper: bool = True) -> Trial:
     image = given.like(80 + 10 * gpuanom.simulate_ar(_clutter(given), AR))
     call = partial(gpuanom.score, method="ar-arch")
     if not paper:
-        return Trial(image, call)
+        entries = {"NumPy, OpenCV": partial(arch_fits.score_with_gaps, arch_fits.OpenCv(), image)}
+        fitting = _whittle_operations(12) + _moment_operations(4)
+        operations = 10 * (correlation_operations(10, 16, 16) + fitting)
+        return Trial(image, call, operations, entries, tolerance=2e-2)
     rng = np.random.default_rng(0)
     basis = np.stack([orthonormal(rng, 10, 16, 16) for _ in range(7)])
     entries = {"PyWavelets, OpenCV": lambda: peers.paper_detector(image.astype("f4"), basis)}
@@ -64,22 +80,28 @@ def ar_arch(given: Input, paper: bool = True) -> Trial:
     return Trial(image, partial(call, paper=True, basis=basis), operations, entries, tolerance=2e-2)
 
 
-def fit_ar(given: Input, **options: Any) -> Trial:
+def fit_ar(given: Input, order: str | None = None) -> Trial:
     image = given.like(gpuanom.simulate_ar(_clutter(given), AR))
-    if options:
-        return Trial(image, partial(gpuanom.fit_ar, **options))
+    if order:
+        entries = {"NumPy": partial(arch_fits.fit_ar, arch_fits.OpenCv(), image, Order(3, 3), True)}
+        call = partial(gpuanom.fit_ar, order=order)
+        return Trial(image, call, _whittle_operations(24), entries, _coef, 1e-2)
     entries = {"NumPy": lambda: peers.half_planes(image, 2, None, 32)[1:]}
     call = partial(gpuanom.fit_ar, method="half-plane")
-    return Trial(image, call, 2 * 14 * 15, entries, lambda model: model.coef, 1e-2)
+    return Trial(image, call, 2 * 14 * 15, entries, _coef, 1e-2)
 
 
-def fit_arch(given: Input, **options: Any) -> Trial:
+def fit_arch(given: Input, order: tuple[int, int] | None = None) -> Trial:
     x = given.like(_clutter(given))
-    if options:
-        return Trial(x, partial(gpuanom.fit_arch, **options))
+    if order:
+        entries = {
+            "NumPy, OpenCV": partial(arch_fits.fit_arch, arch_fits.OpenCv(), x, Order(*order))
+        }
+        operations = _moment_operations(len(Order(*order).lags))
+        return Trial(x, partial(gpuanom.fit_arch, order=order), operations, entries, _coef, 1e-2)
     entries = {"NumPy, OpenCV": partial(peers.two_stage_arch, x)}
     call = partial(gpuanom.fit_arch, method="tsls")
-    return Trial(x, call, 4 * 6 * 7, entries, lambda model: model.coef, 1e-2)
+    return Trial(x, call, 4 * 6 * 7, entries, _coef, 1e-2)
 
 
 def simulate_ar(given: Input, coef: list[float] = AR) -> Trial:
@@ -96,21 +118,32 @@ def simulate_ar(given: Input, coef: list[float] = AR) -> Trial:
     return Trial(noise, partial(gpuanom.simulate_ar, coef=coef), operations, entries)
 
 
-def implant(given: Input, chip: tuple[int, int] = (16, 16)) -> Trial:
+def implant(given: Input, chip: tuple[int, int] = (16, 16), in_place: bool = False) -> Trial:
     rng, image = np.random.default_rng(0), given.noise()
     places = rng.integers(20, np.subtract(given.shape, 20), (image.size // 10_000, 2))
     chips = rng.random(chip).astype(given.dtype)
-    entries = {"NumPy": partial(peers.implant, image, chips, places)}
-    return Trial(image, partial(gpuanom.implant, chips=chips, places=places), 0, entries)
+    if not in_place:
+        entries = {"NumPy": lambda: arch_synthesis.implant(image.copy(), chips, places)}
+        return Trial(image, partial(gpuanom.implant, chips=chips, places=places), 0, entries)
+    ours, theirs = image, image.copy()  # each gains a chip at each call, and is checked after one
+
+    def call(chips: np.ndarray, backend: str) -> np.ndarray:
+        gpuanom.implant(ours, chips, places, out=ours, backend=backend)
+        return ours[tuple(places.T)]
+
+    entries = {"NumPy": lambda: arch_synthesis.implant(theirs, chips, places)[tuple(places.T)]}
+    return Trial(chips, call, 0, entries)
 
 
 CASES = [
     *no_gaps("simulate_arch", simulate_arch, MOSAIC, {"num_iter": 7}, target=5),
-    Case("simulate_arch", "Gaussian", simulate_arch, MEGAPIXEL, options={"num_iter": None}),
+    Case("simulate_arch", "Gaussian", gaussian_arch, MEGAPIXEL),
     *peer_needs_no_gaps("score ar-arch", ar_arch, MEGAPIXEL, {"paper": False}, target=5),
     *peer_needs_no_gaps("fit_ar", fit_ar, MEGAPIXEL, {"order": "bic"}),
     *peer_needs_no_gaps("fit_arch", fit_arch, MEGAPIXEL, {"order": (2, 1)}),
     *no_gaps("simulate_ar", simulate_ar, MEGAPIXEL, {"coef": [0.04, 0, 0.09, 0]}),
     *varied("implant", implant, MEGAPIXEL, {"chip": (31, 9)}),
+    Case("implant", "in place", implant, MEGAPIXEL, options={"in_place": True}),
+    Case("implant", "in place, large", implant, (3232, 3232), options={"in_place": True}),
 ]
 CASES.append(on_avx2(CASES[0]))

@@ -34,6 +34,8 @@ def on_host(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
 
 
 def _in_memory(value: Any, name: str, ndim: int | None) -> Array:
+    if type(value) is np.ndarray and value.dtype.kind in "biuf" and ndim in (None, value.ndim):
+        return value
     array = as_array(value, name)
     if ndim is not None and len(array.shape) != ndim:
         raise InputError(f"{name} must have {ndim} axes, not shape {tuple(array.shape)}")

@@ -1,4 +1,4 @@
-"""`simulate_arch`, `simulate_ar` and `implant`: random fields, and targets to put in them."""
+"""`simulate_arch` and `simulate_ar`: noncausal random fields."""
 
 from __future__ import annotations
 
@@ -16,8 +16,7 @@ from ..errors import InputError, OptionError
 from ..ops.correlation import correlate
 from ..ops.noise import new_key
 from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field
-from ..ops.targets import implant_chips
-from ..stencil import Order, Stencil, checked_order
+from ..stencil import Order, Stencil, checked_order, pair_of
 from ..threads import thread_count
 from ..tiling.executor import threads
 from ..window import Shape, Window
@@ -148,40 +147,6 @@ def simulate_ar(
         return deliver(field[0, ...], innovations)
 
 
-def implant(
-    image: Array,
-    chips: Array,
-    places: Array,
-    *,
-    multiply: bool = False,
-    backend: str | Backend = "auto",
-) -> Array:
-    """A copy of `image` with chips added to it (eq. 46), or multiplying it, as a shadow does.
-
-    `places` is ``(n, 2)`` rows and columns, and `chips` is one chip or n of them. A chip is centred
-    as `chip_glrt` centres it, and may hang over the edge.
-
-    Examples
-    --------
-    >>> import numpy as np, gpuanom
-    >>> gpuanom.implant(np.zeros((1, 5)), [[1, 2, 3]], [(0, 0), (0, 3)])
-    array([[2., 3., 1., 2., 3.]])
-    """
-    centres, patterns = on_host(places, "places"), on_host(chips, "chips").astype(np.float64)
-    if centres.size and (centres.shape[1:] != (2,) or centres.dtype.kind not in "iu"):
-        raise InputError("places must be pairs of whole numbers: a row and a column for each chip")
-    if patterns.ndim < 2 or patterns.shape[:-2] not in ((), (len(centres),)):
-        raise InputError(
-            f"chips must be one chip, or one for each of {len(centres)} places, "
-            f"not shape {patterns.shape}"
-        )
-    chosen = select(backend, near=image)
-    with chosen.active():
-        result = chosen.xp.asarray(floating(image, "image", chosen, ndim=2), copy=True)
-        implant_chips(result, patterns, centres.tolist(), multiply)
-        return deliver(result, image)
-
-
 def _assembled(
     piece: Callable[[Window], Array], out: Array, tile: Shape, backend: Backend, workers: int
 ) -> Array:
@@ -196,8 +161,8 @@ def _assembled(
 
 
 def _checked_shape(shape: Any) -> Shape:
-    sides = np.asarray(shape, dtype=object)
-    if sides.shape != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in sides):
+    sides = pair_of(shape)
+    if not (sides and all(isinstance(n, Integral) and int(n) > 0 for n in sides)):
         raise OptionError(f"shape must be two positive whole numbers, not {shape!r}")
     return int(sides[0]), int(sides[1])
 

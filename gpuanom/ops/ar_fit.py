@@ -17,6 +17,7 @@ AR_METHODS = ("whittle", "half-plane")
 
 _GRID = 64
 _MOST_STEPS = 100
+_PRECISION = 1e-13  # of Whittle's criterion
 _NOISE_FLOOR = 1e-7  # of the variance; below it, float32 sums are rounding error
 _SAMPLES_FOR_A_PARAMETER = 4
 
@@ -59,8 +60,9 @@ def solve_ar(sums: np.ndarray, order: Order, method: str) -> tuple[ArModel, floa
     mean, covariances = moments
     samples = round(sums[0, 0, 0])
     if method == "whittle":
-        coef, variance, _ = _whittle(covariances[0], order)
-        return ArModel(order, coef, mean, samples), variance
+        taps, _ = _whittle(covariances[0], order, _PRECISION)
+        taps /= taps[0]
+        return ArModel(order, -taps[1:], mean, samples), float(taps @ covariances[0] @ taps)
     # Regress f / 2 on each half-plane, and average.
     halves = [np.linalg.solve(each[1:, 1:], each[1:, 0]) for each in covariances]
     variance = covariances[0, 0, 0] - halves[0] @ covariances[0, 1:, 0]
@@ -73,12 +75,14 @@ def best_ar_order(sums: np.ndarray, largest: Order) -> Order | None:
         return None
     samples, covariance = sums[0, 0, 0], moments[1][0]
 
-    def bic(order: Order) -> float:
+    taps, scores = np.zeros(len(covariance)), {}
+    for order in largest.up_to():
         kept = [0, *(place + 1 for place in largest.places(order))]
-        deviance = _whittle(covariance[np.ix_(kept, kept)], order)[2]
-        return float(samples * deviance + len(order.lags) * math.log(samples))
-
-    return min(largest.up_to(), key=bic)
+        start = taps[kept] if order.down else None  # the last order lies inside this one
+        found, deviance = _whittle(covariance[np.ix_(kept, kept)], order, 0.01 / samples, start)
+        taps[:], taps[kept] = 0, found
+        scores[order] = samples * deviance + len(order.lags) * math.log(samples)
+    return min(scores, key=scores.__getitem__)
 
 
 def _moments(sums: np.ndarray, order: Order) -> tuple[float, np.ndarray] | None:
@@ -94,35 +98,36 @@ def _moments(sums: np.ndarray, order: Order) -> tuple[float, np.ndarray] | None:
     return float(means[0, 0]), covariances + ridge
 
 
-def _whittle(covariance: np.ndarray, order: Order) -> tuple[np.ndarray, float, float]:
-    """The weights, the residual's variance V, and the least ``log V - 2 mean log D``.
+def _whittle(
+    covariance: np.ndarray, order: Order, precision: float, start: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
+    """The filter's taps t, and the least ``log V - 2 mean log D``, but for a constant.
 
     With the filter's scale left free, this is ``min t'Ct - 2 mean log D(t)``, which is convex.
     """
     waves, share = _waves(order)
-    covariance, scale = covariance / covariance[0, 0], covariance[0, 0]
+    covariance, root_share = covariance / covariance[0, 0], np.sqrt(share)
 
-    def cost(taps: np.ndarray) -> float:
+    def cost(taps: np.ndarray) -> tuple[float, np.ndarray]:
         response = taps @ waves
         if response.min() <= 0:
-            return math.inf
-        return float(taps @ covariance @ taps - 2 * np.log(response) @ share)
+            return math.inf, response
+        return float(taps @ covariance @ taps - 2 * np.log(response) @ share), response
 
-    taps = np.eye(len(covariance))[0]
-    least = cost(taps)
+    taps = np.eye(len(covariance))[0] if start is None else start
+    least, response = cost(taps)
     for _ in range(_MOST_STEPS):
-        slopes = waves / (taps @ waves)
-        gradient = covariance @ taps - slopes @ share
-        step = -np.linalg.solve(covariance + (slopes * share) @ slopes.T, gradient)
-        if -gradient @ step < 1e-13:
+        slopes = waves * (root_share / response)
+        gradient = covariance @ taps - slopes @ root_share
+        step = -np.linalg.solve(covariance + slopes @ slopes.T, gradient)
+        if -gradient @ step < precision:
             break
-        while (trial := cost(taps + step)) > least:
+        while (trial := cost(taps + step))[0] > least:
             step /= 2
-        taps, least, earlier = taps + step, trial, least
+        taps, earlier, (least, response) = taps + step, least, trial
         if least == earlier:
             break
-    variance = scale * (taps @ covariance @ taps) / taps[0] ** 2
-    return -taps[1:] / taps[0], float(variance), least + math.log(scale)
+    return taps, least
 
 
 @cache

@@ -20,7 +20,7 @@ from ..window import Shape, Window
 from .correlation import correlate
 from .noise import Key, new_key, unit_gaussian
 from .synthesis import EndlessArch, ar_response
-from .targets import TARGET_REACH, drawn_echo, implant_chips
+from .targets import TARGET_REACH, drawn_echo, implanted
 
 TARGET = np.dtype(
     [("row", "i8"), ("col", "i8"), ("heading", "f8"), ("breadth", "f8"), ("length", "f8")]
@@ -29,8 +29,10 @@ TARGET = np.dtype(
 _SWATH = 384  # columns that one survey line covers
 _LEVEL = 80
 _HIGHLIGHT, _SHADOW = 2.8, 0.92
+_RIPPLES = 0.16  # their greatest height, in log amplitude
 _SPECKLE_SPREAD = 0.115  # of the root of the amplitude
 _SPECKLE_ARCH = Stencil(Order(1, 1), [0.05, 0.01, 0.07, 0.04], 0, 1 / 1.558)  # unit variance
+_ITERATIONS = 15  # the paper's; more would hardly show in 8 bits
 _SPECKLE_AR = Order(1, 1), np.array([0.04, 0.0, 0.09, 0.0])
 
 _RAGGED_EDGE = 0.03  # of the shorter side
@@ -48,7 +50,7 @@ class Seabed:
 
     @classmethod
     def drawn(cls, shape: Shape, targets: int, rng: np.random.Generator) -> Seabed:
-        speckle = EndlessArch(_SPECKLE_ARCH, "uniform", new_key(rng))
+        speckle = EndlessArch(_SPECKLE_ARCH, "uniform", new_key(rng), _ITERATIONS)
         keys = tuple(new_key(rng) for _ in range(5))
         return cls(shape, _placed(shape, targets, rng), speckle, ar_response(*_SPECKLE_AR), keys)
 
@@ -57,32 +59,47 @@ class Seabed:
         xp, like = backend.xp, backend.upload(np.empty(0, np.float32))
         rows, cols = np.ogrid[window.slices]
 
-        def smooth(key: int, spacing: int) -> Array:
-            return _smooth_field(backend, like, window, self.keys[key], spacing)
+        def smooth(key: int, spacing: int, deviation: float) -> Array:
+            return _smooth_field(backend, like, window, self.keys[key], spacing, deviation)
 
         gain = beside(like, _LEVEL * (1.25 - np.abs(_from_line(cols)) / _SWATH))
         # Reduced in float64, because a large mosaic's phases are beyond float32.
-        phase = beside(like, 0.45 * rows % math.tau) + beside(like, 0.2 * cols % math.tau)
-        ripples = xp.sin(phase + 2.2 * smooth(0, 45)) * clip(smooth(1, 130), 0.0, 1.0)
-        image = gain * xp.exp(0.13 * smooth(2, 90) + 0.05 * smooth(3, 22) + 0.16 * ripples)
+        phase = smooth(0, 45, 2.2)
+        phase += beside(like, 0.45 * rows % math.tau)
+        phase += beside(like, 0.2 * cols % math.tau)
+        brightness = xp.sin(phase)
+        brightness *= clip(smooth(1, 130, _RIPPLES), 0.0, _RIPPLES)
+        brightness += smooth(2, 90, 0.13)
+        brightness += smooth(3, 22, 0.05)
+        image = xp.exp(brightness)
+        image *= gain
 
         around = window.grown(self.blur.anchor)
         innovations = self.speckle.window(backend, like, around)
         speckle = backend.run(correlate, innovations, self.blur, window.within(around))[0, ...]
-        image *= (1 + _SPECKLE_SPREAD * speckle) ** 2
+        speckle *= _SPECKLE_SPREAD
+        speckle += 1
+        image *= speckle
+        image *= speckle
 
-        for row, col, heading, breadth, length in self._targets_near(window).tolist():
-            highlight, shadow = drawn_echo(breadth, length, heading)
-            chip = 1 + _HIGHLIGHT * highlight - _SHADOW * shadow
-            implant_chips(image, chip, [(row - window.top, col - window.left)], multiply=True)
+        if len(targets := self._targets_near(window)):
+            echoes = (
+                drawn_echo(*each) for each in targets[["breadth", "length", "heading"]].tolist()
+            )
+            chips = np.array([1 + _HIGHLIGHT * light - _SHADOW * dark for light, dark in echoes])
+            places = np.column_stack([targets["row"] - window.top, targets["col"] - window.left])
+            image = backend.run(implanted, image, chips, places, True, True)
 
         down, across = (
             beside(like, np.minimum(place, side - 1.0 - place))
             for place, side in zip((rows, cols), self.shape, strict=True)
         )
-        edge = _edge(self.shape) * (1 + clip(smooth(4, 40), -2.5, 2.5) / 3)
-        covered = xp.minimum(down, across) >= edge
-        return xp.astype(xp.where(covered, clip(image, 1.0, 255.0), 0.0), xp.uint8)
+        edge = clip(smooth(4, 40, 1 / 3), -2.5 / 3, 2.5 / 3)
+        edge += 1
+        edge *= _edge(self.shape)
+        pixels = xp.astype(clip(image, 1.0, 255.0), xp.uint8)
+        pixels *= xp.astype((down >= edge) & (across >= edge), xp.uint8)
+        return pixels
 
     def _targets_near(self, window: Window) -> np.ndarray:
         near = window.grown((TARGET_REACH, TARGET_REACH))
@@ -122,16 +139,22 @@ def _placed(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.sort(targets, order=["row", "col"])
 
 
-def _smooth_field(backend: Backend, like: Array, window: Window, key: Key, spacing: int) -> Array:
-    """A field of unit variance: noise on a coarse lattice, spread by Gaussian weights."""
+def _smooth_field(
+    backend: Backend, like: Array, window: Window, key: Key, spacing: int, deviation: float
+) -> Array:
+    """Noise on a coarse lattice, spread by Gaussian weights."""
 
     def spread(first: int, count: int) -> tuple[int, np.ndarray]:
         places = np.arange(first, first + count) / spacing
-        nodes = np.arange(math.floor(places[0]) - 3, math.ceil(places[-1]) + 4)
-        distance = np.abs(places[:, None] - nodes)
-        weights = np.where(distance < 3, np.exp(-1.2 * distance**2), 0)
-        return int(nodes[0]), weights / np.linalg.norm(weights, axis=1, keepdims=True)
+        near = np.floor(places).astype(int)[:, None] + np.arange(-2, 4)
+        distance = np.abs(places[:, None] - near)
+        bell = np.where(distance < 3, np.exp(-1.2 * distance**2), 0)
+        weights = np.zeros((count, near[-1, -1] - near[0, 0] + 1))
+        np.put_along_axis(
+            weights, near - near[0, 0], bell / np.sqrt(np.vecdot(bell, bell))[:, None], 1
+        )
+        return int(near[0, 0]), weights
 
     (top, down), (left, across) = spread(window.top, window.rows), spread(window.left, window.cols)
     coarse = unit_gaussian(backend, like, Window(top, left, down.shape[1], across.shape[1]), key)
-    return beside(like, down) @ coarse @ beside(like, across.T)
+    return beside(like, deviation * down) @ coarse @ beside(like, across.T)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside
+from ..arrays import Array, beside, namespace
+from ..backend import hot_loop
 from ..window import Window
 
 TARGET_REACH = 20  # from the middle of a drawn object's chip to its edge
@@ -34,29 +36,36 @@ def chip_window(shape: tuple[int, ...], row: int, col: int) -> Window:
     return Window(row - shape[0] // 2, col - shape[1] // 2, shape[0], shape[1])
 
 
-def implant_chips(
-    image: Array, chips: np.ndarray, places: Iterable[Sequence[int]], multiply: bool
-) -> None:
-    """Add one chip, or one for each place, to `image` in place; or multiply by them.
-
-    They lie as `chip_window` says. What falls outside is left out.
-    """
-    whole, (rows, cols) = Window.whole(image.shape), chips.shape[-2:]
-    patterns, shared = beside(image, chips), chips.ndim == 2
-    combine: Callable[[Array, Array], Array] = operator.imul if multiply else operator.iadd
-    last_top, last_left = whole.rows - rows, whole.cols - cols
-    for index, (row, col) in enumerate(places):
-        chip = patterns if shared else patterns[index, ...]
-        top, left = row - rows // 2, col - cols // 2
-        if 0 <= top <= last_top and 0 <= left <= last_left:
-            combine(image[top : top + rows, left : left + cols], chip)  # a view on every backend
-        elif (inside := (placed := Window(top, left, rows, cols)).clipped(whole)).size:
-            combine(image[inside.slices], chip[inside.within(placed).slices])
-
-
 def drawn_outline(breadth: float, length: float, heading: float) -> np.ndarray:
     """The corners of `drawn_echo`'s highlight and shadow, as rows and columns from its centre."""
     near, far = -length / 2 - 2 * _HIGHLIGHT_DEPTH, length / 2 + _SHADOW_START
     corners = np.array([near, near, far, far]) + 1.5j * breadth * np.array([-1, 1, 1, -1])
     corners *= np.exp(1j * np.radians(heading))
     return np.column_stack([corners.imag, corners.real])
+
+
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng, places = np.random.default_rng(0), np.array([(0, 3), (5, 30), (7, 60)], np.int64)
+    yield upload(rng.random((11, 70))), rng.random((3, 6, 37)), places, False, False
+
+
+@hot_loop("targets", _examples)
+def implanted(
+    image: Array, chips: np.ndarray, places: np.ndarray, multiply: bool, in_place: bool
+) -> Array:
+    """`image` plus, or times, chips that lie as `chip_window` says, and may hang over its edge.
+
+    `places` is ``(n, 2)`` int64, and `chips` is ``(1 or n, rows, cols)``. Both are on the host.
+    """
+    image = image if in_place else namespace(image).asarray(image, copy=True)
+    patterns, (count, rows, cols) = beside(image, chips), chips.shape
+    combine: Callable[[Array, Array], Array] = operator.imul if multiply else operator.iadd
+    for index, (row, col) in enumerate(places.tolist()):
+        top, left, chip = row - rows // 2, col - cols // 2, patterns[index % count, ...]
+        if 0 <= top <= image.shape[0] - rows and 0 <= left <= image.shape[1] - cols:
+            combine(image[top : top + rows, left : left + cols], chip)  # a view on every backend
+            continue
+        placed = Window(top, left, rows, cols)
+        if (inside := placed.clipped(Window.whole(image.shape))).size:
+            combine(image[inside.slices], chip[inside.within(placed).slices])
+    return image

@@ -30,8 +30,8 @@ from .vectors import lane_count, scratch
 
 _MOST_LANES = 16  # in one register
 _FEATURE_REGISTERS = 4
-_LONGEST_RUN = 576
-_LINE_BYTES = 32 << 10  # of all the lines together, so that they stay in the nearest cache
+_LONGEST_RUN = 512
+_LINE_BYTES = 40 << 10  # of all the lines together, so that they stay in the nearest cache
 _BAND = 64  # rows summed in the planes' own precision, before float64 takes over
 
 
@@ -60,13 +60,14 @@ def _products(
     """Features take wide vectors, to spread the cost of indexing. Products need the registers."""
     lanes, zero, one = lane_count(values), constant(values, 0), constant(values, 1)
     rows, cols = bounded.shape[0] - 2 * order.down, bounded.shape[1] - 2 * order.across
-    lines = scratch(values, job.lines, _LONGEST_RUN)
+    lines = scratch(values, job.lines, _LONGEST_RUN + lanes)
     narrow_lines = with_registers(lines, 1)
-    longest = min(max(_LINE_BYTES // (job.lines * values.itemsize), 2 * lanes), _LONGEST_RUN)
-    runs = (cols + longest - 1) // longest
+    most = max(min(_LINE_BYTES // (job.lines * values.itemsize), _LONGEST_RUN) // lanes, 1)
+    vectors = cols // lanes
+    runs = (vectors + most - 1) // most
     for run in range(runs):
-        left = run * cols // runs
-        length = (run + 1) * cols // runs - left
+        left = run * vectors // runs * lanes
+        length = (cols if run == runs - 1 else (run + 1) * vectors // runs * lanes) - left
         for at in range(0, length, lanes):
             clear(lines, job.lines, at)
         for row in range(rows):

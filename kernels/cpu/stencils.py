@@ -11,7 +11,7 @@ from ...arrays import Array, empty
 from ...stencil import SUM, Order, Stencil
 from ...tables import Tables
 from ..lanes import Plane, store
-from ..stencils import stencil_at, subbands_to, whitened_at
+from ..stencils import in_form, stencil_at, subbands_to, whitened_at
 from .target import Kernel, inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
@@ -28,13 +28,15 @@ def _sums(plane: Plane, table: Plane, order: Order, form: int, out: Plane) -> No
         for left in range(0, out.shape[1], lanes):
             col = min(left, out.shape[1] - lanes)
             sums = (
-                stencil_at(plane, table, order, form, row, col),
-                stencil_at(plane, table, order, form, row + 1, col),
-                stencil_at(plane, table, order, form, row + 2, col),
-                stencil_at(plane, table, order, form, row + 3, col),
+                stencil_at(plane, table, order, row, col),
+                stencil_at(plane, table, order, row + 1, col),
+                stencil_at(plane, table, order, row + 2, col),
+                stencil_at(plane, table, order, row + 3, col),
             )
             for down in range(_ROWS):
-                store(out, row + down, col, sums[down])
+                store(
+                    out, row + down, col, in_form(sums[down], form, plane, order, row + down, col)
+                )
 
 
 @kernel(registers=2)

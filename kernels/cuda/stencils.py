@@ -10,7 +10,7 @@ from ...arrays import Array, empty
 from ...stencil import SUM, Order, Stencil
 from ...tables import Tables
 from ..lanes import Plane, store
-from ..stencils import stencil_at, subbands_to, whitened_at
+from ..stencils import in_form, stencil_at, subbands_to, whitened_at
 from .pixels import BLOCK, COLS, ROWS, blocks_for, pixel_of
 from .target import cuda, kernel, scalar_like
 
@@ -22,7 +22,8 @@ _HELD_ROWS, _HELD_COLS = ROWS + 2 * _FURTHEST, COLS + 2 * _FURTHEST
 def _stencil_sums(plane: Plane, table: Plane, order: Order, form: int, out: Plane) -> None:
     row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
     if row < out.shape[0] and col < out.shape[1]:
-        store(out, row, col, stencil_at(plane, table, order, form, row, col))
+        total = stencil_at(plane, table, order, row, col)
+        store(out, row, col, in_form(total, form, plane, order, row, col))
 
 
 @kernel(block=BLOCK)
@@ -44,7 +45,7 @@ def _whitened(
     held_cols = cols + 2 * order.across
     for place in range(y * COLS + x, (rows + 2 * order.down) * held_cols, ROWS * COLS):
         row, col = place // held_cols, place % held_cols
-        store(residual, row, col, stencil_at(layer, ar_table, ar_order, SUM, top + row, left + col))
+        store(residual, row, col, stencil_at(layer, ar_table, ar_order, top + row, left + col))
     cuda.syncthreads()
     if y < rows and x < cols:
         store(out, top + y, left + x, whitened_at(residual, table, order, floor, gap, y, x))
