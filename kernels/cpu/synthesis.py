@@ -35,17 +35,23 @@ def _iterate(
     field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order, odd: int
 ) -> None:
     lanes, width = lane_count(field), squares.shape[1]
+
+    def next_row(down: int, col: int) -> None:
+        variance = around(field, table, order, source + down, _start(1 - odd) + col)
+        result = variance * load(squares, row + down, col)
+        store(field, source + down - order.down, _start(odd) + col, result)
+
     for step in range(0, width, lanes):
         col = width - lanes - step if odd else step
-
-        def next_row(down: int, col: int) -> None:
-            variance = around(field, table, order, source + down, _start(1 - odd) + col)
-            result = variance * load(squares, row + down, col)
-            store(field, source + down - order.down, _start(odd) + col, result)
-
         # Spelled out, the rows share most of their loads. Storing each at once frees its register.
-        next_row(0, col), next_row(1, col), next_row(2, col), next_row(3, col)
-        next_row(4, col), next_row(5, col), next_row(6, col), next_row(7, col)
+        next_row(0, col)
+        next_row(1, col)
+        next_row(2, col)
+        next_row(3, col)
+        next_row(4, col)
+        next_row(5, col)
+        next_row(6, col)
+        next_row(7, col)
 
 
 @inlined
