@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -57,49 +58,56 @@ class Seabed:
     def window(self, backend: Backend, window: Window) -> Array:
         """8-bit amplitude, with 0 for nodata."""
         xp, like = backend.xp, backend.upload(np.empty(0, np.float32))
-        rows, cols = np.ogrid[window.slices]
+        image, speckle = self._ground(backend, like, window), self._speckle(backend, like, window)
+        image *= speckle
+        image *= speckle
+        if len(targets := self._targets_near(window)):
+            shapes = targets[["breadth", "length", "heading"]].tolist()
+            echoes = (drawn_echo(*shape) for shape in shapes)
+            chips = np.array([1 + _HIGHLIGHT * light - _SHADOW * dark for light, dark in echoes])
+            places = np.column_stack([targets["row"] - window.top, targets["col"] - window.left])
+            image = backend.run(implanted, image, chips, places, True, True)
+        pixels = xp.astype(clip(image, 1.0, 255.0), xp.uint8)
+        inset = -math.ceil(2 * _edge(self.shape))
+        if window.clipped(Window.whole(self.shape).grown((inset, inset))) != window:
+            pixels *= xp.astype(self._covered(backend, like, window), xp.uint8)
+        return pixels
 
-        def smooth(key: int, spacing: int, deviation: float) -> Array:
-            return _smooth_field(backend, like, window, self.keys[key], spacing, deviation)
-
-        gain = beside(like, _LEVEL * (1.25 - np.abs(_from_line(cols)) / _SWATH))
+    def _ground(self, backend: Backend, like: Array, window: Window) -> Array:
+        """The mean amplitude: sediment and ripples, dimming away from each survey line."""
+        xp, (rows, cols) = backend.xp, np.ogrid[window.slices]
+        smooth = partial(_smooth_field, backend, like, window)
+        phase = smooth(self.keys[0], 45, 2.2)
         # Reduced in float64, because a large mosaic's phases are beyond float32.
-        phase = smooth(0, 45, 2.2)
         phase += beside(like, 0.45 * rows % math.tau)
         phase += beside(like, 0.2 * cols % math.tau)
         brightness = xp.sin(phase)
-        brightness *= clip(smooth(1, 130, _RIPPLES), 0.0, _RIPPLES)
-        brightness += smooth(2, 90, 0.13)
-        brightness += smooth(3, 22, 0.05)
-        image = xp.exp(brightness)
-        image *= gain
+        brightness *= clip(smooth(self.keys[1], 130, _RIPPLES), 0.0, _RIPPLES)
+        brightness += smooth(self.keys[2], 90, 0.13)
+        brightness += smooth(self.keys[3], 22, 0.05)
+        ground = xp.exp(brightness)
+        ground *= beside(like, _LEVEL * (1.25 - np.abs(_from_line(cols)) / _SWATH))
+        return ground
 
+    def _speckle(self, backend: Backend, like: Array, window: Window) -> Array:
+        """What multiplies the root of the amplitude."""
         around = window.grown(self.blur.anchor)
         innovations = self.speckle.window(backend, like, around)
         speckle = backend.run(correlate, innovations, self.blur, window.within(around))[0, ...]
         speckle *= _SPECKLE_SPREAD
         speckle += 1
-        image *= speckle
-        image *= speckle
+        return speckle
 
-        if len(targets := self._targets_near(window)):
-            echoes = (
-                drawn_echo(*each) for each in targets[["breadth", "length", "heading"]].tolist()
-            )
-            chips = np.array([1 + _HIGHLIGHT * light - _SHADOW * dark for light, dark in echoes])
-            places = np.column_stack([targets["row"] - window.top, targets["col"] - window.left])
-            image = backend.run(implanted, image, chips, places, True, True)
-
+    def _covered(self, backend: Backend, like: Array, window: Window) -> Array:
+        """Where the window lies inside the mosaic's ragged edge."""
+        depth = _edge(self.shape)
+        edge = clip(_smooth_field(backend, like, window, self.keys[4], 40, 1), -2.5, 2.5)
+        edge *= depth / 3
         down, across = (
-            beside(like, np.minimum(place, side - 1.0 - place))
-            for place, side in zip((rows, cols), self.shape, strict=True)
+            beside(like, np.minimum(place, side - 1 - place) - float(depth))
+            for place, side in zip(np.ogrid[window.slices], self.shape, strict=True)
         )
-        edge = clip(smooth(4, 40, 1 / 3), -2.5 / 3, 2.5 / 3)
-        edge += 1
-        edge *= _edge(self.shape)
-        pixels = xp.astype(clip(image, 1.0, 255.0), xp.uint8)
-        pixels *= xp.astype((down >= edge) & (across >= edge), xp.uint8)
-        return pixels
+        return (down >= edge) & (across >= edge)
 
     def _targets_near(self, window: Window) -> np.ndarray:
         near = window.grown((TARGET_REACH, TARGET_REACH))
