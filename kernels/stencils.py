@@ -6,7 +6,7 @@ Outputs cover only the pixels that have all their inputs, and NaN spreads to all
 from __future__ import annotations
 
 from ..arrays import Array
-from ..stencil import CENTRE, FIRST_LAG, OFFSET, Order
+from ..stencil import CENTRE, FIRST_LAG, OFFSET, RATIO, SQUARE, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, maximum, sqrt, store
 
 
@@ -38,6 +38,13 @@ def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> 
     row, col = row + order.down, col + order.across
     centre = broadcast(table, 0, CENTRE) * load(plane, row, col)
     return centre + around(plane, table, order, row, col)
+
+
+@body
+def in_form(total: Lanes, form: int, plane: Plane, order: Order, row: int, col: int) -> Lanes:
+    if form == RATIO:
+        return load(plane, row + order.down, col + order.across) / total
+    return total * total if form == SQUARE else total
 
 
 @body
