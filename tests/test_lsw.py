@@ -11,7 +11,7 @@ from bench.scenes import checkerboard
 from gpuanom import ConvergenceError, InputError, OptionError
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
-from gpuanom.ops import tv, tv_solver
+from gpuanom.ops import lsw, tv, tv_solver
 
 
 def filters(wavelet, levels):
@@ -50,13 +50,13 @@ def test_the_matrix_holds_inner_products_of_autocorrelations(wavelet):
 
 @pytest.mark.parametrize("wavelet", ["haar", "db3", "sym4"])
 @pytest.mark.parametrize("shape", [(1, 1), (2, 9), (13, 7), (61, 110)])
-def test_the_periodogram_is_centred_and_reflects_at_any_size(wavelet, shape, rng):
-    image = rng.standard_normal(shape)
-    found = gpuanom.lsw_periodogram(image, levels=3, wavelet=wavelet)
+def test_the_periodogram_is_centred_and_reflects_at_any_size(backend, wavelet, shape, rng):
+    image = rng.standard_normal(shape, np.float32)
+    found = gpuanom.lsw_periodogram(image, levels=3, wavelet=wavelet, backend=backend)
     for channel, taps in zip(found, filters(wavelet, 3), strict=True):
         centre = np.floor(np.add(ndimage.center_of_mass(taps**2), 0.49)).astype(int)
         padded = np.pad(image, [(c, len(taps) - 1 - c) for c in centre], "symmetric")
-        np.testing.assert_allclose(channel, signal.correlate(padded, taps, "valid") ** 2, atol=1e-8)
+        np.testing.assert_allclose(channel, signal.correlate(padded, taps, "valid") ** 2, atol=2e-5)
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
@@ -67,6 +67,29 @@ def test_a_simulated_field_has_the_periodogram_of_its_spectrum(wavelet, rng):
     )
     power = gpuanom.lsw_periodogram(field, levels=2, wavelet=wavelet, boundary="periodic")
     np.testing.assert_allclose(power.mean((1, 2)), gpuanom.lsw_matrix(2, wavelet) @ levels, 0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (20, 131)])
+def test_merging_a_level_is_the_transforms_adjoint(backend, dtype, shape, rng):
+    bands, bank = rng.standard_normal((4, *shape)).astype(dtype), pywt.Wavelet("db2")
+    taps, anchors = (bank.rec_lo, bank.rec_hi), (3, 7)
+    expected = sum(
+        taps[down][i] * taps[across][j] * np.roll(band, np.array((i, j)) * 4 - shift, (0, 1))
+        for band, down, across, shift in zip(
+            bands, (0, 1, 0, 1), (0, 0, 1, 1), [(0, 0), (7, 3), (3, 7), (7, 7)], strict=True
+        )
+        for i, j in np.ndindex(4, 4)
+    )
+    smooth, details = backend.upload(bands[0]), backend.upload(bands[1:])
+    table = lsw.Basis.of("db2", 1).taps(smooth)
+    found = backend.run(lsw.merged_level, smooth, details, table, 4, anchors)
+    np.testing.assert_allclose(to_host(found), expected, atol=1e-5)
+
+
+def test_a_seed_gives_one_field_on_every_backend(backend, rng):
+    spectrum = rng.random((6, 21, 70), np.float32)
+    found, expected = (gpuanom.simulate_lsw(spectrum, rng=5, backend=x) for x in (backend, "numpy"))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_simulated_wavelet_lies_where_the_periodogram_finds_it(backend):
@@ -289,6 +312,8 @@ def test_bad_input_is_refused():
         (lambda: gpuanom.lsw_solve(cube, np.eye(6), tv_weight=1), "3 channels"),
         (lambda: gpuanom.lsw_solve(cube, np.ones((3, 3)), tv_weight=1), "invertible"),
         (lambda: gpuanom.simulate_lsw(-cube), "not negative"),
+        (lambda: gpuanom.simulate_lsw(cube * np.nan), "finite"),
+        (lambda: gpuanom.simulate_lsw(cube * np.inf), "finite"),
         (lambda: gpuanom.simulate_lsw(cube[1:]), "3 channels a level"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -305,13 +330,3 @@ def test_the_default_estimator_takes_any_gain_that_float64_can_square(gain, rng)
 def test_a_bad_seed_is_named():
     with pytest.raises(OptionError, match="rng must be"):
         gpuanom.simulate_lsw(np.ones((3, 5, 5)), rng="seed")
-
-
-@pytest.mark.parametrize("boundary", ["symmetric", "periodic"])
-@pytest.mark.parametrize("wavelet", ["haar", "db2"])
-def test_strips_do_not_change_the_periodogram(boundary, wavelet, monkeypatch):
-    image = np.random.default_rng(0).standard_normal((301, 23))
-    options = {"levels": 3, "wavelet": wavelet, "boundary": boundary, "backend": "numpy"}
-    whole = gpuanom.lsw_periodogram(image, **options)
-    monkeypatch.setattr("gpuanom.ops.lsw._PIXELS_IN_CACHE", 1)
-    np.testing.assert_array_equal(gpuanom.lsw_periodogram(image, **options), whole)

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, beside
+from ..arrays import Array
 from ..backend import Backend, deliver, select
 from ..checks import generator, one_of
 from ..errors import InputError, OptionError
-from ..ops.lsw import BOUNDARIES, Basis, periodogram, synthesis
+from ..ops.lsw import BOUNDARIES, Basis, periodogram, simulate
 from ..ops.spectrum import checked_stopping
 from ..ops.tv_solver import MAX_ITER, Problem, Solution
 from ..threads import thread_count
@@ -90,7 +90,7 @@ def lsw_periodogram(
         pixels = with_pixels(image, "image", chosen, ndim=2)
         if not chosen.can_skip(infinite := chosen.xp.isinf(pixels)):
             pixels = chosen.xp.where(infinite, math.nan, pixels)
-        return deliver(periodogram(pixels, basis, boundary, centred), image)
+        return deliver(periodogram(pixels, basis, boundary, chosen, centred), image)
 
 
 def lsw_solve(
@@ -182,7 +182,7 @@ def simulate_lsw(
     wavelet : str or pywt.Wavelet
         Any orthogonal wavelet of PyWavelets.
     rng : numpy.random.Generator or seed, optional
-        A seed gives the same field on every backend.
+        A seed gives the same field on every backend, to rounding.
     backend : str
         ``"auto"``, ``"cuda"``, ``"cupy"``, ``"numba"`` or ``"numpy"``.
 
@@ -204,10 +204,9 @@ def simulate_lsw(
         if extra:
             raise InputError(f"spectrum must have 3 channels a level, not {power.shape[0]} in all")
         basis = Basis.of(wavelet, levels)
-        if not xp.all(xp.isfinite(power) & (power >= 0)):
+        if not (xp.min(power) >= 0) & xp.isfinite(xp.max(power)):
             raise InputError("spectrum must be finite and not negative")
-        noise = beside(power, generator(rng).standard_normal(power.shape))
-        return deliver(synthesis(xp.sqrt(power) * noise, basis), spectrum)
+        return deliver(simulate(power, basis, generator(rng), chosen), spectrum)
 
 
 def with_pixels(value: Array, name: str, backend: Backend, ndim: int) -> Array:

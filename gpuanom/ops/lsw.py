@@ -7,14 +7,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, empty, full, namespace
+from ..arrays import Array, empty, full, namespace
+from ..backend import Backend, hot_loop
 from ..checks import whole_number
+from ..tables import Tables
+from ..window import Shape, Window
+from .noise import new_key, unit_gaussian
 from .wavelets import HIGH, LOW, Wavelet, centres
 
 MOST_LEVELS = 14
@@ -22,7 +27,9 @@ BOUNDARIES = ("symmetric", "periodic")
 
 DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filters down and across
 
-_PIXELS_IN_CACHE = 1 << 15
+ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one
+
+_INDICES = Tables()
 
 
 @dataclass(frozen=True)
@@ -76,112 +83,119 @@ class Basis:
             lags = lags[len(lags) // 2 % 2 :: 2]
         return float(lags[len(lags) // 2])
 
-    def anchor(self, level: int, kind: int, centred: bool) -> int:
-        """The tap that lies on a coefficient's own pixel. Off centre, it is R's LS2W's."""
+    def anchors(self, centred: bool) -> list[ByKind]:
+        """For each level, the taps on a coefficient's own pixel. Off centre, they are LS2W's."""
         if centred:
-            return centres(self.wavelet, self.levels)[level][kind]
-        return (len(self.wavelet.taps[HIGH]) - 2) << level if kind == HIGH else 0
+            return [(low, high) for low, high in centres(self.wavelet, self.levels)]
+        return [(0, (len(self.wavelet.taps[HIGH]) - 2) << level) for level in range(self.levels)]
+
+    def taps(self, like: Array) -> Array:
+        """The low-pass filter above the high-pass one, in a form that gives a constant no detail.
+
+        The first tap is the sum of all, and the others weigh differences from the first pixel.
+        """
+        return self._filters.table(like, _on_differences)
+
+    @cached_property
+    def _filters(self) -> Tables:
+        return Tables(np.array(self.wavelet.taps))
 
 
 _basis = lru_cache(maxsize=16)(Basis)
 
 
-def periodogram(image: Array, basis: Basis, boundary: str, centred: bool = True) -> Array:
+def periodogram(
+    image: Array, basis: Basis, boundary: str, backend: Backend, centred: bool = True
+) -> Array:
     """The squared coefficients, ``(channels, rows, cols)``."""
-    xp, (rows, cols), mirror = namespace(image), image.shape, boundary == "symmetric"
-    anchors = [
-        [basis.anchor(n, kind, centred) for kind in (LOW, HIGH)] for n in range(basis.levels)
-    ]
-    before = max(map(max, anchors))
-    after = max(basis.wavelet.support(n + 1) - 1 - min(pair) for n, pair in enumerate(anchors))
-    if mirror:
-        image = xp.take(image, beside(image, _extended(cols, -before, cols + after, True)), axis=1)
-    step = rows
-    if isinstance(image, np.ndarray):
-        step = max(_PIXELS_IN_CACHE // cols, 4 * (before + after))
-    out = empty((basis.channels, rows, cols), image)
-    for top in range(0, rows, step):
-        bottom = min(top + step, rows)
-        index = _extended(rows, top - before, bottom + after, mirror)
-        strip = xp.take(image, beside(image, index), axis=0)
-        for channel, level, (down, across), values in _coefficients(strip, basis):
-            values *= values
-            first = before - anchors[level][down], before * mirror - anchors[level][across]
-            for to_rows, from_rows in _wrapped(first[0], top, bottom, values.shape[0]):
-                for to_cols, from_cols in _wrapped(first[1], 0, cols, values.shape[1]):
-                    out[channel, to_rows, to_cols] = values[from_rows, from_cols]
-    return out
+    shape, anchors, before = image.shape, basis.anchors(centred), 0
+    if boundary == "symmetric":
+        before = max(map(max, anchors))
+        after = max(basis.wavelet.support(n + 1) - 1 - min(x) for n, x in enumerate(anchors))
+        for axis in (1, 0):
+            index = _INDICES.table(image, _reflected, shape[axis], before, after)
+            image = backend.xp.take(image, index, axis=axis)
+    starts = [(before - low, before - high) for low, high in anchors]
+    return backend.run(squared_details, image, basis.taps(image), starts, shape)
 
 
-def _extended(length: int, start: int, stop: int, mirror: bool) -> np.ndarray:
-    """Indices into an axis that reflects or wraps. They stop at a period, which can wrap."""
-    period = 2 * length if mirror else length
-    index = np.arange(start, min(stop, start + period)) % period
+def _reflected(length: int, before: int, after: int) -> np.ndarray:
+    """Indices into an axis with mirrored margins. They stop at a period, which can wrap."""
+    index = np.arange(-before, min(length + after, 2 * length - before)) % (2 * length)
     return np.minimum(index, 2 * length - 1 - index)
 
 
-def _wrapped(first: int, start: int, stop: int, period: int) -> Iterator[tuple[slice, slice]]:
-    """The runs that fill ``start:stop`` from a periodic axis, read from `first` on."""
-    first %= period
-    seam = min(start + period - first, stop)
-    yield slice(start, seam), slice(first, first + seam - start)
-    if seam < stop:
-        yield slice(seam, stop), slice(0, stop - seam)
+def simulate(spectrum: Array, basis: Basis, rng: np.random.Generator, backend: Backend) -> Array:
+    """The periodic sum of every centred wavelet, each times noise of its own variance."""
+    xp, (_, rows, cols) = backend.xp, spectrum.shape
+    single = xp.empty(1, dtype=xp.float32, device=backend.device)  # the noise has 24 bits
+    field, taps = full((rows, cols), 0, spectrum), basis.taps(spectrum)
+    for level, anchors in reversed(list(enumerate(basis.anchors(centred=True)))):
+        noise = unit_gaussian(backend, single, Window(0, 0, 3 * rows, cols), new_key(rng))
+        details = xp.sqrt(spectrum[level :: basis.levels, ...])
+        details *= xp.reshape(noise, details.shape)
+        field = backend.run(merged_level, field, details, taps, 2**level, anchors)
+    return field
 
 
-def _coefficients(image: Array, basis: Basis) -> Iterator[tuple[int, int, tuple[int, int], Array]]:
-    """The periodic transform, with each coefficient at its filter's first tap."""
-    for level in range(basis.levels):
-        split = [_split(half, basis, 2**level, 1) for half in _split(image, basis, 2**level, 0)]
-        for direction, (down, across) in enumerate(DIRECTIONS.values()):
-            yield direction * basis.levels + level, level, (down, across), split[down][across]
-        image = split[LOW][LOW]
+def _detail_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    yield upload(rng.random((7, 150))), upload(rng.random((2, 4))), [(0, -2), (9, 3)], (5, 149)
 
 
-def _split(image: Array, basis: Basis, step: int, axis: int) -> list[Array]:
-    """Low and high pass. Unlike `subbands`, they wrap, so no level is too coarse for an image.
+def _merging_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    yield *(upload(rng.random(x)) for x in [(7, 150), (3, 7, 150), (2, 4)]), 4, (2, 9)
 
-    They act on differences, so that a constant gives exactly no detail.
+
+@hot_loop("lsw", _detail_examples)
+def squared_details(plane: Array, taps: Array, starts: Sequence[ByKind], shape: Shape) -> Array:
+    """Of the periodic transform, a window of `shape` for each channel.
+
+    A coefficient lies at its filter's first tap, and each level's windows begin at its `starts`.
     """
-    low_taps, high_taps = basis.wavelet.taps[LOW], basis.wavelet.taps[HIGH]
-    low, high = round(math.fsum(low_taps), 10) * image, None
-    if leak := round(math.fsum(high_taps), 10):  # only an approximate wavelet has one
-        high = leak * image
-    for tap in range(1, len(low_taps)):
-        change = _advanced(image, tap * step, axis)
-        change -= image
-        low += low_taps[tap] * change
-        change *= high_taps[tap]
-        if high is not None:
-            change += high
-        high = change
-    return [low, high]
+    power = empty((len(DIRECTIONS) * len(starts), *shape), plane)
+    for level, start in enumerate(starts):
+        halves = [_filtered(plane, taps, kind, 2**level, 0) for kind in (LOW, HIGH)]
+        plane = _filtered(halves[LOW], taps, LOW, 2**level, 1)
+        for direction, (down, across) in enumerate(DIRECTIONS.values()):
+            detail = _filtered(halves[down], taps, across, 2**level, 1)
+            detail *= detail
+            detail = _advanced(_advanced(detail, start[down], 0), start[across], 1)
+            power[direction * len(starts) + level, ...] = detail[: shape[0], : shape[1]]
+    return power
 
 
-def _advanced(image: Array, shift: int, axis: int) -> Array:
-    """``roll(image, -shift, axis)``, with less overhead."""
-    at = shift % image.shape[axis]
-    parts = (image[:, at:], image[:, :at]) if axis else (image[at:, :], image[:at, :])
-    return namespace(image).concat(parts, axis=axis)
+@hot_loop("lsw", _merging_examples)
+def merged_level(
+    smooth: Array, details: Array, taps: Array, spacing: int, anchors: ByKind
+) -> Array:
+    """The adjoint of one level: the next finer smooth band, from this one and its three details."""
+    halves = [_filtered(smooth, taps, LOW, -spacing, 0), 0]
+    for direction, (down, across) in enumerate(DIRECTIONS.values()):
+        placed = _advanced(_advanced(details[direction, ...], anchors[down], 0), anchors[across], 1)
+        halves[across] += _filtered(placed, taps, down, -spacing, 0)
+    low, high = (_filtered(halves[kind], taps, kind, -spacing, 1) for kind in (LOW, HIGH))
+    return low + high
 
 
-def synthesis(weighted_noise: Array, basis: Basis) -> Array:
-    """The periodic sum of every centred wavelet, each times its value of `weighted_noise`."""
-    xp = namespace(weighted_noise)
+def _filtered(plane: Array, taps: Array, kind: int, spacing: int, axis: int) -> Array:
+    """Unlike `subbands`, it wraps, so no level is too coarse for an image."""
+    total = taps[kind, 0] * plane
+    for tap in range(1, taps.shape[1]):
+        change = _advanced(plane, tap * spacing, axis)
+        change -= plane
+        change *= taps[kind, tap]
+        total += change
+    return total
 
-    def spread(values: Array, kind: int, step: int, axis: int) -> Array:
-        taps = enumerate(basis.wavelet.taps[kind])
-        return sum(weight * xp.roll(values, tap * step, axis=axis) for tap, weight in taps)
 
-    image = full(weighted_noise.shape[1:], 0, weighted_noise)
-    for level in reversed(range(basis.levels)):
-        parts = {(LOW, LOW): image}
-        for direction, kinds in enumerate(DIRECTIONS.values()):
-            shift = tuple(-basis.anchor(level, kind, centred=True) for kind in kinds)
-            values = weighted_noise[direction * basis.levels + level, ...]
-            parts[kinds] = xp.roll(values, shift, axis=(0, 1))
-        image = sum(
-            spread(spread(values, down, 2**level, 0), across, 2**level, 1)
-            for (down, across), values in parts.items()
-        )
-    return image
+def _advanced(plane: Array, shift: int, axis: int) -> Array:
+    """``roll(plane, -shift, axis)``, with less overhead."""
+    at = shift % plane.shape[axis]
+    parts = (plane[:, at:], plane[:, :at]) if axis else (plane[at:, :], plane[:at, :])
+    return namespace(plane).concat(parts, axis=axis)
+
+
+def _on_differences(taps: np.ndarray) -> np.ndarray:
+    return np.column_stack([[round(math.fsum(row), 10) for row in taps], taps[:, 1:]])

@@ -98,7 +98,7 @@ class Estimator:
         complete = bool(xp.all(valid))  # worth a wait: filling costs more than the transform
         if not complete:
             image = _filled(image, valid, self.basis.support, backend)
-        power = periodogram(image, self.basis, self.boundary)
+        power = periodogram(image, self.basis, self.boundary, backend)
         count = box_sums(backend, weight, box)
         for level in range(levels):
             if not complete:  # filled pixels add little power, so count only the real ones

@@ -1,0 +1,68 @@
+"""The periodic wavelet transform on a GPU: a launch for each level, and a block for each row.
+
+Taps can lie a whole row apart, so a block keeps its two lines in global memory, where the cache
+holds them. Threads stride along the row, so every access coalesces.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from ...arrays import Array, empty
+from ...window import Shape
+from ..lanes import Plane
+from ..lsw import (
+    ByKind,
+    Level,
+    analyse,
+    merge_across,
+    merge_down,
+    plan_level,
+    split_across,
+    split_down,
+)
+from .target import cuda, kernel
+
+_THREADS = 128
+
+
+@kernel(block=(_THREADS, 1))
+def _split(
+    lines: Array, smooth: Plane, taps: Plane, level: Level, out: Plane, power: Array, index: int
+) -> None:
+    row, cols = cuda.blockIdx.x, smooth.shape[1]
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        split_down(smooth, taps, level, row, col, lines[row])
+    cuda.syncthreads()
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        split_across(lines[row], taps, level, row, col, out, power, index)
+
+
+@kernel(block=(_THREADS, 1))
+def _merge(
+    lines: Array, smooth: Plane, details: Array, taps: Plane, level: Level, out: Plane
+) -> None:
+    row, cols = cuda.blockIdx.x, smooth.shape[1]
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        merge_down(smooth, details, taps, level, row, col, lines[row])
+    cuda.syncthreads()
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        merge_across(lines[row], taps, level, row, col, out)
+
+
+def _lines(plane: Array) -> Array:
+    return empty((len(plane), 2, plane.shape[1]), plane)
+
+
+def squared_details(plane: Array, taps: Array, starts: Sequence[ByKind], shape: Shape) -> Array:
+    power = empty((3 * len(starts), *shape), plane)
+    return analyse(partial(_split, len(plane), _lines(plane)), plane, taps, starts, power)
+
+
+def merged_level(
+    smooth: Array, details: Array, taps: Array, spacing: int, anchors: ByKind
+) -> Array:
+    out, level = empty(smooth.shape, smooth), plan_level(smooth.shape, -spacing, anchors)
+    _merge(len(smooth), _lines(smooth), smooth, details, taps, level, out)
+    return out
