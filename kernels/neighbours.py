@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from .elementary import any_less
 from .lanes import Lanes, Plane, body, broadcast, constant, load, maximum, minimum, sqrt, where_less
 
 
@@ -23,8 +24,10 @@ def mean_of_nearest(points: Plane, col: int, references: Plane, radius: Lanes) -
     """The five least squared distances stay sorted, in registers."""
     a = b = c = d = e = never = constant(points, math.inf)
     for index in range(references.shape[0]):
-        ground = _squared_distance(points, col, references, index, 0, 2)
         found = _squared_distance(points, col, references, index, 2, references.shape[1])
+        if not any_less(found, e):  # as most are, once a few near ones have been seen
+            continue
+        ground = _squared_distance(points, col, references, index, 0, 2)
         found = where_less(radius * radius, ground, found, never)
         e = minimum(e, maximum(d, found))
         d = minimum(d, maximum(c, found))

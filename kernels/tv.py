@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..arrays import Array
 from .lanes import (
     Lanes,
     Plane,
@@ -49,6 +50,11 @@ class Site(NamedTuple):
     linear_row: int
     target_row: int
     pitch: int  # rows from one channel to the next
+
+
+def stacked(*arrays: Array) -> list[Plane]:
+    """Each array as one plane, with its parts and channels one below another."""
+    return [array.reshape(-1, array.shape[-1]) for array in arrays]
 
 
 @body
@@ -137,9 +143,10 @@ def update(
 
 
 @body
-def links_at(down: Plane, across: Plane, row: int, col: int) -> Links:
-    up, left = load_inside(down, row - 1, col), load_inside(across, row, col - 1)
-    return up, load_inside(down, row, col), left, load_inside(across, row, col)
+def links_at(links: Plane, row: int, col: int) -> Links:
+    across = len(links) // 2 + row
+    up, left = load_inside(links, row - 1, col), load_inside(links, across, col - 1)
+    return up, load_inside(links, row, col), left, load_inside(links, across, col)
 
 
 @body

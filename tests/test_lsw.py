@@ -138,22 +138,37 @@ def test_with_no_penalty_it_is_weighted_non_negative_least_squares(rng):
 
 @pytest.mark.parametrize("loop", [tv.tv_steps, tv.tv_gap], ids=lambda loop: loop.name)
 def test_the_loops_agree_on_every_backend(backend, dtype, loop):
-    (plain,) = loop.examples(lambda host: host)
-    (args,) = loop.examples(lambda host: backend.upload(host.astype(dtype)))
-    found = to_host(backend.run(loop, *args))
-    np.testing.assert_allclose(found, loop.definition(*plain), rtol=1e-4, atol=1e-4)
+    examples = loop.examples(lambda host: backend.upload(host.astype(dtype)))
+    for args, plain in zip(examples, loop.examples(lambda host: host), strict=True):
+        found = to_host(backend.run(loop, *args))
+        np.testing.assert_allclose(found, loop.definition(*plain), rtol=1e-4, atol=1e-4)
+
+
+def random_loop_arguments(rows, cols, rng):
+    links = tv.links_between(rng.random((rows, cols)) < 0.95, np.float64)
+    state = rng.standard_normal((4, 5, rows, cols))
+    state[1:3] *= links[:, None]
+    return state, rng.random(state.shape[1:]), links, rng.random((1, 5)), rng.random((5, 5)) / 30
+
+
+@pytest.mark.parametrize("backend", ["emulated", "cuda"], indirect=True)
+@pytest.mark.parametrize(("shape", "most"), [((1, 1), 5), ((41, 50), 1 << 19), ((9, 35), 0)])
+@pytest.mark.parametrize("count", [3, 10])
+def test_a_gpus_patches_and_passes_leave_no_seam(backend, shape, most, count, rng, monkeypatch):
+    monkeypatch.setattr("gpuanom.kernels.cuda.tv._MOST_VALUES_IN_PATCHES", most)
+    args = *random_loop_arguments(*shape, rng), tv.step_table(np.ones(1), np.ones(1))
+    spare = backend.upload(np.full_like(args[0], np.nan))
+    found = backend.run(tv.tv_steps, *map(backend.upload, args), count, spare, 1)
+    np.testing.assert_allclose(to_host(found), tv.tv_steps.definition(*args, count, None, 1), 1e-8)
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(1, 1), (2, 33), (40, 1), (9, 64), (130, 701)])
 def test_strips_and_bands_leave_no_seam(rows, cols, rng, monkeypatch):
     monkeypatch.setattr(pytest.importorskip("gpuanom.kernels.cpu.tv"), "_RING_BYTES", 0)
-    links = tv.links_between(rng.random((rows, cols)) < 0.95, np.float64)
-    state = rng.standard_normal((4, 5, rows, cols))
-    state[1:3] *= links[:, None]
-    args = state, rng.random(state.shape[1:]), links, rng.random((1, 5)), rng.random((5, 5)) / 30
+    args = random_loop_arguments(rows, cols, rng)
     steps, run = tv.step_table(np.ones(1), np.ones(1)), select("numba").run
     for loop, more in [
-        *((tv.tv_steps, (steps, count, np.full_like(state, np.nan), 3)) for count in (1, 10)),
+        *((tv.tv_steps, (steps, count, np.full_like(args[0], np.nan), 3)) for count in (1, 10)),
         (tv.tv_gap, (rng.random((5, 5)), steps, 3)),
     ]:
         np.testing.assert_allclose(

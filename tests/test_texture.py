@@ -131,7 +131,7 @@ def test_the_sample_is_bounded_and_finds_the_data_in_an_empty_mosaic():
     with threads(1) as workers:
         runner = Runner(source, select("auto"), (512, 512), workers)
         detector = runner.fit(texture.build(source.scene))
-    assert 3000 < len(detector.reference.samples) <= 4096
+    assert 3000 < len(detector.reference.samples.table(image, np.asarray)) <= 4096
 
 
 def test_every_stage_of_fitting_pickles():

@@ -13,6 +13,7 @@ from ..errors import InputError, OptionError
 from ..ops.lsw import BOUNDARIES, Basis, periodogram, simulate
 from ..ops.spectrum import checked_stopping
 from ..ops.tv_solver import MAX_ITER, Problem, Solution
+from ..ops.tv_tables import Objective
 from ..threads import thread_count
 from .inputs import floating, on_host
 
@@ -158,7 +159,7 @@ def lsw_solve(
         if not gains.all():
             raise OptionError("weights must be above zero")
         design, valid = _invertible(matrix, gains), xp.all(xp.isfinite(data), axis=0)
-        problem = Problem.of(data, valid, design, gains, tv_weights, chosen, threads)
+        problem = Problem.of(data, valid, Objective(design, gains, tv_weights), chosen, threads)
         solution = problem.solve(stopping)
         return solution._replace(spectrum=deliver(solution.spectrum, periodogram))
 

@@ -16,6 +16,7 @@ from ..window import Shape, Window
 from .lsw import BOUNDARIES, Basis, periodogram
 from .tv import inflow, mixed
 from .tv_solver import MAX_ITER, Problem, Stopping
+from .tv_tables import Objective
 from .windows import box_sums
 
 WIDEST_WINDOW = 1025
@@ -94,26 +95,22 @@ class Estimator:
     def power(self, image: Array, valid: Array, backend: Backend) -> Array:
         """K, the periodogram's mean over the window. It is zero where not valid."""
         xp, levels = backend.xp, self.basis.levels
-        weight, box = xp.astype(valid, image.dtype), (self.window, self.window)
+        weight = counted = xp.astype(valid, image.dtype)[None, ...]
         complete = bool(xp.all(valid))  # worth a wait: filling costs more than the transform
         if not complete:
             image = _filled(image, valid, self.basis.support, backend)
+            # Filled pixels add little power, so only the real ones count.
+            covers = [_cover(weight[0, ...], 2 ** (n + 1) + 1, backend) for n in range(levels)]
+            counted = weight * xp.stack(covers)
         power = periodogram(image, self.basis, self.boundary, backend)
-        count = box_sums(backend, weight, box)
-        for level in range(levels):
-            if not complete:  # filled pixels add little power, so count only the real ones
-                count = box_sums(
-                    backend, weight * _cover(weight, 2 ** (level + 1) + 1, backend), box
-                )
-            scale = xp.where(valid, 1 / count, 0.0)
-            for channel in range(level, self.basis.channels, levels):
-                power[channel, ...] = box_sums(backend, power[channel, ...] * weight, box) * scale
-        return power
+        if not complete:
+            power *= weight
+        power = xp.reshape(_window_sums(power, self.window, backend), (3, levels, *valid.shape))
+        power *= xp.where(valid, 1 / _window_sums(counted, self.window, backend), 0.0)
+        return xp.reshape(power, (-1, *valid.shape))
 
-    def problem(
-        self, power: Array, valid: Array, means: np.ndarray, backend: Backend, threads: int
-    ) -> Problem:
-        """`means` are the channels' mean power over the whole image."""
+    def objective(self, means: np.ndarray, penalty: float = 1) -> Objective:
+        """`means` are the channels' mean power over the image. `penalty` scales the TV term."""
         matrix = self.basis.matrix
         if self.name == "weighted":
             means = floored(means, matrix)
@@ -125,7 +122,7 @@ class Estimator:
             usual = _TV_WEIGHT_PER_POWER * means[:: self.basis.levels].mean()
             gains = np.ones(len(matrix))
             tv_weights = gains * (usual if self.strength is None else self.strength)
-        return Problem.of(power, valid, matrix, gains, tv_weights, backend, threads)
+        return Objective(matrix, gains, penalty * tv_weights)
 
     def spectrum(
         self,
@@ -144,7 +141,7 @@ class Estimator:
         if self.name == "K":
             corrected = mixed(beside(power, np.linalg.inv(self.basis.matrix)), power)
             return backend.xp.where(valid, corrected, math.nan)
-        problem = self.problem(power, valid, means, backend, threads)
+        problem = Problem.of(power, valid, self.objective(means), backend, threads)
         near = core.grown((_OVERLAP, _OVERLAP)).clipped(whole)
         if near == whole:
             return cut(problem.solve(self.stopping).spectrum, core)
@@ -204,6 +201,17 @@ def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     leaks = (matrix * (means / matrix.diagonal())).max(axis=1)
     least = np.maximum(_LEAST_LEAK * leaks, 1e-8 * means.max())
     return np.maximum(means, least) if means.any() else np.ones_like(means)
+
+
+def _window_sums(planes: Array, side: int, backend: Backend) -> Array:
+    """`box_sums` of every plane at once: laid side by side, and then row below row."""
+    if side == 1:
+        return planes
+    xp, (count, rows, cols) = backend.xp, planes.shape
+    planes = xp.reshape(xp.permute_dims(planes, (1, 0, 2)), (rows, -1))
+    planes = xp.reshape(box_sums(backend, planes, (side, 1)), (-1, cols))
+    planes = xp.reshape(box_sums(backend, planes, (1, side)), (rows, count, cols))
+    return xp.permute_dims(planes, (1, 0, 2))
 
 
 def _filled(image: Array, valid: Array, reach: int, backend: Backend) -> Array:

@@ -58,7 +58,8 @@ def _example(upload: Callable[[np.ndarray], Array]) -> tuple[Array, ...]:
 
 
 def _step_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield *_example(upload), 3, _example(upload)[0], 1
+    for count in (1, 3):
+        yield *_example(upload), count, _example(upload)[0], 1
 
 
 def _gap_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:

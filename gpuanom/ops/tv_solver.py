@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, beside, cut, empty, full, namespace, to_host
+from ..arrays import Array, cut, empty, full, namespace, to_host
 from ..backend import Backend
 from ..errors import ConvergenceError, InputError
 from ..window import Window
-from .tv import links_between, mixed, step_table, tv_gap, tv_steps
+from .tv import links_between, mixed, tv_gap, tv_steps
+from .tv_tables import SIGMAS, Objective
 
 MAX_ITER = 20_000
 
 _STAGE = 10  # iterations that share one step size, and one sweep over memory
-# Small steps fit the data and large ones flatten it. A run moves one rung of these in each stage.
-_SIGMAS = np.concatenate([np.arange(0.6, 30, 0.3), np.geomspace(30.1, 1000, 120)])
 _FIRST_CHECK, _SHORTEST_WAIT, _LONGEST_WAIT = 4, 2, 10  # stages
 _MOST_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
-_STEPS = step_table(_SIGMAS, 0.45 + _SIGMAS / 2)
 _MOST_COARSE_ITERATIONS = 1500
 _SMALLEST_COARSENED = 32
 _TIGHTEST_COARSE_GAP = 1e-4
@@ -45,15 +44,12 @@ class Stopping:
 
 @dataclass(frozen=True)
 class Problem:
-    """The problem in variables that give every channel unit curvature, and the data a unit peak.
-
-    Scaling is what makes it converge: at 8 levels the condition number falls from 4e8 to 500.
-    """
+    """An objective with its data, which is scaled to a unit peak."""
 
     observed: Array  # zero where not valid
     valid: Array
     limits: Array
-    design: np.ndarray
+    objective: Objective
     units: Array  # of each channel of the answer
     backend: Backend
     threads: int
@@ -61,25 +57,14 @@ class Problem:
 
     @classmethod
     def of(
-        cls,
-        data: Array,
-        valid: Array,
-        matrix: np.ndarray,
-        gains: np.ndarray,
-        tv_weights: np.ndarray,
-        backend: Backend,
-        threads: int,
+        cls, data: Array, valid: Array, objective: Objective, backend: Backend, threads: int
     ) -> Problem:
-        """``sum_c gains_c^2 |(matrix B - data)_c|^2 + sum_c tv_weights_c |D B_c|_1``."""
-        xp, design = backend.xp, gains[:, None] * matrix
-        lengths = np.linalg.norm(design, axis=0)
-        observed = xp.where(valid, data * beside(data, gains[:, None, None]), 0.0)
+        xp, (gains, units, limits) = backend.xp, objective.scales(data)
+        observed = xp.where(valid, data * gains, 0.0)
         peak = xp.abs(xp.maximum(xp.max(observed), -xp.min(observed)))  # never minus zero
-        units = beside(data, 1 / lengths[:, None, None]) * peak
-        peak = xp.where(peak > 0, peak, 1.0)
-        observed /= peak
-        limits = beside(data, (tv_weights / lengths)[None, :]) / peak
-        return cls(observed, valid, limits, design / lengths, units, backend, threads)
+        divisor = xp.where(peak > 0, peak, 1.0)
+        observed /= divisor
+        return cls(observed, valid, limits / divisor, objective, units * peak, backend, threads)
 
     @cached_property
     def links(self) -> Array:
@@ -87,30 +72,24 @@ class Problem:
 
     def coarsened(self) -> Problem:
         """The problem on blocks of 2x2, which have four times the loss and twice the edge."""
-        observed, valid = block_means(self.observed, self.valid)
+        observed, valid = block_means(self.observed, self.valid, 2)
         return replace(self, observed=observed, valid=valid, limits=self.limits / 2)
 
     def refined(self, coarse: Array) -> Array:
         """A state of this problem, from one of `coarsened`."""
-        _, channels, rows, cols = coarse.shape
-        state = empty((4, channels, *self.valid.shape), coarse)
-        for part, axis in enumerate((None, 0, 1, None)):
-            late = early = coarse[part, ...]
-            if axis is not None:  # a flux doubles, and the edge inside a block gets the mean
-                early, late = late + cut(late, Window(axis - 1, -axis, rows, cols)), 2 * late
-            for down, across in np.ndindex(2, 2):
-                source = late if axis is None or (down, across)[axis] else early
-                size = (
-                    (self.valid.shape[0] + 1 - down) // 2,
-                    (self.valid.shape[1] + 1 - across) // 2,
-                )
-                state[part, :, down::2, across::2] = source[:, : size[0], : size[1]]
+        xp, (rows, cols) = self.backend.xp, self.valid.shape
+        parents = xp.arange(rows, device=self.backend.device) // 2
+        state = xp.take(xp.repeat(coarse, 2, axis=3)[..., :cols], parents, axis=2)
+        # A flux doubles, and the edge inside a block gets the mean.
+        state[1, :, 1:, :] = state[1, :, 1:, :] + state[1, :, :-1, :]
+        state[2, :, :, 1:] = state[2, :, :, 1:] + state[2, :, :, :-1]
         state[1:3, ...] *= self.links[:, None, :, :]
         return state
 
     def solve(self, stopping: Stopping, start: Array | None = None) -> Solution:
-        xp = self.backend.xp
-        run = _Run(self, self._warm_start(stopping) if start is None else start)
+        if start is None:
+            start = self._warm_start(lambda coarse: coarse.rough_state(stopping))
+        run = _Run(self, start)
         gap = run.approach(stopping.tol, min(stopping.max_iter, _MOST_IN_FLOAT32))
         if gap > stopping.tol and run.done < stopping.max_iter:
             run = run.in_float64()
@@ -120,34 +99,50 @@ class Problem:
                 f"the duality gap is {gap:.2g} after {run.done} iterations, not {stopping.tol:g}; "
                 "raise max_iter or tol, or smooth less"
             )
-        spectrum = xp.astype(xp.maximum(run.state[0, ...], 0.0), self.units.dtype, copy=False)
-        spectrum *= self.units
-        return Solution(xp.where(self.valid, spectrum, math.nan), gap, run.done)
+        return Solution(self._spectrum(run.state), gap, run.done)
+
+    def relaxed(self, iterations: int) -> Array:
+        """The spectrum after as many iterations on every level. It never waits for a device."""
+
+        def state_of(level: Problem) -> Array:
+            run = _Run(level, level._warm_start(state_of))
+            run.advance(iterations)
+            return run.state
+
+        return self._spectrum(state_of(self))
 
     def rough_state(self, stopping: Stopping) -> Array:
         """As good a state as is worth having from a coarse level."""
-        run = _Run(self, self._warm_start(stopping))
+        run = _Run(self, self._warm_start(lambda coarse: coarse.rough_state(stopping)))
         budget = min(100 + 6 * max(self.valid.shape), _MOST_COARSE_ITERATIONS)
         run.approach(max(stopping.tol, _TIGHTEST_COARSE_GAP), budget)
         return run.state
 
-    def _warm_start(self, stopping: Stopping) -> Array:
+    def _warm_start(self, state_of: Callable[[Problem], Array]) -> Array:
         """Wide flat regions settle slowly, so they are settled first, where they are narrow."""
         if max(self.valid.shape) < _SMALLEST_COARSENED:
             return full((4, *self.observed.shape), 0, self.observed)
-        return self.refined(self.coarsened().rough_state(stopping))
+        return self.refined(state_of(self.coarsened()))
+
+    def _spectrum(self, state: Array) -> Array:
+        xp = self.backend.xp
+        spectrum = xp.astype(xp.maximum(state[0, ...], 0.0), self.units.dtype, copy=False)
+        spectrum *= self.units
+        return xp.where(self.valid, spectrum, math.nan)
 
 
-def block_means(planes: Array, valid: Array) -> tuple[Array, Array]:
-    """Means of 2x2 blocks over their valid pixels (the others are zero), and which have any."""
-    xp = namespace(planes)
+def block_means(planes: Array, valid: Array, side: int) -> tuple[Array, Array]:
+    """Means of square blocks over their valid pixels (the others are zero), and which have any."""
+    xp, whole = namespace(planes), Window.whole(planes.shape).aligned(side)
+    rows, cols = whole.rows // side, whole.cols // side
 
     def sums(values: Array) -> Array:
-        rows, cols = values.shape[-2:]
-        values = cut(values, Window(0, 0, rows + rows % 2, cols + cols % 2))
-        values = values[..., 0::2, :] + values[..., 1::2, :]
-        return values[..., 0::2] + values[..., 1::2]
+        *count, _, _ = values.shape
+        lines = xp.sum(xp.reshape(cut(values, whole), (*count, rows, side, -1)), axis=-2)
+        blocks = xp.reshape(lines, (-1, side)) @ ones  # far quicker than a sum over a short axis
+        return xp.reshape(blocks, (*count, rows, cols))
 
+    ones = full((side,), 1, planes)
     count = sums(xp.astype(valid, planes.dtype))
     return sums(planes) / xp.maximum(count, 1.0), count > 0
 
@@ -157,16 +152,13 @@ class _Run:
 
     def __init__(self, problem: Problem, state: Array, done: int = 0, rung: int = 0) -> None:
         self.problem, self.state, self.done, self._rung = problem, state, done, rung
-        design, like = problem.design, problem.observed
         # The widest flat region sets the largest step that is of any use.
-        steps = _STEPS[: np.searchsorted(_SIGMAS, 2 + max(problem.valid.shape) / 8)]
-        curvatures, axes = np.linalg.eigh(2 * design.T @ design)
-        self._mixes = beside(like, (axes / (curvatures + steps[:, 2, None, None])) @ axes.T)
-        self._steps = beside(like, steps[:, None, :])
-        self._design = beside(like, design)
-        self._response = beside(like, np.linalg.inv(design).T / 2)
-        self._target = like if problem.pull is None else like - mixed(self._response, problem.pull)
-        self._linear = mixed(beside(like, 2 * design.T), self._target)
+        self._highest = int(np.searchsorted(SIGMAS, 2 + max(problem.valid.shape) / 8)) - 1
+        self._design, self._response, pulling = problem.objective.matrices(state)
+        self._target = problem.observed
+        if problem.pull is not None:
+            self._target = self._target - mixed(self._response, problem.pull)
+        self._linear = mixed(pulling, self._target)
         self._spare, self._pace = empty(state.shape, state), 1
 
     def in_float64(self) -> _Run:
@@ -182,9 +174,7 @@ class _Run:
         """Iterate until the gap, which is returned, is `tol`, or `budget` iterations are done."""
         gap, stages = 0.0, _FIRST_CHECK
         while True:
-            for _ in range(stages):
-                if self.done < budget:
-                    self._advance(min(_STAGE, budget - self.done))
+            self.advance(min(stages * _STAGE, budget - self.done))
             earlier, gap = gap, self._check()
             if gap <= tol or self.done >= budget:
                 return gap
@@ -195,20 +185,14 @@ class _Run:
             else:
                 stages = _FIRST_CHECK
 
-    def _advance(self, count: int) -> None:
-        problem, rung = self.problem, self._rung
-        fixed = self._linear, problem.links, problem.limits, self._mixes[rung, ...]
-        state = problem.backend.run(
-            tv_steps,
-            self.state,
-            *fixed,
-            self._steps[rung, ...],
-            count,
-            self._spare,
-            problem.threads,
-        )
-        self.state, self._spare, self.done = state, self.state, self.done + count
-        self._rung = min(max(rung + self._pace, 0), self._steps.shape[0] - 1)
+    def advance(self, iterations: int) -> None:
+        problem, end = self.problem, self.done + iterations
+        while count := min(_STAGE, end - self.done):
+            mix, steps = problem.objective.rung(self.state, self._rung)
+            fixed = self._linear, problem.links, problem.limits, mix, steps, count
+            state = problem.backend.run(tv_steps, self.state, *fixed, self._spare, problem.threads)
+            self.state, self._spare, self.done = state, self.state, self.done + count
+            self._rung = min(max(self._rung + self._pace, 0), self._highest)
 
     def _check(self) -> float:
         """The gap over the objective. It also steers the steps. Nothing else waits for a device."""
@@ -225,7 +209,7 @@ class _Run:
     def _totals(self, observed: Array) -> Array:
         problem, xp = self.problem, self.problem.backend.xp
         fixed = problem.links, problem.limits, self._design, self._response
-        steps = self._steps[self._rung, ...]
+        _, steps = problem.objective.rung(self.state, self._rung)
         shares = problem.backend.run(tv_gap, self.state, observed, *fixed, steps, problem.threads)
         return xp.sum(xp.sum(shares, axis=2), axis=1)
 

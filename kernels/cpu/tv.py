@@ -7,11 +7,13 @@ neighbours for each iteration, so they need not wait for each other.
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...arrays import Array, empty
 from ...threads import for_each_band
 from ...window import Window
 from ..lanes import Plane, load_inside, store, store_inside
-from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, update
+from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, stacked, update
 from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count, scratch
 
@@ -59,7 +61,6 @@ def _sweep(
     out: Plane,
 ) -> None:
     lanes, channels, rows = lane_count(state), len(mix), links.shape[0] // 2
-    down, across = links[:rows], links[rows:]
     left = max(core.left - count, 0)
     right = min(core.left + core.cols + count, state.shape[1])
     span = (right - left + lanes - 1) // lanes * lanes
@@ -89,7 +90,7 @@ def _sweep(
                 below = slot(row + 1, done) if row + 1 < rows else here
                 for col in range(_MARGIN, _MARGIN + span, lanes):
                     site = Site(above, here, below, col - 1, col, col + 1, linear_row, spent, 1)
-                    edges = links_at(down, across, row, left + col - _MARGIN)
+                    edges = links_at(links, row, left + col - _MARGIN)
                     update(ring, linears, limits, mix, steps, edges, site, lines, 0, ring)
         finished = entering - count
         if finished >= core.top:
@@ -106,11 +107,10 @@ def _gap(
     design: Plane,
     response: Plane,
     steps: Plane,
-    band: Window,
     out: Plane,
+    band: Window,
 ) -> None:
     lanes, channels, rows = lane_count(state), design.shape[0], links.shape[0] // 2
-    down, across = links[:rows], links[rows:]
     lines = scratch(state, GAP_LINES + 2 * channels, _GAP_STRIP)
     for row in range(band.top, band.top + band.rows):
         for left in range(0, out.shape[1], _GAP_STRIP):
@@ -118,14 +118,10 @@ def _gap(
             for channel in range(channels):
                 at = channel * rows + row
                 for col in range(left, right, lanes):
-                    edges = links_at(down, across, row, col)
+                    edges = links_at(links, row, col)
                     gap_of_channel(state, limits, steps, edges, channel, at, col, lines, col - left)
             for col in range(left, right, lanes):
                 gap_of_pixel(observed, design, response, row, col, lines, col - left, out)
-
-
-def _stacked(*arrays: Array) -> list[Array]:
-    return [with_dense_rows(array.reshape(-1, array.shape[-1])) for array in arrays]
 
 
 def _work(state: Array) -> Window:
@@ -145,13 +141,13 @@ def tv_steps(
     threads: int,
 ) -> Array:
     _, channels, _, cols = state.shape
-    *planes, out = _stacked(state, linear, links, limits, mix, spare)
+    *planes, out = map(with_dense_rows, stacked(state, linear, links, limits, mix, steps, spare))
     column_bytes = (9 * count + 5) * channels * state.itemsize
     strips = -(-cols // max(_RING_BYTES // column_bytes, _NARROWEST_STRIP))
 
     def sweep(band: Window) -> None:
         for core in band._replace(cols=cols).split((band.rows, -(-cols // strips))):
-            _sweep(*planes, steps, count, core, out)
+            _sweep(*planes, count, core, out)
 
     for_each_band(sweep, _work(state), threads, 1)
     return out.reshape(state.shape)
@@ -168,6 +164,7 @@ def tv_gap(
     threads: int,
 ) -> Array:
     out = empty((3, *state.shape[2:]), state)
-    *planes, flat = _stacked(state, observed, links, limits, design, response, out)
-    for_each_band(lambda band: _gap(*planes, steps, band, flat), _work(state), threads, 1)
+    arrays = state, observed, links, limits, design, response, steps, out
+    planes = list(map(with_dense_rows, stacked(*arrays)))
+    for_each_band(partial(_gap, *planes), _work(state), threads, 1)
     return out

@@ -5,11 +5,14 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace, to_host
+from ...arrays import Array, cut, device, empty, namespace, to_host
+from ...ops.tv import mixed
+from ...tables import Tables
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
 
@@ -99,19 +102,26 @@ def typical_power(patches: list[np.ndarray]) -> np.ndarray:
     return typical
 
 
-def places(cells: Window) -> np.ndarray:
-    """The row and column of each cell, ``(2, rows, cols)``."""
-    return np.array(np.mgrid[cells.slices], np.float64)
-
-
 @dataclass(frozen=True)
 class Reference:
     """Features are ``whitening @ (log(spectrum + offsets) - centre)``."""
 
-    offsets: np.ndarray
-    centre: np.ndarray
-    whitening: np.ndarray
-    samples: np.ndarray  # (n, 2 + channels): a cell's row and column, and its features
+    offsets: Tables
+    centre: Tables
+    whitening: Tables
+    samples: Tables  # (n, 2 + channels): a cell's row and column, and its features
+
+    def points(self, spectrum: Array, cells: Window) -> Array:
+        """The row, column and features of each cell, as planes."""
+        xp, points = namespace(spectrum), empty((2 + spectrum.shape[0], *cells.shape), spectrum)
+        tables = self.offsets, self.centre, self.whitening
+        offsets, centre, whitening = (each.table(spectrum, np.asarray) for each in tables)
+        counting = partial(xp.arange, dtype=spectrum.dtype, device=device(spectrum))
+        points[0, ...] = counting(cells.top, cells.bottom)[:, None]
+        points[1, ...] = counting(cells.left, cells.right)
+        logs = xp.log(spectrum + offsets[:, None, None]) - centre[:, None, None]
+        points[2:, ...] = mixed(whitening, logs)
+        return points
 
     @classmethod
     def of(cls, patches: list[tuple[Window, np.ndarray]], least: np.ndarray) -> Reference:
@@ -131,6 +141,6 @@ class Reference:
         whitening = (axes / np.sqrt(variances + _RIDGE * variances.mean() + _LEAST_VARIANCE)).T
         centre = rows(logs).mean(axis=0)
         pairs = zip(patches, logs, strict=True)
-        samples = rows(np.vstack([places(cells), x])[:, ::2, ::2] for (cells, _), x in pairs)
+        samples = rows(np.vstack([np.mgrid[at.slices], x])[:, ::2, ::2] for (at, _), x in pairs)
         samples[:, 2:] = (samples[:, 2:] - centre) @ whitening.T
-        return cls(offsets, centre, whitening, samples)
+        return cls(*map(Tables, (offsets, centre, whitening, samples)))

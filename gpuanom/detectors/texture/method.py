@@ -8,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, beside, cut, full, to_host
+from ...arrays import Array, cut, full, to_host
 from ...ops.neighbours import nearest_distance
 from ...ops.resampling import Resampling
 from ...ops.spectrum import Estimator, floored, totals
-from ...ops.tv import mixed
-from ...ops.tv_solver import block_means
+from ...ops.tv_solver import Problem, block_means
+from ...ops.tv_tables import Objective
 from ...ops.windows import box_sums
+from ...tables import Tables
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
 from .cropping import Cropped, FindExtent
-from .fit import BLOCK, CELL, ChoosePatches, Gather, Reference, places, typical_power
+from .fit import BLOCK, CELL, ChoosePatches, Gather, Reference, typical_power
 
 NATIVE_SIZE = 40  # pixels across an unusual patch
 
-_ESTIMATOR = Estimator.of(levels=3, tol=1e-3)
+_ESTIMATOR = Estimator.of(levels=3)
+_UNSMOOTHED = replace(_ESTIMATOR, window=1)
+_ITERATIONS = 60  # on each level of the solver; running on to the optimum finds no more
 _MARGIN = 48  # pixels solved around a block
 _RIM = _ESTIMATOR.basis.support // 2
 _OWN_GROUND = 48  # references this near may lie on the same anomaly
@@ -39,14 +42,33 @@ def build(scene: Scene, *, target_size: TargetSize | None = None) -> Detector:
 
 
 @dataclass(frozen=True)
+class _Weights:
+    """What follows from the channels' mean powers."""
+
+    gain: float  # for the pixels, so that their squares keep within float32
+    objective: Objective
+    ceiling: Tables
+    least: np.ndarray
+
+    @classmethod
+    def of(cls, patches: list[np.ndarray]) -> _Weights:
+        matrix = _ESTIMATOR.basis.matrix
+        means = floored(typical_power(patches), matrix)
+        gain, means = float(means.max()) ** -0.5, means / means.max()
+        # A cell has CELL^2 times a pixel's loss, and CELL times its edge.
+        objective = _ESTIMATOR.objective(means, penalty=1 / CELL)
+        ceiling = Tables(_STRONGEST * means[:, None, None])
+        return cls(gain, objective, ceiling, _LEAST_SPECTRUM * means / matrix.diagonal())
+
+
+@dataclass(frozen=True)
 class Texture(Detector):
     """Total variation couples distant pixels, so it solves fixed blocks, whatever the tiles."""
 
     grid: View
     is_placed: bool = False
     patches: tuple[Window, ...] | None = None
-    gain: float = 1.0  # for the pixels, so that their squares keep within float32
-    means: np.ndarray | None = None
+    weights: _Weights | None = None
     reference: Reference | None = None
 
     @property
@@ -80,9 +102,9 @@ class Texture(Detector):
             return ChoosePatches(self.grid.shape, self._with_patches)
         if not self.patches or self.reference is not None:
             return None
-        if self.means is None:
-            reach = _ESTIMATOR.reach, _ESTIMATOR.reach
-            return Gather(self.patches, reach, _mean_power, self._with_means)
+        if self.weights is None:
+            reach = _UNSMOOTHED.reach, _UNSMOOTHED.reach
+            return Gather(self.patches, reach, _mean_power, self._with_weights)
         cores = (Window.whole(self.grid.shape),) if self._is_one_block else self.patches
         return Gather(cores, (_MARGIN // 2, _MARGIN // 2), self._sample, self._with_reference)
 
@@ -110,68 +132,64 @@ class Texture(Detector):
     def _with_patches(self, patches: tuple[Window, ...]) -> Texture:
         return replace(self, patches=patches)
 
-    def _with_means(self, patches: list[np.ndarray]) -> Texture:
-        means = floored(typical_power(patches), _ESTIMATOR.basis.matrix)
-        return replace(self, gain=float(means.max()) ** -0.5, means=means / means.max())
+    def _with_weights(self, patches: list[np.ndarray]) -> Texture:
+        return replace(self, weights=_Weights.of(patches))
 
     def _with_reference(self, patches: list[tuple[Window, np.ndarray]]) -> Texture:
-        assert self.means is not None
-        least = _LEAST_SPECTRUM * self.means / _ESTIMATOR.basis.matrix.diagonal()
+        assert self.weights is not None
         if all(np.isnan(spectrum).all() for _, spectrum in patches):  # all data is on the rim
             return replace(self, patches=())
-        return replace(self, reference=Reference.of(patches, least))
+        return replace(self, reference=Reference.of(patches, self.weights.least))
 
     def _spectrum(self, tile: Tile) -> tuple[Array, Array]:
-        """The spectrum of each cell, and which have one. It is solved on blocks of 2x2."""
-        assert self.means is not None
-        xp = tile.backend.xp
-        power = _ESTIMATOR.power(tile.pixels * self.gain, tile.valid, tile.backend)
-        ceiling = beside(power, _STRONGEST * self.means[:, None, None])
+        """The spectrum of each cell, and which have one. The others are NaN."""
+        assert self.weights is not None
+        xp, weights, valid = tile.backend.xp, self.weights, _without_rim(tile)
+        power = _ESTIMATOR.power(tile.pixels * weights.gain, tile.valid, tile.backend)
+        power *= xp.astype(valid, power.dtype)
+        power, valid = block_means(power, valid, CELL)
+        ceiling = weights.ceiling.table(power, np.asarray)
         power = xp.where(power < ceiling, power, ceiling)  # NaN too, which is overflow
-        valid = _without_rim(tile)
-        problem = _ESTIMATOR.problem(power, valid, self.means, tile.backend, 1).coarsened()
-        spectrum = problem.solve(_ESTIMATOR.stopping).spectrum
-        return block_means(xp.where(problem.valid, spectrum, 0.0), problem.valid)
+        problem = Problem.of(power, valid, weights.objective, tile.backend, 1)
+        return problem.relaxed(_ITERATIONS), valid
 
     def _sample(self, tile: Tile) -> tuple[Window, np.ndarray]:
-        spectrum, valid = self._spectrum(tile)
-        spectrum = tile.backend.xp.where(valid, spectrum, math.nan)
+        spectrum, _ = self._spectrum(tile)
         return _cells(tile.core), to_host(cut(spectrum, _cells(tile.local_core)))
 
     def _score_in_block(self, tile: Tile) -> Array:
-        backend, xp = tile.backend, tile.backend.xp
-        distances, searched = self._distances(tile)
-        count = box_sums(backend, xp.astype(searched, xp.float32), (_BLUR, _BLUR))
+        backend, xp, cells = tile.backend, tile.backend.xp, _cells(tile.window)
+        enlarging = Resampling(cells.shape, (cells.rows * CELL, cells.cols * CELL))
+        needed = enlarging.needs(tile.local_core)
+        near = needed.grown((_NEAR_EDGE // 2,) * 2).clipped(Window.whole(cells.shape))
+        distances, searched = self._distances(tile, near)
+        weight = xp.astype(searched, xp.float32)
         blurred = box_sums(backend, xp.where(searched, distances, 0.0), (_BLUR, _BLUR))
         # Cells with no data count as ordinary, since the spectrum beside them is smoothed less.
-        cover = box_sums(backend, xp.astype(searched, xp.float32), (_NEAR_EDGE, _NEAR_EDGE))
+        cover = box_sums(backend, weight, (_NEAR_EDGE, _NEAR_EDGE))
         blurred *= xp.sqrt(cover) / (_NEAR_EDGE * _BLUR**2)
-        enlarging = Resampling(count.shape, (count.shape[0] * CELL, count.shape[1] * CELL))
-        needed = enlarging.needs(tile.local_core)
+        reached, needed = box_sums(backend, weight, (_BLUR, _BLUR)) > 0, needed.within(near)
         scores, known = enlarging.apply(
-            backend, cut(blurred, needed), cut(count, needed) > 0, tile.local_core
+            backend, cut(blurred, needed), cut(reached, needed), tile.local_core
         )
         return xp.where(known & cut(tile.valid, tile.local_core), scores, math.nan)
 
-    def _distances(self, tile: Tile) -> tuple[Array, Array]:
+    def _distances(self, tile: Tile, wanted: Window) -> tuple[Array, Array]:
+        """For a window of the tile's cells, and which of those have one."""
         assert self.reference is not None
-        xp, reference, cells = tile.backend.xp, self.reference, _cells(tile.window)
-        spectrum, valid = self._spectrum(tile)
-        logs = xp.log(spectrum + beside(spectrum, reference.offsets[:, None, None]))
-        logs -= beside(logs, reference.centre[:, None, None])
-        features = mixed(beside(logs, reference.whitening), logs)
-        points = xp.concat([beside(logs, places(cells)), features])
-        samples = beside(logs, reference.samples)
+        xp, (spectrum, valid) = tile.backend.xp, self._spectrum(tile)
+        points = self.reference.points(spectrum, _cells(tile.window))
+        samples = self.reference.samples.table(points, np.asarray)
         if not self._is_one_block:
             # The sample can miss a texture that is rare in the scene, but common around here.
             lattice = (..., slice(None, None, _LOCAL_STEP), slice(None, None, _LOCAL_STEP))
             # A reference with no place never counts. Picking the others out would stall a GPU.
             local = xp.where(valid[lattice], points[lattice], math.nan)
-            samples = xp.concat([samples, xp.reshape(local, (points.shape[0], -1)).T])
-        points = xp.reshape(points, (points.shape[0], -1))
+            samples = xp.concat([xp.reshape(local, (points.shape[0], -1)).T, samples])
+        points = xp.reshape(cut(points, wanted), (points.shape[0], -1))
         distances = tile.backend.run(nearest_distance, points, samples, _OWN_GROUND / CELL)
-        distances = xp.reshape(distances, cells.shape)
-        return distances, valid & xp.isfinite(distances)
+        distances = xp.reshape(distances, wanted.shape)
+        return distances, cut(valid, wanted) & xp.isfinite(distances)
 
 
 def _cells(window: Window) -> Window:
@@ -190,6 +208,6 @@ def _without_rim(tile: Tile) -> Array:
 def _mean_power(tile: Tile) -> np.ndarray:
     xp = tile.backend.xp
     peak = float(xp.max(xp.abs(tile.pixels))) or 1.0
-    power = _ESTIMATOR.power(tile.pixels / peak, tile.valid, tile.backend)
+    power = _UNSMOOTHED.power(tile.pixels / peak, tile.valid, tile.backend)
     count = int(xp.count_nonzero(cut(tile.valid, tile.local_core)))
     return np.asarray(totals(cut(power, tile.local_core)) * (peak**2 / count))
