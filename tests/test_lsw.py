@@ -6,7 +6,8 @@ import pywt
 from scipy import ndimage, optimize, signal
 
 import gpuanom
-from bench.peers import texture as lsw_peers
+from bench.peers import texture as peers
+from bench.peers import tv as solvers
 from bench.scenes import checkerboard
 from gpuanom import ConvergenceError, InputError, OptionError
 from gpuanom.arrays import to_host
@@ -70,20 +71,16 @@ def test_a_simulated_field_has_the_periodogram_of_its_spectrum(wavelet, rng):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (20, 131)])
-def test_merging_a_level_is_the_transforms_adjoint(backend, dtype, shape, rng):
-    bands, bank = rng.standard_normal((4, *shape)).astype(dtype), pywt.Wavelet("db2")
-    taps, anchors = (bank.rec_lo, bank.rec_hi), (3, 7)
-    expected = sum(
-        taps[down][i] * taps[across][j] * np.roll(band, np.array((i, j)) * 4 - shift, (0, 1))
-        for band, down, across, shift in zip(
-            bands, (0, 1, 0, 1), (0, 0, 1, 1), [(0, 0), (7, 3), (3, 7), (7, 7)], strict=True
-        )
-        for i, j in np.ndindex(4, 4)
-    )
-    smooth, details = backend.upload(bands[0]), backend.upload(bands[1:])
-    table = lsw.Basis.of("db2", 1).taps(smooth)
-    found = backend.run(lsw.merged_level, smooth, details, table, 4, anchors)
-    np.testing.assert_allclose(to_host(found), expected, atol=1e-5)
+def test_a_simulated_field_is_a_sum_of_wavelets(backend, dtype, shape, rng, monkeypatch):
+    def ones(backend, like, window, key):
+        return backend.upload(np.ones(window.shape, np.float32))
+
+    monkeypatch.setattr(lsw, "unit_gaussian", ones)
+    spectrum = rng.random((9, *shape)).astype(dtype)
+    found = gpuanom.simulate_lsw(spectrum, wavelet="db2", backend=backend)
+    expected = peers.simulate(np, spectrum, np.ones_like(spectrum), lsw.Basis.of("db2", 3))
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
 def test_a_seed_gives_one_field_on_every_backend(backend, rng):
@@ -109,7 +106,7 @@ def test_the_solver_reaches_cvxpys_optimum(backend, dtype, data, tv_weight, suff
     assert found.spectrum.dtype == dtype
     assert found.gap <= tol
     np.testing.assert_array_equal(given, case["I"].astype(dtype))
-    reached = lsw_peers.objective(found.spectrum, case["I"], case["A"], tv_weight)
+    reached = solvers.objective(found.spectrum, case["I"], case["A"], tv_weight)
     assert reached == pytest.approx(case[f"objective{suffix}"], rel=2 * tol)
     np.testing.assert_allclose(found.spectrum, case[f"B{suffix}"], atol=20 * tol**0.5)
 
@@ -119,11 +116,11 @@ def test_the_gap_bounds_the_distance_to_the_papers_optimum(seed):
     rng = np.random.default_rng(seed)
     shape, weight = rng.integers(3, 40, size=2), 10 ** rng.uniform(-0.5, 1)
     case = gpuanom.lsw_periodogram(rng.standard_normal(shape), levels=2), gpuanom.lsw_matrix(2)
-    iterates = lsw_peers.papers_admm(*case, weight, mu=20)
-    optimum = lsw_peers.objective([next(iterates) for _ in range(1500)][-1], *case, weight)
+    iterates = solvers.papers_admm(*case, weight, mu=20)
+    optimum = solvers.objective([next(iterates) for _ in range(1500)][-1], *case, weight)
     for tol in (1e-2, 1e-6):
         found = gpuanom.lsw_solve(*case, tv_weight=weight, tol=tol)
-        reached = lsw_peers.objective(found.spectrum, *case, weight)
+        reached = solvers.objective(found.spectrum, *case, weight)
         assert -1e-4 < 1 - optimum / reached <= found.gap + 1e-9
 
 

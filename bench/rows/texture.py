@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gpuanom
+from gpuanom.backend import HotLoop, select
+from gpuanom.ops.lsw import Basis, _basis
 
 from ..cases import (
     QUARTER,
@@ -21,55 +25,129 @@ from ..cases import (
     varied,
 )
 from ..peers import texture as peers
+from ..peers import tv as solvers
 from ..scenes import checkerboard
+
+_TV_WEIGHT = 20
+_LIBRARIES = "its steps in JAX, OpenCV, BLAS"
+_NOISE = 6  # operations for a normal number, by the ziggurat
+
+# By the leanest known method, from each loop's arguments.
+_OPERATIONS: dict[str, Callable[..., float]] = {
+    "tv_steps": lambda *args: args[6] * args[1].size * (2 * len(args[1]) + 25),
+    "nearest_distance": lambda points, references, _: 2 * points[2:].size * len(references),
+    "squared_details": lambda _, taps, starts, shape: (
+        _transform(taps.shape[1], len(starts)) * math.prod(shape)
+    ),
+    "window_sums": lambda planes, *_: 5 * planes.size,
+}
+
+
+def _transform(taps: int, levels: int) -> int:
+    """Six filters to a level, and a product for each channel."""
+    return levels * (6 * (2 * taps - 1) + 3)
+
+
+def counted(call: Callable[..., Any], data: np.ndarray) -> float:
+    """The operations of the hot loops, for each pixel. The solver's depend on the data."""
+    own, counts = select(), []
+
+    class Counting(type(own)):
+        def run(self, loop: HotLoop[Any], *args: Any) -> Any:
+            counts.append(_OPERATIONS.get(loop.name, lambda *_: 0)(*args))
+            return own.run(loop, *args)
+
+    call(data, backend=Counting(**vars(own)))
+    return sum(counts) / math.prod(data.shape[-2:])
+
+
+def _checkerboard(given: Input, levels: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    spectrum = checkerboard(max(given.shape), levels)[:, : given.shape[0], : given.shape[1]]
+    data = gpuanom.lsw_periodogram(given.like(gpuanom.simulate_lsw(spectrum, rng=0)), levels=levels)
+    return data, partial(gpuanom.lsw_solve, matrix=gpuanom.lsw_matrix(levels), tv_weight=_TV_WEIGHT)
 
 
 def lsw_solve(given: Input, levels: int = 4) -> Trial:
-    spectrum = checkerboard(max(given.shape), levels)[:, : given.shape[0], : given.shape[1]]
-    image = given.like(gpuanom.simulate_lsw(spectrum, rng=0))
-    data = gpuanom.lsw_periodogram(image, levels=levels)
-    solve = partial(gpuanom.lsw_solve, matrix=gpuanom.lsw_matrix(levels), tv_weight=20)
-    in_jax = partial(solve, data, backend=peers.jax_backend())
+    data, solve = _checkerboard(given, levels)
+    in_jax = partial(solve, data, backend=peers.on_the_cpu())
     entries = {"JAX": lambda: in_jax().spectrum}
-    operations = solve(data).num_iter * len(data) * (2 * len(data) + 25)
-    return Trial(data, solve, operations, entries, lambda solution: solution.spectrum, 1e-2)
+    return Trial(data, solve, counted(solve, data), entries, lambda x: x.spectrum, 1e-2)
+
+
+def against_the_paper(given: Input, levels: int = 4) -> Trial:
+    """The peer is told the optimum, and stops as near to it as `lsw_solve` proves itself to be."""
+    data, solve = _checkerboard(given, levels)
+    case = data, gpuanom.lsw_matrix(levels), _TV_WEIGHT
+    enough = solvers.objective(solve(data, tol=2e-6).spectrum, *case) * (1 + 1e-4)
+    entries = {"the paper's splitting in NumPy": solvers.papers_solver(*case, enough)}
+    return Trial(data, solve, counted(solve, data), entries, lambda x: x.spectrum, 2e-2)
 
 
 def texture(given: Input) -> Trial:
-    return Trial(given.speckle(), partial(gpuanom.score, method="texture"))
+    image, call = given.speckle(), partial(gpuanom.score, method="texture")
+    entries = {_LIBRARIES: partial(call, image, backend=peers.on_the_cpu())}
+    return Trial(image, call, counted(call, image), entries)
 
 
 def lsw_matrix(given: Input) -> Trial:
-    from gpuanom.ops.lsw import _basis
-
     def afresh(levels: int) -> np.ndarray:
         _basis.cache_clear()
         return gpuanom.lsw_matrix(levels)
 
-    return Trial(given.shape[0] // 3, on_the_host(afresh))
+    levels = given.shape[0] // 3
+    entries = {"NumPy FFT": partial(peers.matrix, levels)}
+    return Trial(levels, on_the_host(afresh), 5, entries, tolerance=1e-9)
 
 
 def lsw_periodogram(given: Input, levels: int = 4, wavelet: str = "haar") -> Trial:
-    image, options = given.noise(), {"levels": levels, "wavelet": wavelet}
-    if any(side % 2**levels for side in given.shape):  # which PyWavelets refuses
-        return Trial(image, partial(gpuanom.lsw_periodogram, **options))
-    call = partial(gpuanom.lsw_periodogram, boundary="periodic", **options)
-    return Trial(
-        image, call, 15 * levels, {"PyWavelets": partial(peers.periodogram, image, **options)}
-    )
+    import jax
+
+    image, basis = given.noise(), Basis.of(wavelet, levels)
+    suits_pywavelets = not any(side % 2**levels for side in given.shape)
+    boundary = "periodic" if suits_pywavelets else "symmetric"
+    peer = partial(peers.periodogram, basis=basis, boundary=boundary)
+    jitted = jax.jit(partial(peer, jax.numpy))
+    entries = {"NumPy": partial(peer, np, image), "JAX": lambda: jitted(image).block_until_ready()}
+    if suits_pywavelets:
+        entries["PyWavelets"] = partial(peers.pywavelets_periodogram, image, levels, wavelet)
+    call = partial(gpuanom.lsw_periodogram, levels=levels, wavelet=wavelet, boundary=boundary)
+    return Trial(image, call, counted(call, image), entries)
 
 
-def lsw_spectrum(given: Input, **options: Any) -> Trial:
-    return Trial(given.speckle(), partial(gpuanom.lsw_spectrum, **options))
+def lsw_spectrum(given: Input, levels: int = 4, estimator: str | None = None) -> Trial:
+    image, call = given.speckle(), partial(gpuanom.lsw_spectrum, levels=levels, estimator=estimator)
+    if estimator == "K":
+        entries = {"OpenCV": partial(peers.kernel_estimate, image, Basis.of("haar", levels))}
+    else:
+        entries = {_LIBRARIES: partial(call, image, backend=peers.on_the_cpu())}
+    return Trial(image, call, counted(call, image), entries, tolerance=1e-2)
 
 
 def simulate_lsw(given: Input, levels: int = 4, wavelet: str = "haar") -> Trial:
-    spectrum = np.ones((3 * levels, *given.shape), given.dtype)
-    return Trial(spectrum, partial(gpuanom.simulate_lsw, wavelet=wavelet, rng=0))
+    """Each library draws its own noise, so only the fields' deviations can be compared."""
+    import jax
+
+    spectrum, basis = np.ones((3 * levels, *given.shape), given.dtype), Basis.of(wavelet, levels)
+
+    def in_numpy() -> float:
+        noise = np.random.Generator(np.random.SFC64(0)).standard_normal(spectrum.shape, given.dtype)
+        return peers.simulate(np, spectrum, noise, basis).std()
+
+    @jax.jit
+    def in_jax(spectrum: Any, key: Any) -> Any:
+        noise = jax.random.normal(key, spectrum.shape, "float32")
+        return peers.simulate(jax.numpy, spectrum, noise, basis)
+
+    key = jax.random.key(0)
+    entries = {"NumPy": in_numpy, "JAX": lambda: np.asarray(in_jax(spectrum, key)).std()}
+    operations = _transform(len(basis.wavelet.taps[0]), levels) + basis.channels * (_NOISE + 1)
+    call = partial(gpuanom.simulate_lsw, wavelet=wavelet, rng=0)
+    return Trial(spectrum, call, operations, entries, np.std, 5e-2)
 
 
 CASES = [
     *peer_needs_no_gaps("lsw_solve", lsw_solve, (160, 160), {"levels": 3}, target=5),
+    Case("lsw_solve", "paper", against_the_paper, (256, 256), target=40),
     *varied("score texture", texture, (320, 320), {}),
     *peer_needs_no_gaps("lsw_periodogram", lsw_periodogram, QUARTER, {"wavelet": "db2"}),
     *varied("lsw_spectrum", lsw_spectrum, (128, 128), {"levels": 3, "estimator": "K"}),

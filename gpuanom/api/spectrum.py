@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..arrays import Array, cut, empty
 from ..backend import Backend, deliver, select
 from ..errors import InputError
-from ..ops.spectrum import CONTEXT, Estimator, tile_shape, totals
+from ..ops.local_power import totals
+from ..ops.spectrum import CONTEXT, Estimator, tile_shape
 from ..ops.tv_solver import MAX_ITER
 from ..threads import thread_count
 from ..window import Window

@@ -5,7 +5,6 @@ Channel ``d * levels + j - 1`` is level j, finest first, in direction d: PyWavel
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from ..checks import whole_number
 from ..tables import Tables
 from ..window import Shape, Window
 from .noise import new_key, unit_gaussian
-from .wavelets import HIGH, LOW, Wavelet, centres
+from .wavelets import HIGH, LOW, Wavelet, centres, inner_products
 
 MOST_LEVELS = 14
 BOUNDARIES = ("symmetric", "periodic")
@@ -29,6 +28,7 @@ DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filte
 
 ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one
 
+_KINDS = list(DIRECTIONS.values())
 _INDICES = Tables()
 
 
@@ -59,29 +59,11 @@ class Basis:
     @cached_property
     def matrix(self) -> np.ndarray:
         """A: the inner products of the channels' autocorrelations."""
-        filters = list(itertools.product((LOW, HIGH), range(self.levels)))
-        products = np.empty((len(filters), len(filters)))
-        for a, b in itertools.combinations_with_replacement(range(len(filters)), 2):
-            products[a, b] = products[b, a] = self._product(filters[a], filters[b])
-        kinds = np.array(list(DIRECTIONS.values())).T
-        down, across = (kinds[:, :, None] * self.levels + np.arange(self.levels)).reshape(2, -1)
-        matrix: np.ndarray = products[np.ix_(down, down)] * products[np.ix_(across, across)]
+        products = inner_products(self.wavelet, self.levels)
+        down, across = (products[x, :, :, :][:, :, x, :] for x in np.transpose(_KINDS))
+        matrix: np.ndarray = (down * across).reshape(self.channels, self.channels)
         matrix.flags.writeable = False
         return matrix
-
-    def _product(self, *filters: tuple[int, int]) -> float:
-        """The middle of the convolution of two autocorrelations, which are never built.
-
-        Later levels touch only even lags, so the odd ones are dropped after each.
-        """
-        autocorrelations = [np.correlate(taps, taps, "full") for taps in self.wavelet.taps]
-        lags = np.ones(1)
-        for level in range(max(last for _, last in filters) + 1):
-            for kind, last in filters:
-                if level <= last:
-                    lags = np.convolve(lags, autocorrelations[kind if level == last else LOW])
-            lags = lags[len(lags) // 2 % 2 :: 2]
-        return float(lags[len(lags) // 2])
 
     def anchors(self, centred: bool) -> list[ByKind]:
         """For each level, the taps on a coefficient's own pixel. Off centre, they are LS2W's."""
@@ -158,7 +140,7 @@ def squared_details(plane: Array, taps: Array, starts: Sequence[ByKind], shape: 
     for level, start in enumerate(starts):
         halves = [_filtered(plane, taps, kind, 2**level, 0) for kind in (LOW, HIGH)]
         plane = _filtered(halves[LOW], taps, LOW, 2**level, 1)
-        for direction, (down, across) in enumerate(DIRECTIONS.values()):
+        for direction, (down, across) in enumerate(_KINDS):
             detail = _filtered(halves[down], taps, across, 2**level, 1)
             detail *= detail
             detail = _advanced(_advanced(detail, start[down], 0), start[across], 1)
@@ -172,7 +154,7 @@ def merged_level(
 ) -> Array:
     """The adjoint of one level: the next finer smooth band, from this one and its three details."""
     halves = [_filtered(smooth, taps, LOW, -spacing, 0), 0]
-    for direction, (down, across) in enumerate(DIRECTIONS.values()):
+    for direction, (down, across) in enumerate(_KINDS):
         placed = _advanced(_advanced(details[direction, ...], anchors[down], 0), anchors[across], 1)
         halves[across] += _filtered(placed, taps, down, -spacing, 0)
     low, high = (_filtered(halves[kind], taps, kind, -spacing, 1) for kind in (LOW, HIGH))

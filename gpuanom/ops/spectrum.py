@@ -8,16 +8,16 @@ from numbers import Real
 
 import numpy as np
 
-from ..arrays import Array, beside, cut, full, namespace, to_host
+from ..arrays import Array, beside, cut
 from ..backend import Backend
 from ..checks import not_negative, one_of, tile_side, whole_number
-from ..errors import InputError, OptionError
+from ..errors import OptionError
 from ..window import Shape, Window
-from .lsw import BOUNDARIES, Basis, periodogram
+from .local_power import local_power
+from .lsw import BOUNDARIES, Basis
 from .tv import inflow, mixed
 from .tv_solver import MAX_ITER, Problem, Stopping
 from .tv_tables import Objective
-from .windows import box_sums
 
 WIDEST_WINDOW = 1025
 _TILE = 768
@@ -94,20 +94,7 @@ class Estimator:
 
     def power(self, image: Array, valid: Array, backend: Backend) -> Array:
         """K, the periodogram's mean over the window. It is zero where not valid."""
-        xp, levels = backend.xp, self.basis.levels
-        weight = counted = xp.astype(valid, image.dtype)[None, ...]
-        complete = bool(xp.all(valid))  # worth a wait: filling costs more than the transform
-        if not complete:
-            image = _filled(image, valid, self.basis.support, backend)
-            # Filled pixels add little power, so only the real ones count.
-            covers = [_cover(weight[0, ...], 2 ** (n + 1) + 1, backend) for n in range(levels)]
-            counted = weight * xp.stack(covers)
-        power = periodogram(image, self.basis, self.boundary, backend)
-        if not complete:
-            power *= weight
-        power = xp.reshape(_window_sums(power, self.window, backend), (3, levels, *valid.shape))
-        power *= xp.where(valid, 1 / _window_sums(counted, self.window, backend), 0.0)
-        return xp.reshape(power, (-1, *valid.shape))
+        return local_power(image, valid, self.basis, self.boundary, self.window, backend)
 
     def objective(self, means: np.ndarray, penalty: float = 1) -> Objective:
         """`means` are the channels' mean power over the image. `penalty` scales the TV term."""
@@ -182,17 +169,6 @@ def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:
     return side, side
 
 
-def totals(power: Array) -> np.ndarray:
-    """Each channel's sum, on the host."""
-    sums: np.ndarray = to_host(namespace(power).mean(power, axis=2)).sum(axis=1, dtype=np.float64)
-    if not np.isfinite(sums).all():
-        raise InputError(
-            f"some values are too large to square in {power.dtype}; mark them as missing data"
-        )
-    sums *= power.shape[2]
-    return sums
-
-
 def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Mean powers, raised to a share of what the other channels must leak into each.
 
@@ -201,36 +177,6 @@ def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     leaks = (matrix * (means / matrix.diagonal())).max(axis=1)
     least = np.maximum(_LEAST_LEAK * leaks, 1e-8 * means.max())
     return np.maximum(means, least) if means.any() else np.ones_like(means)
-
-
-def _window_sums(planes: Array, side: int, backend: Backend) -> Array:
-    """`box_sums` of every plane at once: laid side by side, and then row below row."""
-    if side == 1:
-        return planes
-    xp, (count, rows, cols) = backend.xp, planes.shape
-    planes = xp.reshape(xp.permute_dims(planes, (1, 0, 2)), (rows, -1))
-    planes = xp.reshape(box_sums(backend, planes, (side, 1)), (-1, cols))
-    planes = xp.reshape(box_sums(backend, planes, (1, side)), (rows, count, cols))
-    return xp.permute_dims(planes, (1, 0, 2))
-
-
-def _filled(image: Array, valid: Array, reach: int, backend: Backend) -> Array:
-    """Missing pixels within `reach` of data, as a mean that strongly favours the nearest."""
-    xp = backend.xp
-    image, weight = xp.where(valid, image, 0.0), xp.astype(valid, image.dtype)
-    total, count = full(image.shape, 0, image), full(image.shape, 0, image)
-    radius = min(reach, max(image.shape))
-    while radius:
-        box = (2 * radius + 1, 2 * radius + 1)
-        total += box_sums(backend, image, box) / float(radius) ** 4
-        count += box_sums(backend, weight, box) / float(radius) ** 4
-        radius //= 2
-    return xp.where(valid | (count == 0), image, total / count)
-
-
-def _cover(weight: Array, side: int, backend: Backend) -> Array:
-    box = (min(side, 2 * weight.shape[0] + 1), min(side, 2 * weight.shape[1] + 1))
-    return box_sums(backend, weight, box) / box_sums(backend, full(weight.shape, 1, weight), box)
 
 
 def checked_stopping(tol: object, max_iter: object) -> Stopping:

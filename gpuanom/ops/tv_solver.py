@@ -128,7 +128,8 @@ class Problem:
         xp = self.backend.xp
         spectrum = xp.astype(xp.maximum(state[0, ...], 0.0), self.units.dtype, copy=False)
         spectrum *= self.units
-        return xp.where(self.valid, spectrum, math.nan)
+        spectrum *= xp.where(self.valid, full((), 1, spectrum), math.nan)  # with no second copy
+        return spectrum
 
 
 def block_means(planes: Array, valid: Array, side: int) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ class Wavelet:
         """From a name or a ``pywt.Wavelet``."""
         import pywt
 
-        if isinstance(wavelet, str) and wavelet.lower() in pywt.wavelist(kind="discrete"):
+        if isinstance(wavelet, str) and wavelet.lower() in _names():
             wavelet = pywt.Wavelet(wavelet.lower())
         if not isinstance(wavelet, pywt.Wavelet) or (orthogonal and not wavelet.orthogonal):
             raise OptionError(
@@ -37,6 +37,13 @@ class Wavelet:
     def support(self, levels: int) -> int:
         """The length of the coarsest filters."""
         return ((1 << levels) - 1) * (len(self.taps[LOW]) - 1) + 1
+
+
+@cache
+def _names() -> frozenset[str]:
+    import pywt
+
+    return frozenset(pywt.wavelist(kind="discrete"))
 
 
 @cache
@@ -52,6 +59,36 @@ def centres(wavelet: Wavelet, levels: int) -> list[list[int]]:
         middles = (np.average(np.arange(len(taps)), weights=taps**2) for taps in filters)
         found.append([math.floor(middle + 0.49) for middle in middles])
     return found
+
+
+def inner_products(wavelet: Wavelet, levels: int) -> np.ndarray:
+    """Between the filters' autocorrelations, by ``(kind, level, kind, level)``.
+
+    Each is the middle of a convolution that is never built. Later levels touch only even lags, so a
+    level is a small matrix that convolves and drops the odd ones.
+    """
+    low, high = (np.correlate(taps, taps, "full") for taps in wavelet.taps)
+    reach = len(low) - 1
+    table, lags = np.zeros((5, 6 * reach + 1)), np.arange(-reach, reach + 1)
+    table[:2, 5 * reach // 2 : 7 * reach // 2 + 1] = low, high
+    both = np.convolve(low, low), np.convolve(low, high), np.convolve(high, high)
+    table[2:, 2 * reach : 4 * reach + 1] = both
+    steps = table[:, 3 * reach + 2 * lags[:, None] - lags]
+    alone, paired = steps[:2], steps[2:]  # by kind, and by the sum of two kinds
+    # Both filters run together up to the finer one's level, and then the coarser goes on alone.
+    together, onward = [(lags == 0) * 1.0], [alone[:, reach]]
+    for _ in range(levels - 1):
+        together.append(paired[2 * LOW] @ together[-1])
+        onward.append(onward[-1] @ alone[LOW])
+    parted = paired @ np.transpose(together)
+    apart = np.array(onward) @ parted[:2, None]  # (finer kind, levels between, coarser kind, level)
+    products = np.empty((2, levels, 2, levels))
+    for level in range(levels):
+        products[:, level, :, level] = parted[:2, reach, level], parted[1:, reach, level]
+        coarser = apart[:, : levels - level - 1, :, level]
+        products[:, level, :, level + 1 :] = coarser.transpose(0, 2, 1)
+        products[:, level + 1 :, :, level] = coarser.T
+    return products
 
 
 def _coarser(taps: np.ndarray, wavelet: Wavelet) -> np.ndarray:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array, cut, full, to_host
+from ...ops.local_power import totals
 from ...ops.neighbours import nearest_distance
 from ...ops.resampling import Resampling
-from ...ops.spectrum import Estimator, floored, totals
+from ...ops.spectrum import Estimator, floored
 from ...ops.tv_solver import Problem, block_means
 from ...ops.tv_tables import Objective
 from ...ops.windows import box_sums

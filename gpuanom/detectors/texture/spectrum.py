@@ -11,7 +11,8 @@ import numpy as np
 
 from ...arrays import Array, cut
 from ...errors import OptionError
-from ...ops.spectrum import CONTEXT, Estimator, totals
+from ...ops.local_power import totals
+from ...ops.spectrum import CONTEXT, Estimator
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile, View
 

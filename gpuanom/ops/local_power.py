@@ -1,0 +1,88 @@
+"""The periodogram's mean over a window, for images that may have missing pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, empty, namespace, to_host
+from ..backend import Backend, hot_loop
+from ..errors import InputError
+from .lsw import Basis, periodogram
+from .windows import column_sums, row_sums
+
+
+def local_power(
+    image: Array, valid: Array, basis: Basis, boundary: str, window: int, backend: Backend
+) -> Array:
+    """``(channels, rows, cols)``, and zero where not valid."""
+    xp = backend.xp
+    weight = xp.astype(valid, image.dtype)
+    covers = own = weight[None, ...]
+    if not xp.all(valid):  # worth a wait: filling costs more than the transform
+        reach, squares = min(basis.support, max(image.shape)), (basis.support - 1).bit_length() + 1
+        known = xp.where(valid, image, 0.0)
+        planes = backend.run(filled, known, weight, reach, squares, basis.levels)
+        image, covers = planes[0, ...], planes[1:, ...]
+    # Filled pixels add little power, so only the real ones count.
+    scales = xp.where(valid, 1 / backend.run(window_sums, covers, weight, own, window), 0.0)
+    power = periodogram(image, basis, boundary, backend)
+    return backend.run(window_sums, power, weight, scales, window)
+
+
+def totals(power: Array) -> np.ndarray:
+    """Each channel's sum, on the host."""
+    sums: np.ndarray = to_host(namespace(power).mean(power, axis=2)).sum(axis=1, dtype=np.float64)
+    if not np.isfinite(sums).all():
+        raise InputError(
+            f"some values are too large to square in {power.dtype}; mark them as missing data"
+        )
+    sums *= power.shape[2]
+    return sums
+
+
+def _window_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    yield *(upload(rng.random((*count, 7, 150))) for count in [(4,), (), (2,)]), 4
+
+
+def _filling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(0)
+    weight = rng.random((9, 150)) < np.arange(150) / 100 - 0.2
+    yield upload(rng.random(weight.shape) * weight), upload(weight), 7, 4, 2
+
+
+@hot_loop("local_power", _window_examples)
+def window_sums(planes: Array, weight: Array, scales: Array, side: int) -> Array:
+    """Sums of ``plane * weight`` over squares, times the planes of `scales` in turn."""
+    out = empty(planes.shape, planes)
+    for index in range(planes.shape[0]):
+        sums = _square_sums(planes[index, ...] * weight, side)
+        out[index, ...] = sums * scales[index % scales.shape[0], ...]
+    return out
+
+
+@hot_loop("local_power", _filling_examples)
+def filled(known: Array, weight: Array, reach: int, squares: int, covers: int) -> Array:
+    """`known`, with each pixel of no weight as a mean that strongly favours the nearest data.
+
+    The mean is over `squares` of radius 1, 2, 4, ..., but at most `reach`. The planes after the
+    first are the shares of data in the smallest `covers` of them.
+    """
+    xp, out = namespace(known), empty((1 + covers, *known.shape), known)
+    totals = counts = 0
+    for square in range(squares):
+        radius = min(2**square, reach)
+        total, count = (_square_sums(plane, 2 * radius + 1) for plane in (known, weight))
+        totals += total / float(radius**4)
+        counts += count / float(radius**4)
+        if square < covers:
+            out[1 + square, ...] = count / _square_sums(xp.ones_like(known), 2 * radius + 1)
+    out[0, ...] = xp.where((weight > 0) | (counts == 0), known, totals / counts)
+    return out
+
+
+def _square_sums(plane: Array, side: int) -> Array:
+    return row_sums.definition(column_sums.definition(plane, side), side)

@@ -1,0 +1,68 @@
+"""Sums over small squares on a GPU: a block for each row of a plane, with its lines in the cache.
+
+Threads stride along the row, so every access coalesces.
+"""
+
+from __future__ import annotations
+
+from types import NotImplementedType
+
+from ...arrays import Array, empty
+from ..lanes import Plane
+from ..local_power import (
+    LINES_FOR_A_SQUARE,
+    WIDEST,
+    fill_across,
+    fill_down,
+    window_across,
+    window_down,
+)
+from .target import cuda, kernel
+
+_THREADS = 128
+
+
+@kernel(block=(_THREADS, 1))
+def _window_sums(
+    planes: Array, weight: Plane, scales: Array, side: int, lines: Array, out: Array
+) -> None:
+    (rows, cols), line = weight.shape, lines[cuda.blockIdx.x]
+    index, row = cuda.blockIdx.x // rows, cuda.blockIdx.x % rows
+    for col in range(cuda.threadIdx.x, line.shape[1], _THREADS):
+        window_down(planes[index], weight, side, row, col - side // 2, line)
+    cuda.syncthreads()
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        window_across(line, scales[index % len(scales)], side, row, col, out[index])
+
+
+@kernel(block=(_THREADS, 1))
+def _fill(known: Plane, weight: Plane, reach: int, all_lines: Array, out: Array) -> None:
+    row, cols = cuda.blockIdx.x, known.shape[1]
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        fill_down(known, weight, reach, row, col, all_lines[row])
+    cuda.syncthreads()
+    for col in range(cuda.threadIdx.x, cols, _THREADS):
+        fill_across(all_lines[row], known, weight, reach, row, col, out)
+
+
+def window_sums(
+    planes: Array, weight: Array, scales: Array, side: int
+) -> Array | NotImplementedType:
+    if side > WIDEST:
+        return NotImplemented
+    count, rows, cols = planes.shape
+    lines, out = empty((count * rows, 1, cols + side), planes), empty(planes.shape, planes)
+    _window_sums(len(lines), planes, weight, scales, side, lines, out)
+    return out
+
+
+def filled(
+    known: Array, weight: Array, reach: int, squares: int, covers: int
+) -> Array | NotImplementedType:
+    if reach > WIDEST:
+        return NotImplemented
+    rows, cols = known.shape
+    lines = empty((rows, squares * LINES_FOR_A_SQUARE, cols), known)
+    out = empty((1 + covers, rows, cols), known)
+    _fill(rows, known, weight, reach, lines, out)
+    return out
