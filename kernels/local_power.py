@@ -15,11 +15,11 @@ LINES_FOR_A_SQUARE = 3
 
 
 @body
-def window_down(plane: Plane, weight: Plane, side: int, row: int, col: int, line: Plane) -> None:
+def window_down(plane: Plane, side: int, row: int, col: int, line: Plane) -> None:
     """`line` begins half a window before the plane."""
     total, top = constant(plane, 0), row - side // 2
     for at in range(max(top, 0), min(top + side, len(plane))):
-        total = total + load_inside(plane, at, col) * load_inside(weight, at, col)
+        total = total + load_inside(plane, at, col)
     store(line, 0, col + side // 2, total)
 
 
@@ -53,6 +53,7 @@ def fill_across(
     lines: Plane, known: Plane, weight: Plane, reach: int, row: int, col: int, out: Array
 ) -> None:
     totals = counts = zero = constant(known, 0)
+    own = load_inside(weight, row, col)
     for square in range(len(lines) // LINES_FOR_A_SQUARE):
         first, radius = square * LINES_FOR_A_SQUARE, min(1 << square, reach)
         total = count = area = zero
@@ -63,7 +64,7 @@ def fill_across(
         favour = constant(known, 1) / constant(known, radius**4)
         totals, counts = totals + favour * total, counts + favour * count
         if square + 1 < len(out):
-            store_inside(out[square + 1], row, col, count / area)
+            store_inside(out[square + 1], row, col, own * count / area)
     mean = where_less(zero, counts, totals / counts, zero)
-    filled = where_less(zero, load_inside(weight, row, col), load_inside(known, row, col), mean)
+    filled = where_less(zero, own, load_inside(known, row, col), mean)
     store_inside(out[0], row, col, filled)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..arrays import Array, empty
 from ..window import Shape
-from .lanes import Lanes, Plane, body, broadcast, load_inside, store_inside
+from .lanes import Lanes, Plane, body, broadcast, load, load_inside, store, store_inside
 
 ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one
 
@@ -48,34 +48,66 @@ def analyse(
 
 
 @body
+def line_length(cols: int) -> int:
+    return 2 * cols + _MOST_LANES
+
+
+@body
+def _period(lines: Plane) -> int:
+    return int(lines.shape[1] - _MOST_LANES) // 2
+
+
+@body
 def _onward(index: int, step: int, period: int) -> int:
     return index + step if index + step < period else index + step - period
 
 
 @body
-def _load_wrapped(plane: Plane, row: int, col: int) -> Lanes:
-    value = load_inside(plane, row, col)
-    if col + _MOST_LANES > plane.shape[1]:
-        value = value + load_inside(plane, row, col - plane.shape[1])
-    return value
+def _down(plane: Plane, taps: Plane, level: Level, row: int, col: int) -> tuple[Lanes, Lanes]:
+    """The low and the high pass, of lanes that may run over the plane's right edge."""
+
+    def wrapped(at: int) -> Lanes:
+        value = load_inside(plane, at, col)
+        if col + _MOST_LANES > plane.shape[1]:
+            value = value + load_inside(plane, at, col - plane.shape[1])
+        return value
+
+    first = wrapped(row)
+    low, high = broadcast(taps, _LOW, 0) * first, broadcast(taps, _HIGH, 0) * first
+    for tap in range(1, taps.shape[1]):
+        row = _onward(row, level.down, len(plane))
+        change = wrapped(row) - first
+        low = low + broadcast(taps, _LOW, tap) * change
+        high = high + broadcast(taps, _HIGH, tap) * change
+    return low, high
 
 
 @body
-def _filtered(
-    plane: Plane, taps: Plane, kind: int, row: int, col: int, down: int, across: int
+def _keep(lines: Plane, col: int, low: Lanes, high: Lanes) -> None:
+    """Lines hold two periods, so that reading across need not wrap."""
+    period = _period(lines)
+    store_inside(lines[:, :period], _LOW, col, low)
+    store_inside(lines[:, :period], _HIGH, col, high)
+    store(lines, _LOW, period + col, low)
+    store(lines, _HIGH, period + col, high)
+
+
+@body
+def _across(
+    lines: Plane, line: int, taps: Plane, kind: int, level: Level, left: int, col: int
 ) -> Lanes:
-    first = _load_wrapped(plane, row, col)
+    first = load(lines, line, left + col)
     total = broadcast(taps, kind, 0) * first
     for tap in range(1, taps.shape[1]):
-        row, col = _onward(row, down, plane.shape[0]), _onward(col, across, plane.shape[1])
-        total = total + broadcast(taps, kind, tap) * (_load_wrapped(plane, row, col) - first)
+        left = _onward(left, level.across, _period(lines))
+        total = total + broadcast(taps, kind, tap) * (load(lines, line, left + col) - first)
     return total
 
 
 @body
 def split_down(smooth: Plane, taps: Plane, level: Level, row: int, col: int, lines: Plane) -> None:
-    for kind in range(2):
-        store_inside(lines, kind, col, _filtered(smooth, taps, kind, row, col, level.down, 0))
+    low, high = _down(smooth, taps, level, row, col)
+    _keep(lines, col, low, high)
 
 
 @body
@@ -90,14 +122,15 @@ def split_across(
     index: int,
 ) -> None:
     """Fill level `index` of `power`, whose planes may be smaller than the period."""
-    rows, cols = smoother.shape
+    rows = len(smoother)
 
     def square(direction: int, down: int, top: int, across: int, left: int) -> None:
-        detail = _filtered(lines, taps, across, down, _onward(col, left, cols), 0, level.across)
-        channel = power[direction * (len(power) // 3) + index]
-        store_inside(channel, _onward(row, rows - top, rows), col, detail * detail)
+        at = _onward(row, rows - top, rows)
+        if at < power.shape[1] and col < power.shape[2]:
+            detail = _across(lines, down, taps, across, level, left, col)
+            store_inside(power[direction * (len(power) // 3) + index], at, col, detail * detail)
 
-    store_inside(smoother, row, col, _filtered(lines, taps, _LOW, _LOW, col, 0, level.across))
+    store_inside(smoother, row, col, _across(lines, _LOW, taps, _LOW, level, 0, col))
     square(0, _HIGH, level.high_row, _LOW, level.low_col)
     square(1, _LOW, level.low_row, _HIGH, level.high_col)
     square(2, _HIGH, level.high_row, _HIGH, level.high_col)
@@ -109,18 +142,16 @@ def merge_down(
 ) -> None:
     rows, cols = smooth.shape
 
-    def spread(plane: Plane, kind: int, top: int, left: int) -> Lanes:
-        at_row, at_col = _onward(row, top, rows), _onward(col, left, cols)
-        return _filtered(plane, taps, kind, at_row, at_col, level.down, 0)
+    def spread(plane: Plane, top: int, left: int) -> tuple[Lanes, Lanes]:
+        return _down(plane, taps, level, _onward(row, top, rows), _onward(col, left, cols))
 
-    horizontal = spread(details[0], _HIGH, level.high_row, level.low_col)
-    vertical = spread(details[1], _LOW, level.low_row, level.high_col)
-    diagonal = spread(details[2], _HIGH, level.high_row, level.high_col)
-    store_inside(lines, _LOW, col, spread(smooth, _LOW, 0, 0) + horizontal)
-    store_inside(lines, _HIGH, col, vertical + diagonal)
+    horizontal = spread(details[0], level.high_row, level.low_col)[_HIGH]
+    vertical = spread(details[1], level.low_row, level.high_col)[_LOW]
+    diagonal = spread(details[2], level.high_row, level.high_col)[_HIGH]
+    _keep(lines, col, spread(smooth, 0, 0)[_LOW] + horizontal, vertical + diagonal)
 
 
 @body
 def merge_across(lines: Plane, taps: Plane, level: Level, row: int, col: int, out: Plane) -> None:
-    low = _filtered(lines, taps, _LOW, _LOW, col, 0, level.across)
-    store_inside(out, row, col, low + _filtered(lines, taps, _HIGH, _HIGH, col, 0, level.across))
+    low = _across(lines, _LOW, taps, _LOW, level, 0, col)
+    store_inside(out, row, col, low + _across(lines, _HIGH, taps, _HIGH, level, 0, col))

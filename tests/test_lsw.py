@@ -13,6 +13,7 @@ from gpuanom import ConvergenceError, InputError, OptionError
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
 from gpuanom.ops import lsw, tv, tv_solver
+from gpuanom.ops.local_power import filled
 
 
 def filters(wavelet, levels):
@@ -133,7 +134,7 @@ def test_with_no_penalty_it_is_weighted_non_negative_least_squares(rng):
         np.testing.assert_allclose(answer, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("loop", [tv.tv_steps, tv.tv_gap], ids=lambda loop: loop.name)
+@pytest.mark.parametrize("loop", [tv.tv_steps, tv.tv_gap, filled], ids=lambda loop: loop.name)
 def test_the_loops_agree_on_every_backend(backend, dtype, loop):
     examples = loop.examples(lambda host: backend.upload(host.astype(dtype)))
     for args, plain in zip(examples, loop.examples(lambda host: host), strict=True):
@@ -236,6 +237,17 @@ def test_the_papers_estimators_are_what_their_names_say(rng):
     ]:
         found = gpuanom.lsw_spectrum(image, levels=2, tol=1e-8, **options)
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=str(options))
+
+
+@pytest.mark.parametrize(("shape", "window"), [((3, 2), 4), ((30, 141), 17), ((9, 70), 131)])
+def test_the_windowed_power_around_gaps_is_opencvs(backend, shape, window, rng):
+    pytest.importorskip("cv2")
+    image = rng.standard_normal(shape, np.float32)
+    image[rng.random(shape) < 0.1] = image[0, 0] = image[:, 20:50] = np.nan
+    options = {"levels": 2 if shape[0] > 3 else 1, "estimator": "K", "window": window}
+    expected = peers.kernel_estimate(image, lsw.Basis.of("haar", options["levels"]), window)
+    found = gpuanom.lsw_spectrum(image, backend=backend, **options)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_the_checkerboard_is_recovered():

@@ -25,6 +25,8 @@ from gpuanom.tiling.runner import Runner
 from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
+from .support import registry
+
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 4e6)}
 
 
@@ -76,6 +78,16 @@ def test_scores_agree_on_every_backend(backend):
     found = to_host(gpuanom.score(backend.upload(image), "texture", backend=backend))
     assert np.isfinite(expected).mean() > 0.5
     np.testing.assert_allclose(found, expected, atol=0.02 * np.nanmax(expected))
+
+
+def test_a_tile_takes_few_launches_and_waits():
+    pytest.importorskip("array_api_strict")
+    registry.cuda_kernels()
+    from bench.cuda_report import calls_for_a_tile
+
+    counts = calls_for_a_tile("texture", scene((130, 70)))
+    assert 0 < counts["kernels"] < 50
+    assert counts["waits"] <= 2
 
 
 def test_scores_depend_on_neither_tiles_nor_gain():

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
+import importlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gpuanom
-from gpuanom.backend import Backend, HotLoop, select
+from gpuanom.backend import Backend, select
 from gpuanom.ops.tv import links_between, step_table, tv_steps
 
-from ..peers import texture as lsw_peers
+from ..peers import texture as peers
+from ..peers import tv as solvers
 from ..scenes import checkerboard
 from ..timing import race, verdict
 from ._device import Entries, compare, cupy_or_exit, in_jax, sized
@@ -19,28 +22,61 @@ from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 STEPS = 20
 
 
-def jax_backend() -> Backend:
+def loops_in_cupy() -> peers.Loops:
+    cupy, ndimage = cupy_or_exit(), importlib.import_module("cupyx.scipy").ndimage
+
+    def box(plane: Any, rows: int, cols: int) -> Any:
+        return ndimage.uniform_filter(plane, (rows, cols), mode="constant") * (rows * cols)
+
+    return peers.box_loops(cupy, box)
+
+
+def _shared(loops: peers.Loops, share: Callable[[Any], Any], finish: Any) -> peers.Loops:
+    """Another library's loops on CuPy's arrays. They take no spare array, and no threads."""
+    cupy = cupy_or_exit()
+
+    def run(loop: Callable[..., Any], *args: Any) -> Any:
+        given = (share(cupy.ascontiguousarray(x)) if hasattr(x, "ndim") else x for x in args[:7])
+        return cupy.from_dlpack(finish(loop(*given)))
+
+    return loops_in_cupy() | {name: partial(run, loop) for name, loop in loops.items()}
+
+
+def loops_in_jax() -> peers.Loops:
     import jax
 
-    cupy, loops, plain = cupy_or_exit(), lsw_peers.jax_loops(), select("cupy")
+    nearest = partial(peers.nearest_by_selection, jax.numpy, lambda x: -jax.lax.top_k(-x, 5)[0])
+    loops = solvers.jax_loops() | {"nearest_distance": jax.jit(nearest)}
+    return _shared(loops, jax.dlpack.from_dlpack, jax.block_until_ready)
 
-    class Jax(Backend):
-        def run(self, loop: HotLoop[Any], *args: Any) -> Any:
-            shared = (x if isinstance(x, int) else jax.dlpack.from_dlpack(x) for x in args[:7])
-            return cupy.from_dlpack(loops[loop.name](*shared).block_until_ready())
 
-    return Jax(plain.library, plain.xp, plain.device)
+def loops_in_pytorch() -> peers.Loops:
+    import torch
+
+    nearest = partial(peers.nearest_by_selection, torch, lambda x: x.topk(5, largest=False)[0])
+    loops = {"tv_steps": solvers.pytorch_steps(), "nearest_distance": torch.compile(nearest)}
+    return _shared(loops, torch.from_dlpack, torch.Tensor.contiguous)
+
+
+def in_each_library(call: Callable[..., Any]) -> list[Callable[[], Entries]]:
+    """The same steps, with a library's own routines for the hot loops."""
+
+    def entry(name: str, loops: Callable[[], peers.Loops]) -> Entries:
+        return {name: partial(call, backend=peers.with_loops("cupy", loops()))}
+
+    libraries = {"CuPy": loops_in_cupy, "PyTorch compiled": loops_in_pytorch, "JAX": loops_in_jax}
+    return [partial(entry, *library) for library in libraries.items()]
 
 
 def with_jax(*arrays: Any) -> Entries:
-    return {"JAX": in_jax(partial(lsw_peers.jax_loops()["tv_steps"], count=STEPS), *arrays)}
+    return {"JAX": in_jax(partial(solvers.jax_loops()["tv_steps"], count=STEPS), *arrays)}
 
 
 def with_pytorch(*arrays: Any) -> Entries:
     import torch
 
-    (state, *fixed), step = map(torch.from_dlpack, arrays), torch.compile(lsw_peers.pytorch_step)
-    return {"PyTorch compiled": lambda: reduce(lambda x, _: step(x, *fixed), range(STEPS), state)}
+    tensors = map(torch.from_dlpack, arrays)
+    return {"PyTorch compiled": partial(solvers.pytorch_steps(), *tensors, STEPS)}
 
 
 def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
@@ -56,8 +92,8 @@ def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
     def iterate(backend: str) -> Any:
         return select(backend).run(tv_steps, *arrays, STEPS, spare, 1)
 
-    peers = [partial(peer, *arrays) for peer in (with_pytorch, with_jax)]
-    rate = compare("the TV pass", STEPS * links[0].size, iterate, peers) * 4 * (9 * channels + 2)
+    others = [partial(peer, *arrays) for peer in (with_pytorch, with_jax)]
+    rate = compare("the TV pass", STEPS * links[0].size, iterate, others) * 4 * (9 * channels + 2)
     copy = {"copy": partial(cupy.copyto, spare, arrays[0])}
     seconds = race(copy, tolerance=None, wait=cupy.cuda.runtime.deviceSynchronize)["copy"]
     verdict("its share of the copy bandwidth", rate / (2 * state.nbytes / seconds), 0.6)
@@ -72,11 +108,10 @@ def main() -> None:
     def solve(backend: str | Backend) -> Any:
         return gpuanom.lsw_solve(*case, tv_weight=20, backend=backend).spectrum
 
-    compare("lsw_solve", field.size, solve, [lambda: {"JAX": partial(solve, jax_backend())}])
-    image = cupy.asarray(
-        np.random.default_rng(0).gamma(8, 10, sized(1024, 1024)).astype(np.float32)
-    )
-    compare("texture", image.size, partial(gpuanom.score, image, "texture"))
+    compare("lsw_solve", field.size, solve, in_each_library(solve))
+    speckle = np.random.default_rng(0).gamma(8, 10, sized(1024, 1024)).astype(np.float32)
+    score = partial(gpuanom.score, cupy.asarray(speckle), "texture")
+    compare("texture", speckle.size, score, in_each_library(score))
 
 
 if __name__ == "__main__":

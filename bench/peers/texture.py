@@ -115,13 +115,11 @@ def opencv_box(plane: np.ndarray, rows: int, cols: int) -> np.ndarray:
     return cv2.boxFilter(plane, -1, (cols, rows), normalize=False, borderType=cv2.BORDER_CONSTANT)
 
 
-def _window_sums(
-    xp: Any, box: Box, planes: Array, weight: Array, scales: Array, side: int
-) -> Array:
-    out = planes * weight
-    for index, plane in enumerate(out):
+def _window_sums(xp: Any, box: Box, planes: Array, scales: Array, side: int) -> Array:
+    out = xp.empty_like(planes)
+    for index, plane in enumerate(planes):
         sums = box(plane, side, side) if side > 1 else plane
-        xp.multiply(sums, scales[index % len(scales)], out=plane)
+        xp.multiply(sums, scales[index % len(scales)], out=out[index])
     return out
 
 
@@ -135,7 +133,7 @@ def _filled(
         totals += sums(known) * radius**-4
         counts += count * radius**-4
         if len(shares) < covers:
-            shares.append(count / sums(xp.ones_like(weight)))
+            shares.append(weight * count / sums(xp.ones_like(weight)))
     return xp.stack([xp.where(weight > 0, known, totals / xp.maximum(counts, 1e-30)), *shares])
 
 
@@ -145,8 +143,8 @@ def kernel_estimate(image: np.ndarray, basis: Basis, window: int = 17) -> np.nda
     weight, sums = valid.astype(image.dtype), partial(_window_sums, np, opencv_box)
     given = np.where(valid, image, 0), weight, basis.support, basis.levels + 1, basis.levels
     planes = _filled(np, opencv_box, *given)
-    scales = 1 / np.where(valid, sums(planes[1:], weight, weight[None], window), np.nan)
-    power = sums(periodogram(np, planes[0], basis, "symmetric"), weight, scales, window)
+    scales = 1 / np.where(valid, sums(planes[1:], weight[None], window), np.nan)
+    power = sums(periodogram(np, planes[0], basis, "symmetric") * weight, scales, window)
     return np.tensordot(np.linalg.inv(basis.matrix).astype(image.dtype), power, 1)
 
 

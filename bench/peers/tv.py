@@ -127,8 +127,23 @@ def jax_loops() -> dict[str, Any]:
     return {"tv_steps": jax.jit(tv_steps), "tv_gap": jax.jit(tv_gap)}
 
 
-def pytorch_step(state: Any, linear: Any, links: Any, limits: Any, mix: Any, steps: Any) -> Any:
-    """One iteration of `tv_steps`, for ``torch.compile``. Links are zero where a roll wraps."""
+def pytorch_steps() -> Callable[..., Any]:
+    """`tv_steps`, under ``torch.compile``."""
+    import torch
+
+    step = torch.compile(_pytorch_step)
+
+    def tv_steps(state: Any, *fixed_and_count: Any) -> Any:
+        *fixed, count = fixed_and_count
+        for _ in range(count):
+            state = step(state, *fixed)
+        return state
+
+    return tv_steps
+
+
+def _pytorch_step(state: Any, linear: Any, links: Any, limits: Any, mix: Any, steps: Any) -> Any:
+    """Links are zero where a roll wraps."""
     import torch
 
     level, limit = state[0], limits[0, :, None, None]

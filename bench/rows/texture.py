@@ -39,7 +39,7 @@ _OPERATIONS: dict[str, Callable[..., float]] = {
     "squared_details": lambda _, taps, starts, shape: (
         _transform(taps.shape[1], len(starts)) * math.prod(shape)
     ),
-    "window_sums": lambda planes, *_: 5 * planes.size,
+    "window_sums": lambda planes, *_: 4 * planes.size,
 }
 
 

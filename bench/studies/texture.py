@@ -1,7 +1,8 @@
-"""The `texture` method's accuracy and growth in time, and what tiling costs a spectrum."""
+"""The `texture` method's accuracy, what tiling costs a spectrum, and how times grow with size."""
 
 from __future__ import annotations
 
+import time
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from skimage import data
 
 import gpuanom
 
-from ..scenes import patched_scenes
+from ..scenes import checkerboard, patched_scenes
 from ..timing import describe_machine, race, verdict
 
 SCENES = 60
@@ -20,6 +21,20 @@ SIDES = (1024, 3072)
 def auc(scores: np.ndarray, anomalous: np.ndarray) -> float:
     inside, outside = scores[anomalous], scores[~anomalous]
     return float(stats.mannwhitneyu(inside, outside).statistic / (inside.size * outside.size))
+
+
+def field(side: int, levels: int) -> np.ndarray:
+    return gpuanom.simulate_lsw(checkerboard(side, levels), rng=0)
+
+
+def seconds_for_a_value(side: int, rounds: int) -> float:
+    """In each iteration of `lsw_solve`, on one core."""
+    power, taken = gpuanom.lsw_periodogram(field(side, 4), levels=4), []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        solution = gpuanom.lsw_solve(power, gpuanom.lsw_matrix(4), tv_weight=20, jobs=1)
+        taken.append(time.perf_counter() - started)
+    return min(taken) / solution.num_iter / power.size
 
 
 def main() -> None:
@@ -41,6 +56,12 @@ def main() -> None:
     verdict("time per pixel, large over small", large / small, 1.2, at_most=True)
     difference = np.abs(tiled - whole).sum() / whole.sum()
     verdict("a tiled spectrum's difference from the whole, %", 100 * difference, 1, at_most=True)
+    growth = seconds_for_a_value(2048, 1) / seconds_for_a_value(256, 5)
+    verdict("the solver's time per value, 2048 over 256", growth, 2, at_most=True)
+    deep = partial(gpuanom.lsw_spectrum, field(256, 8), levels=8, jobs=2)
+    estimators = {"the default": deep, "TVK(P)": partial(deep, tv_weight=20)}
+    for name, taken in race(estimators, tolerance=None, rounds=3).items():
+        verdict(f"seconds for 256x256, J=8, on two cores, {name}", taken, 1, at_most=True)
 
 
 if __name__ == "__main__":

@@ -19,17 +19,18 @@ def local_power(
 ) -> Array:
     """``(channels, rows, cols)``, and zero where not valid."""
     xp = backend.xp
-    weight = xp.astype(valid, image.dtype)
-    covers = own = weight[None, ...]
-    if not xp.all(valid):  # worth a wait: filling costs more than the transform
+    weight = xp.astype(valid, image.dtype)[None, ...]
+    if xp.all(valid):  # worth a wait: filling costs more than the transform
+        power, counted = periodogram(image, basis, boundary, backend), weight
+    else:
         reach, squares = min(basis.support, max(image.shape)), (basis.support - 1).bit_length() + 1
         known = xp.where(valid, image, 0.0)
-        planes = backend.run(filled, known, weight, reach, squares, basis.levels)
-        image, covers = planes[0, ...], planes[1:, ...]
-    # Filled pixels add little power, so only the real ones count.
-    scales = xp.where(valid, 1 / backend.run(window_sums, covers, weight, own, window), 0.0)
-    power = periodogram(image, basis, boundary, backend)
-    return backend.run(window_sums, power, weight, scales, window)
+        planes = backend.run(filled, known, weight[0, ...], reach, squares, basis.levels)
+        power = periodogram(planes[0, ...], basis, boundary, backend)
+        power *= weight
+        counted = planes[1:, ...]  # filled pixels add little power, so only the real ones count
+    scales = xp.where(valid, 1 / backend.run(window_sums, counted, weight, window), 0.0)
+    return backend.run(window_sums, power, scales, window)
 
 
 def totals(power: Array) -> np.ndarray:
@@ -45,21 +46,21 @@ def totals(power: Array) -> np.ndarray:
 
 def _window_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
-    yield *(upload(rng.random((*count, 7, 150))) for count in [(4,), (), (2,)]), 4
+    yield *(upload(rng.random((count, 7, 150))) for count in (4, 2)), 4
 
 
 def _filling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
-    weight = rng.random((9, 150)) < np.arange(150) / 100 - 0.2
+    weight = 1.0 * (rng.random((9, 150)) < np.arange(150) / 100 - 0.2)
     yield upload(rng.random(weight.shape) * weight), upload(weight), 7, 4, 2
 
 
 @hot_loop("local_power", _window_examples)
-def window_sums(planes: Array, weight: Array, scales: Array, side: int) -> Array:
-    """Sums of ``plane * weight`` over squares, times the planes of `scales` in turn."""
+def window_sums(planes: Array, scales: Array, side: int) -> Array:
+    """Each plane's sums over squares, times the planes of `scales` in turn."""
     out = empty(planes.shape, planes)
     for index in range(planes.shape[0]):
-        sums = _square_sums(planes[index, ...] * weight, side)
+        sums = _square_sums(planes[index, ...], side)
         out[index, ...] = sums * scales[index % scales.shape[0], ...]
     return out
 
@@ -69,7 +70,7 @@ def filled(known: Array, weight: Array, reach: int, squares: int, covers: int) -
     """`known`, with each pixel of no weight as a mean that strongly favours the nearest data.
 
     The mean is over `squares` of radius 1, 2, 4, ..., but at most `reach`. The planes after the
-    first are the shares of data in the smallest `covers` of them.
+    first are the shares of data in the smallest `covers` of them, times `weight`.
     """
     xp, out = namespace(known), empty((1 + covers, *known.shape), known)
     totals = counts = 0
@@ -79,7 +80,8 @@ def filled(known: Array, weight: Array, reach: int, squares: int, covers: int) -
         totals += total / float(radius**4)
         counts += count / float(radius**4)
         if square < covers:
-            out[1 + square, ...] = count / _square_sums(xp.ones_like(known), 2 * radius + 1)
+            area = _square_sums(xp.ones_like(known), 2 * radius + 1)
+            out[1 + square, ...] = weight * count / area
     out[0, ...] = xp.where((weight > 0) | (counts == 0), known, totals / counts)
     return out
 

@@ -16,7 +16,7 @@ from ..window import Shape, Window
 from .local_power import local_power
 from .lsw import BOUNDARIES, Basis
 from .tv import inflow, mixed
-from .tv_solver import MAX_ITER, Problem, Stopping
+from .tv_solver import MAX_ITER, Problem, Stopping, blanked
 from .tv_tables import Objective
 
 WIDEST_WINDOW = 1025
@@ -127,7 +127,7 @@ class Estimator:
             whole = core = Window.whole(core.shape)
         if self.name == "K":
             corrected = mixed(beside(power, np.linalg.inv(self.basis.matrix)), power)
-            return backend.xp.where(valid, corrected, math.nan)
+            return blanked(corrected, valid)
         problem = Problem.of(power, valid, self.objective(means), backend, threads)
         near = core.grown((_OVERLAP, _OVERLAP)).clipped(whole)
         if near == whole:

@@ -128,8 +128,13 @@ class Problem:
         xp = self.backend.xp
         spectrum = xp.astype(xp.maximum(state[0, ...], 0.0), self.units.dtype, copy=False)
         spectrum *= self.units
-        spectrum *= xp.where(self.valid, full((), 1, spectrum), math.nan)  # with no second copy
-        return spectrum
+        return blanked(spectrum, self.valid)
+
+
+def blanked(planes: Array, valid: Array) -> Array:
+    """Finite `planes`, overwritten with NaN where not valid. ``where`` would make a second copy."""
+    planes *= namespace(planes).where(valid, full((), 1, planes), math.nan)
+    return planes
 
 
 def block_means(planes: Array, valid: Array, side: int) -> tuple[Array, Array]:

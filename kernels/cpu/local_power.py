@@ -19,17 +19,17 @@ from .vectors import lane_count, scratch
 
 
 @kernel(registers=4)
-def _window_sums(planes: Array, weight: Plane, scales: Array, side: int, out: Array) -> None:
-    rows, cols = weight.shape
-    line = scratch(weight, 1, cols + side + lane_count(weight))
+def _window_sums(planes: Array, scales: Array, side: int, out: Array) -> None:
+    _, rows, cols = planes.shape
+    line = scratch(planes, 1, cols + side + lane_count(planes))
     for col in range(line.shape[1]):
         line[0, col] = 0
     for index in range(len(planes)):
         plane, scale, target = planes[index], scales[index % len(scales)], out[index]
         for row in range(rows):
-            for col in range(0, cols, lane_count(weight)):
-                window_down(plane, weight, side, row, col, line)
-            for col in range(0, cols, lane_count(weight)):
+            for col in range(0, cols, lane_count(planes)):
+                window_down(plane, side, row, col, line)
+            for col in range(0, cols, lane_count(planes)):
                 window_across(line, scale, side, row, col, target)
 
 
@@ -44,13 +44,11 @@ def _fill(known: Plane, weight: Plane, reach: int, squares: int, out: Array) -> 
             fill_across(lines, known, weight, reach, row, col, out)
 
 
-def window_sums(
-    planes: Array, weight: Array, scales: Array, side: int
-) -> Array | NotImplementedType:
+def window_sums(planes: Array, scales: Array, side: int) -> Array | NotImplementedType:
     if side > WIDEST:
         return NotImplemented
     out = empty(planes.shape, planes)
-    _window_sums(*map(with_dense_rows, (planes, weight, scales)), side, out)
+    _window_sums(with_dense_rows(planes), with_dense_rows(scales), side, out)
     return out
 
 

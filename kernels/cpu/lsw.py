@@ -11,6 +11,7 @@ from ..lsw import (
     ByKind,
     Level,
     analyse,
+    line_length,
     merge_across,
     merge_down,
     plan_level,
@@ -24,7 +25,7 @@ from .vectors import lane_count, scratch
 @kernel(registers=4)
 def _split(smooth: Plane, taps: Plane, level: Level, out: Plane, power: Array, index: int) -> None:
     rows, cols = smooth.shape
-    lines = scratch(smooth, 2, cols)
+    lines = scratch(smooth, 2, line_length(cols))
     for row in range(rows):
         for col in range(0, cols, lane_count(smooth)):
             split_down(smooth, taps, level, row, col, lines)
@@ -35,7 +36,7 @@ def _split(smooth: Plane, taps: Plane, level: Level, out: Plane, power: Array, i
 @kernel(registers=4)
 def _merge(smooth: Plane, details: Array, taps: Plane, level: Level, out: Plane) -> None:
     rows, cols = smooth.shape
-    lines = scratch(smooth, 2, cols)
+    lines = scratch(smooth, 2, line_length(cols))
     for row in range(rows):
         for col in range(0, cols, lane_count(smooth)):
             merge_down(smooth, details, taps, level, row, col, lines)

@@ -23,13 +23,11 @@ _THREADS = 128
 
 
 @kernel(block=(_THREADS, 1))
-def _window_sums(
-    planes: Array, weight: Plane, scales: Array, side: int, lines: Array, out: Array
-) -> None:
-    (rows, cols), line = weight.shape, lines[cuda.blockIdx.x]
+def _window_sums(planes: Array, scales: Array, side: int, lines: Array, out: Array) -> None:
+    (_, rows, cols), line = planes.shape, lines[cuda.blockIdx.x]
     index, row = cuda.blockIdx.x // rows, cuda.blockIdx.x % rows
     for col in range(cuda.threadIdx.x, line.shape[1], _THREADS):
-        window_down(planes[index], weight, side, row, col - side // 2, line)
+        window_down(planes[index], side, row, col - side // 2, line)
     cuda.syncthreads()
     for col in range(cuda.threadIdx.x, cols, _THREADS):
         window_across(line, scales[index % len(scales)], side, row, col, out[index])
@@ -45,14 +43,12 @@ def _fill(known: Plane, weight: Plane, reach: int, all_lines: Array, out: Array)
         fill_across(all_lines[row], known, weight, reach, row, col, out)
 
 
-def window_sums(
-    planes: Array, weight: Array, scales: Array, side: int
-) -> Array | NotImplementedType:
+def window_sums(planes: Array, scales: Array, side: int) -> Array | NotImplementedType:
     if side > WIDEST:
         return NotImplemented
     count, rows, cols = planes.shape
     lines, out = empty((count * rows, 1, cols + side), planes), empty(planes.shape, planes)
-    _window_sums(len(lines), planes, weight, scales, side, lines, out)
+    _window_sums(len(lines), planes, scales, side, lines, out)
     return out
 
 

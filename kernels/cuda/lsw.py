@@ -16,6 +16,7 @@ from ..lsw import (
     ByKind,
     Level,
     analyse,
+    line_length,
     merge_across,
     merge_down,
     plan_level,
@@ -52,7 +53,7 @@ def _merge(
 
 
 def _lines(plane: Array) -> Array:
-    return empty((len(plane), 2, plane.shape[1]), plane)
+    return empty((len(plane), 2, line_length(plane.shape[1])), plane)
 
 
 def squared_details(plane: Array, taps: Array, starts: Sequence[ByKind], shape: Shape) -> Array:
