@@ -61,7 +61,7 @@ def fill_across(
             total = total + load_inside(lines, first + _TOTAL, at)
             count = count + load_inside(lines, first + _COUNT, at)
             area = area + load_inside(lines, first + _AREA, at)
-        favour = constant(known, 1) / constant(known, radius**4)
+        favour = constant(known, 1) / constant(known, radius * radius * radius * radius)
         totals, counts = totals + favour * total, counts + favour * count
         if square + 1 < len(out):
             store_inside(out[square + 1], row, col, own * count / area)

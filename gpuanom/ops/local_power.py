@@ -82,7 +82,7 @@ def filled(known: Array, weight: Array, reach: int, squares: int, covers: int) -
         if square < covers:
             area = _square_sums(xp.ones_like(known), 2 * radius + 1)
             out[1 + square, ...] = weight * count / area
-    out[0, ...] = xp.where((weight > 0) | (counts == 0), known, totals / counts)
+    out[0, ...] = xp.where(weight > 0, known, totals / xp.where(counts > 0, counts, 1.0))
     return out
 
 

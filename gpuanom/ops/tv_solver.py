@@ -1,4 +1,4 @@
-"""Solving the total-variation problem of `tv`: scaling, warm starts and stopping."""
+"""Solving the total-variation problem of `tv`: warm starts and stopping."""
 
 from __future__ import annotations
 

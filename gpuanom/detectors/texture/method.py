@@ -86,7 +86,7 @@ class Texture(Detector):
 
     @property
     def bytes_per_pixel(self) -> int:
-        return 320
+        return 220
 
     @property
     def threshold(self) -> float:
