@@ -15,7 +15,7 @@ from .lanes import Lanes, Plane, body, broadcast, load, load_inside, store, stor
 ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one
 
 _LOW, _HIGH = 0, 1
-_MOST_LANES = 64
+_MOST_LANES = 64  # in a vector of any target
 
 
 class Level(NamedTuple):
@@ -49,6 +49,7 @@ def analyse(
 
 @body
 def line_length(cols: int) -> int:
+    """Two periods, so that reading across need not wrap, and room for the last vector."""
     return 2 * cols + _MOST_LANES
 
 
@@ -84,7 +85,6 @@ def _down(plane: Plane, taps: Plane, level: Level, row: int, col: int) -> tuple[
 
 @body
 def _keep(lines: Plane, col: int, low: Lanes, high: Lanes) -> None:
-    """Lines hold two periods, so that reading across need not wrap."""
     period = _period(lines)
     store_inside(lines[:, :period], _LOW, col, low)
     store_inside(lines[:, :period], _HIGH, col, high)

@@ -11,6 +11,7 @@ from ..backend import Backend, deliver, select
 from ..checks import generator, one_of
 from ..errors import InputError, OptionError
 from ..ops.lsw import BOUNDARIES, Basis, periodogram, simulate
+from ..ops.noise import new_key
 from ..ops.spectrum import checked_stopping
 from ..ops.tv_solver import MAX_ITER, Problem, Solution
 from ..ops.tv_tables import Objective
@@ -207,7 +208,7 @@ def simulate_lsw(
         basis = Basis.of(wavelet, levels)
         if not (xp.min(power) >= 0) & xp.isfinite(xp.max(power)):
             raise InputError("spectrum must be finite and not negative")
-        return deliver(simulate(power, basis, generator(rng), chosen), spectrum)
+        return deliver(simulate(power, basis, new_key(generator(rng)), chosen), spectrum)
 
 
 def with_pixels(value: Array, name: str, backend: Backend, ndim: int) -> Array:

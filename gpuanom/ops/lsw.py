@@ -18,7 +18,7 @@ from ..backend import Backend, hot_loop
 from ..checks import whole_number
 from ..tables import Tables
 from ..window import Shape, Window
-from .noise import new_key, unit_gaussian
+from .noise import Key, unit_gaussian
 from .wavelets import HIGH, LOW, Wavelet, centres, inner_products
 
 MOST_LEVELS = 14
@@ -107,13 +107,13 @@ def _reflected(length: int, before: int, after: int) -> np.ndarray:
     return np.minimum(index, 2 * length - 1 - index)
 
 
-def simulate(spectrum: Array, basis: Basis, rng: np.random.Generator, backend: Backend) -> Array:
+def simulate(spectrum: Array, basis: Basis, key: Key, backend: Backend) -> Array:
     """The periodic sum of every centred wavelet, each times noise of its own variance."""
     xp, (_, rows, cols) = backend.xp, spectrum.shape
     single = xp.empty(1, dtype=xp.float32, device=backend.device)  # the noise has 24 bits
     field, taps = full((rows, cols), 0, spectrum), basis.taps(spectrum)
     for level, anchors in reversed(list(enumerate(basis.anchors(centred=True)))):
-        noise = unit_gaussian(backend, single, Window(0, 0, 3 * rows, cols), new_key(rng))
+        noise = unit_gaussian(backend, single, Window(3 * rows * level, 0, 3 * rows, cols), key)
         details = xp.sqrt(spectrum[level :: basis.levels, ...])
         details *= xp.reshape(noise, details.shape)
         field = backend.run(merged_level, field, details, taps, 2**level, anchors)

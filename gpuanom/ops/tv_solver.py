@@ -79,7 +79,9 @@ class Problem:
         """A state of this problem, from one of `coarsened`."""
         xp, (rows, cols) = self.backend.xp, self.valid.shape
         parents = xp.arange(rows, device=self.backend.device) // 2
-        state = xp.take(xp.repeat(coarse, 2, axis=3)[..., :cols], parents, axis=2)
+        # With an axis, CuPy may repeat each column in a launch of its own.
+        wide = xp.reshape(xp.repeat(coarse, 2), (*coarse.shape[:3], -1))
+        state = xp.take(wide[..., :cols], parents, axis=2)
         # A flux doubles, and the edge inside a block gets the mean.
         state[1, :, 1:, :] = state[1, :, 1:, :] + state[1, :, :-1, :]
         state[2, :, :, 1:] = state[2, :, :, 1:] + state[2, :, :, :-1]
