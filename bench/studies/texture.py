@@ -46,7 +46,7 @@ def main() -> None:
     mosaic = np.block([[data.brick(), data.grass()], [data.gravel(), data.camera()]])
     images = {f"{side}": np.tile(mosaic, (side // len(mosaic),) * 2) for side in SIDES}
     entries = {name: partial(gpuanom.score, x, "texture", jobs=1) for name, x in images.items()}
-    seconds = race(entries, tolerance=None, rounds=1)
+    seconds = race(entries, tolerance=None, rounds=3)
     small, large = (seconds[name] / image.size for name, image in images.items())
     print(f"{small * 1e9:.0f} ns/pixel at {SIDES[0]}, and {large * 1e9:.0f} at {SIDES[1]}")
 
