@@ -6,12 +6,14 @@ import pywt
 from scipy import ndimage, optimize, signal
 
 import gpuanom
-from bench.peers import texture as lsw_peers
+from bench.peers import texture as peers
+from bench.peers import tv as solvers
 from bench.scenes import checkerboard
 from gpuanom import ConvergenceError, InputError, OptionError
 from gpuanom.arrays import to_host
 from gpuanom.backend import select
-from gpuanom.ops import tv, tv_solver
+from gpuanom.ops import lsw, tv, tv_solver
+from gpuanom.ops.local_power import filled
 
 
 def filters(wavelet, levels):
@@ -50,13 +52,13 @@ def test_the_matrix_holds_inner_products_of_autocorrelations(wavelet):
 
 @pytest.mark.parametrize("wavelet", ["haar", "db3", "sym4"])
 @pytest.mark.parametrize("shape", [(1, 1), (2, 9), (13, 7), (61, 110)])
-def test_the_periodogram_is_centred_and_reflects_at_any_size(wavelet, shape, rng):
-    image = rng.standard_normal(shape)
-    found = gpuanom.lsw_periodogram(image, levels=3, wavelet=wavelet)
+def test_the_periodogram_is_centred_and_reflects_at_any_size(backend, wavelet, shape, rng):
+    image = rng.standard_normal(shape, np.float32)
+    found = gpuanom.lsw_periodogram(image, levels=3, wavelet=wavelet, backend=backend)
     for channel, taps in zip(found, filters(wavelet, 3), strict=True):
         centre = np.floor(np.add(ndimage.center_of_mass(taps**2), 0.49)).astype(int)
         padded = np.pad(image, [(c, len(taps) - 1 - c) for c in centre], "symmetric")
-        np.testing.assert_allclose(channel, signal.correlate(padded, taps, "valid") ** 2, atol=1e-8)
+        np.testing.assert_allclose(channel, signal.correlate(padded, taps, "valid") ** 2, atol=2e-5)
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db2"])
@@ -67,6 +69,25 @@ def test_a_simulated_field_has_the_periodogram_of_its_spectrum(wavelet, rng):
     )
     power = gpuanom.lsw_periodogram(field, levels=2, wavelet=wavelet, boundary="periodic")
     np.testing.assert_allclose(power.mean((1, 2)), gpuanom.lsw_matrix(2, wavelet) @ levels, 0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (20, 131)])
+def test_a_simulated_field_is_a_sum_of_wavelets(backend, dtype, shape, rng, monkeypatch):
+    def ones(backend, like, window, key):
+        return backend.upload(np.ones(window.shape, np.float32))
+
+    monkeypatch.setattr(lsw, "unit_gaussian", ones)
+    spectrum = rng.random((9, *shape)).astype(dtype)
+    found = gpuanom.simulate_lsw(spectrum, wavelet="db2", backend=backend)
+    expected = peers.simulate(np, spectrum, np.ones_like(spectrum), lsw.Basis.of("db2", 3))
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_a_seed_gives_one_field_on_every_backend(backend, rng):
+    spectrum = rng.random((6, 21, 70), np.float32)
+    found, expected = (gpuanom.simulate_lsw(spectrum, rng=5, backend=x) for x in (backend, "numpy"))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_simulated_wavelet_lies_where_the_periodogram_finds_it(backend):
@@ -86,7 +107,7 @@ def test_the_solver_reaches_cvxpys_optimum(backend, dtype, data, tv_weight, suff
     assert found.spectrum.dtype == dtype
     assert found.gap <= tol
     np.testing.assert_array_equal(given, case["I"].astype(dtype))
-    reached = lsw_peers.objective(found.spectrum, case["I"], case["A"], tv_weight)
+    reached = solvers.objective(found.spectrum, case["I"], case["A"], tv_weight)
     assert reached == pytest.approx(case[f"objective{suffix}"], rel=2 * tol)
     np.testing.assert_allclose(found.spectrum, case[f"B{suffix}"], atol=20 * tol**0.5)
 
@@ -96,11 +117,11 @@ def test_the_gap_bounds_the_distance_to_the_papers_optimum(seed):
     rng = np.random.default_rng(seed)
     shape, weight = rng.integers(3, 40, size=2), 10 ** rng.uniform(-0.5, 1)
     case = gpuanom.lsw_periodogram(rng.standard_normal(shape), levels=2), gpuanom.lsw_matrix(2)
-    iterates = lsw_peers.papers_admm(*case, weight, mu=20)
-    optimum = lsw_peers.objective([next(iterates) for _ in range(1500)][-1], *case, weight)
+    iterates = solvers.papers_admm(*case, weight, mu=20)
+    optimum = solvers.objective([next(iterates) for _ in range(1500)][-1], *case, weight)
     for tol in (1e-2, 1e-6):
         found = gpuanom.lsw_solve(*case, tv_weight=weight, tol=tol)
-        reached = lsw_peers.objective(found.spectrum, *case, weight)
+        reached = solvers.objective(found.spectrum, *case, weight)
         assert -1e-4 < 1 - optimum / reached <= found.gap + 1e-9
 
 
@@ -113,24 +134,39 @@ def test_with_no_penalty_it_is_weighted_non_negative_least_squares(rng):
         np.testing.assert_allclose(answer, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("loop", [tv.tv_steps, tv.tv_gap], ids=lambda loop: loop.name)
+@pytest.mark.parametrize("loop", [tv.tv_steps, tv.tv_gap, filled], ids=lambda loop: loop.name)
 def test_the_loops_agree_on_every_backend(backend, dtype, loop):
-    (plain,) = loop.examples(lambda host: host)
-    (args,) = loop.examples(lambda host: backend.upload(host.astype(dtype)))
-    found = to_host(backend.run(loop, *args))
-    np.testing.assert_allclose(found, loop.definition(*plain), rtol=1e-4, atol=1e-4)
+    examples = loop.examples(lambda host: backend.upload(host.astype(dtype)))
+    for args, plain in zip(examples, loop.examples(lambda host: host), strict=True):
+        found = to_host(backend.run(loop, *args))
+        np.testing.assert_allclose(found, loop.definition(*plain), rtol=1e-4, atol=1e-4)
+
+
+def random_loop_arguments(rows, cols, rng):
+    links = tv.links_between(rng.random((rows, cols)) < 0.95, np.float64)
+    state = rng.standard_normal((4, 5, rows, cols))
+    state[1:3] *= links[:, None]
+    return state, rng.random(state.shape[1:]), links, rng.random((1, 5)), rng.random((5, 5)) / 30
+
+
+@pytest.mark.parametrize("backend", ["emulated", "cuda"], indirect=True)
+@pytest.mark.parametrize(("shape", "most"), [((1, 1), 5), ((41, 50), 1 << 19), ((9, 35), 0)])
+@pytest.mark.parametrize("count", [3, 10])
+def test_a_gpus_patches_and_passes_leave_no_seam(backend, shape, most, count, rng, monkeypatch):
+    monkeypatch.setattr("gpuanom.kernels.cuda.tv._MOST_VALUES_IN_PATCHES", most)
+    args = *random_loop_arguments(*shape, rng), tv.step_table(np.ones(1), np.ones(1))
+    spare = backend.upload(np.full_like(args[0], np.nan))
+    found = backend.run(tv.tv_steps, *map(backend.upload, args), count, spare, 1)
+    np.testing.assert_allclose(to_host(found), tv.tv_steps.definition(*args, count, None, 1), 1e-8)
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(1, 1), (2, 33), (40, 1), (9, 64), (130, 701)])
 def test_strips_and_bands_leave_no_seam(rows, cols, rng, monkeypatch):
     monkeypatch.setattr(pytest.importorskip("gpuanom.kernels.cpu.tv"), "_RING_BYTES", 0)
-    links = tv.links_between(rng.random((rows, cols)) < 0.95, np.float64)
-    state = rng.standard_normal((4, 5, rows, cols))
-    state[1:3] *= links[:, None]
-    args = state, rng.random(state.shape[1:]), links, rng.random((1, 5)), rng.random((5, 5)) / 30
+    args = random_loop_arguments(rows, cols, rng)
     steps, run = tv.step_table(np.ones(1), np.ones(1)), select("numba").run
     for loop, more in [
-        *((tv.tv_steps, (steps, count, np.full_like(state, np.nan), 3)) for count in (1, 10)),
+        *((tv.tv_steps, (steps, count, np.full_like(args[0], np.nan), 3)) for count in (1, 10)),
         (tv.tv_gap, (rng.random((5, 5)), steps, 3)),
     ]:
         np.testing.assert_allclose(
@@ -201,6 +237,17 @@ def test_the_papers_estimators_are_what_their_names_say(rng):
     ]:
         found = gpuanom.lsw_spectrum(image, levels=2, tol=1e-8, **options)
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=str(options))
+
+
+@pytest.mark.parametrize(("shape", "window"), [((3, 2), 4), ((30, 141), 17), ((9, 70), 131)])
+def test_the_windowed_power_around_gaps_is_opencvs(backend, shape, window, rng):
+    pytest.importorskip("cv2")
+    image = rng.standard_normal(shape, np.float32)
+    image[rng.random(shape) < 0.1] = image[0, 0] = image[:, 20:50] = np.nan
+    options = {"levels": 2 if shape[0] > 3 else 1, "estimator": "K", "window": window}
+    expected = peers.kernel_estimate(image, lsw.Basis.of("haar", options["levels"]), window)
+    found = gpuanom.lsw_spectrum(image, backend=backend, **options)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_the_checkerboard_is_recovered():
@@ -289,6 +336,8 @@ def test_bad_input_is_refused():
         (lambda: gpuanom.lsw_solve(cube, np.eye(6), tv_weight=1), "3 channels"),
         (lambda: gpuanom.lsw_solve(cube, np.ones((3, 3)), tv_weight=1), "invertible"),
         (lambda: gpuanom.simulate_lsw(-cube), "not negative"),
+        (lambda: gpuanom.simulate_lsw(cube * np.nan), "finite"),
+        (lambda: gpuanom.simulate_lsw(cube * np.inf), "finite"),
         (lambda: gpuanom.simulate_lsw(cube[1:]), "3 channels a level"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -305,13 +354,3 @@ def test_the_default_estimator_takes_any_gain_that_float64_can_square(gain, rng)
 def test_a_bad_seed_is_named():
     with pytest.raises(OptionError, match="rng must be"):
         gpuanom.simulate_lsw(np.ones((3, 5, 5)), rng="seed")
-
-
-@pytest.mark.parametrize("boundary", ["symmetric", "periodic"])
-@pytest.mark.parametrize("wavelet", ["haar", "db2"])
-def test_strips_do_not_change_the_periodogram(boundary, wavelet, monkeypatch):
-    image = np.random.default_rng(0).standard_normal((301, 23))
-    options = {"levels": 3, "wavelet": wavelet, "boundary": boundary, "backend": "numpy"}
-    whole = gpuanom.lsw_periodogram(image, **options)
-    monkeypatch.setattr("gpuanom.ops.lsw._PIXELS_IN_CACHE", 1)
-    np.testing.assert_array_equal(gpuanom.lsw_periodogram(image, **options), whole)

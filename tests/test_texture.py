@@ -25,6 +25,8 @@ from gpuanom.tiling.runner import Runner
 from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
+from .support import registry
+
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 4e6)}
 
 
@@ -76,6 +78,16 @@ def test_scores_agree_on_every_backend(backend):
     found = to_host(gpuanom.score(backend.upload(image), "texture", backend=backend))
     assert np.isfinite(expected).mean() > 0.5
     np.testing.assert_allclose(found, expected, atol=0.02 * np.nanmax(expected))
+
+
+def test_a_tile_takes_few_launches_and_waits():
+    pytest.importorskip("array_api_strict")
+    registry.cuda_kernels()
+    from bench.cuda_report import calls_for_a_tile
+
+    counts = calls_for_a_tile("texture", scene((130, 70)))
+    assert 0 < counts["kernels"] < 50
+    assert counts["waits"] <= 2
 
 
 def test_scores_depend_on_neither_tiles_nor_gain():
@@ -131,7 +143,7 @@ def test_the_sample_is_bounded_and_finds_the_data_in_an_empty_mosaic():
     with threads(1) as workers:
         runner = Runner(source, select("auto"), (512, 512), workers)
         detector = runner.fit(texture.build(source.scene))
-    assert 3000 < len(detector.reference.samples) <= 4096
+    assert 3000 < len(detector.reference.samples.table(image, np.asarray)) <= 4096
 
 
 def test_every_stage_of_fitting_pickles():

@@ -8,15 +8,16 @@ from numbers import Real
 
 import numpy as np
 
-from ..arrays import Array, beside, cut, full, namespace, to_host
+from ..arrays import Array, beside, cut
 from ..backend import Backend
 from ..checks import not_negative, one_of, tile_side, whole_number
-from ..errors import InputError, OptionError
+from ..errors import OptionError
 from ..window import Shape, Window
-from .lsw import BOUNDARIES, Basis, periodogram
+from .local_power import local_power
+from .lsw import BOUNDARIES, Basis
 from .tv import inflow, mixed
-from .tv_solver import MAX_ITER, Problem, Stopping
-from .windows import box_sums
+from .tv_solver import MAX_ITER, Problem, Stopping, blanked
+from .tv_tables import Objective
 
 WIDEST_WINDOW = 1025
 _TILE = 768
@@ -93,27 +94,10 @@ class Estimator:
 
     def power(self, image: Array, valid: Array, backend: Backend) -> Array:
         """K, the periodogram's mean over the window. It is zero where not valid."""
-        xp, levels = backend.xp, self.basis.levels
-        weight, box = xp.astype(valid, image.dtype), (self.window, self.window)
-        complete = bool(xp.all(valid))  # worth a wait: filling costs more than the transform
-        if not complete:
-            image = _filled(image, valid, self.basis.support, backend)
-        power = periodogram(image, self.basis, self.boundary)
-        count = box_sums(backend, weight, box)
-        for level in range(levels):
-            if not complete:  # filled pixels add little power, so count only the real ones
-                count = box_sums(
-                    backend, weight * _cover(weight, 2 ** (level + 1) + 1, backend), box
-                )
-            scale = xp.where(valid, 1 / count, 0.0)
-            for channel in range(level, self.basis.channels, levels):
-                power[channel, ...] = box_sums(backend, power[channel, ...] * weight, box) * scale
-        return power
+        return local_power(image, valid, self.basis, self.boundary, self.window, backend)
 
-    def problem(
-        self, power: Array, valid: Array, means: np.ndarray, backend: Backend, threads: int
-    ) -> Problem:
-        """`means` are the channels' mean power over the whole image."""
+    def objective(self, means: np.ndarray, penalty: float = 1) -> Objective:
+        """`means` are the channels' mean power over the image. `penalty` scales the TV term."""
         matrix = self.basis.matrix
         if self.name == "weighted":
             means = floored(means, matrix)
@@ -125,7 +109,7 @@ class Estimator:
             usual = _TV_WEIGHT_PER_POWER * means[:: self.basis.levels].mean()
             gains = np.ones(len(matrix))
             tv_weights = gains * (usual if self.strength is None else self.strength)
-        return Problem.of(power, valid, matrix, gains, tv_weights, backend, threads)
+        return Objective(matrix, gains, penalty * tv_weights)
 
     def spectrum(
         self,
@@ -143,8 +127,8 @@ class Estimator:
             whole = core = Window.whole(core.shape)
         if self.name == "K":
             corrected = mixed(beside(power, np.linalg.inv(self.basis.matrix)), power)
-            return backend.xp.where(valid, corrected, math.nan)
-        problem = self.problem(power, valid, means, backend, threads)
+            return blanked(corrected, valid)
+        problem = Problem.of(power, valid, self.objective(means), backend, threads)
         near = core.grown((_OVERLAP, _OVERLAP)).clipped(whole)
         if near == whole:
             return cut(problem.solve(self.stopping).spectrum, core)
@@ -185,17 +169,6 @@ def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:
     return side, side
 
 
-def totals(power: Array) -> np.ndarray:
-    """Each channel's sum, on the host."""
-    sums: np.ndarray = to_host(namespace(power).mean(power, axis=2)).sum(axis=1, dtype=np.float64)
-    if not np.isfinite(sums).all():
-        raise InputError(
-            f"some values are too large to square in {power.dtype}; mark them as missing data"
-        )
-    sums *= power.shape[2]
-    return sums
-
-
 def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Mean powers, raised to a share of what the other channels must leak into each.
 
@@ -204,25 +177,6 @@ def floored(means: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     leaks = (matrix * (means / matrix.diagonal())).max(axis=1)
     least = np.maximum(_LEAST_LEAK * leaks, 1e-8 * means.max())
     return np.maximum(means, least) if means.any() else np.ones_like(means)
-
-
-def _filled(image: Array, valid: Array, reach: int, backend: Backend) -> Array:
-    """Missing pixels within `reach` of data, as a mean that strongly favours the nearest."""
-    xp = backend.xp
-    image, weight = xp.where(valid, image, 0.0), xp.astype(valid, image.dtype)
-    total, count = full(image.shape, 0, image), full(image.shape, 0, image)
-    radius = min(reach, max(image.shape))
-    while radius:
-        box = (2 * radius + 1, 2 * radius + 1)
-        total += box_sums(backend, image, box) / float(radius) ** 4
-        count += box_sums(backend, weight, box) / float(radius) ** 4
-        radius //= 2
-    return xp.where(valid | (count == 0), image, total / count)
-
-
-def _cover(weight: Array, side: int, backend: Backend) -> Array:
-    box = (min(side, 2 * weight.shape[0] + 1), min(side, 2 * weight.shape[1] + 1))
-    return box_sums(backend, weight, box) / box_sums(backend, full(weight.shape, 1, weight), box)
 
 
 def checked_stopping(tol: object, max_iter: object) -> Stopping:
