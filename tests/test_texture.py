@@ -236,3 +236,18 @@ def test_spectrum_fails_in_one_line_and_leaves_nothing(cli, tmp_path, options, c
     found, _, error = cli("spectrum", path, "-o", tmp_path, "-q", *options)
     assert (found, error.count("\n"), message in error) == (code, 1, True)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("side", "seeds"), [(200, range(30)), (512, range(100, 112))])
+def test_the_corners_of_plain_speckle_raise_no_contacts(side, seeds):
+    for seed in seeds:
+        speckle = np.random.default_rng(seed).gamma(8, 10, (side, side))
+        assert np.nanmax(gpuanom.score(speckle, "texture")) < 4
+
+
+def test_a_patch_against_the_edge_is_still_found(rng):
+    image = rng.gamma(8, 10, (300, 300))
+    image[100:140, :40] = (2 * image[100:140, :40] - 80).clip(1)
+    (found,) = gpuanom.find_contacts(gpuanom.score(image, "texture"), threshold=4, separation=40)
+    assert 100 <= found.row < 140
+    assert found.col < 45

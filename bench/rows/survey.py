@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 
 import gpuanom
 from gpuanom import cli
@@ -29,7 +30,7 @@ from ..cases import (
     varied,
     varied_on_the_host,
 )
-from ..peers import labelled
+from ..peers import labelled, texture
 from ..peers import survey as peers
 from ..scenes import mixed_cube
 
@@ -180,13 +181,22 @@ def train_command(given: Input) -> Trial:
     )
 
 
+def spectrum_command(given: Input) -> Trial:
+    path, out = simulate(given.folder, given.shape, targets=0).seabed, given.folder / "out"
+    peer = partial(texture.spectrum_file, path, given.folder / "peer", texture.on_the_cpu(), 2)
+
+    def answer(_: str) -> np.ndarray:
+        with rasterio.open(out / "seabed" / "spectrum.tif") as dataset:
+            return dataset.read()
+
+    call = _typed(f"spectrum {{data}} --levels 2 {_OUT}", out=out)
+    return Trial(path, call, 0, {"JAX, OpenCV, GDAL": peer}, answer, 1e-2)
+
+
 def command(given: Input, line: str) -> Trial:
-    """A subcommand with no peer. Mosaics have a ragged border of nodata."""
-    seabed = simulate(given.folder, given.shape, targets=2).seabed if "{seabed}" in line else None
+    """A subcommand that nothing else does."""
     rows, cols = given.shape
-    return Trial(
-        seabed, _typed(line, seabed=seabed, out=given.folder / "out", rows=rows, cols=cols)
-    )
+    return Trial(None, _typed(line, out=given.folder / "out", rows=rows, cols=cols))
 
 
 def _command(line: str, shape: Shape) -> Case:
@@ -217,6 +227,7 @@ CASES = [
     *_in_three_sizes("gpuanom train", train_command, backends=True),
     _command(f"demo {_OUT}", (768, 1280)),
     _command(f"simulate --size {{rows}} {{cols}} {_OUT}", MEGAPIXEL),
-    _command(f"spectrum {{seabed}} --levels 2 {_OUT}", (256, 256)),
+    _file("gpuanom spectrum", "usual", spectrum_command, (256, 256), every_backend=True),
+    _file("gpuanom spectrum", "small", spectrum_command, (96, 96)),
     _command("doctor", (1, 1)),
 ]

@@ -27,9 +27,7 @@ class FindExtent(FitPass[Window]):
         return Window(top, left, int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
 
     def merge(self, earlier: Window, later: Window) -> Window:
-        top, left = min(earlier.top, later.top), min(earlier.left, later.left)
-        bottom, right = max(earlier.bottom, later.bottom), max(earlier.right, later.right)
-        return Window(top, left, bottom - top, right - left)
+        return Window.around([earlier, later])
 
     def solve(self, summary: Window | None) -> Detector:
         return self.then(summary)

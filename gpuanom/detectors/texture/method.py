@@ -32,7 +32,7 @@ _MARGIN = 48  # pixels solved around a block
 _RIM = _ESTIMATOR.basis.support // 2
 _OWN_GROUND = 48  # references this near may lie on the same anomaly
 _LOCAL_STEP = 16 // CELL
-_BLUR, _NEAR_EDGE = 5, 11  # cells
+_BLUR, _NEAR_EDGE = 5, 15  # cells
 _LEAST_COVER = 0.8  # of a filter, by data
 _STRONGEST = 100  # times a channel's mean power; a wild pixel must not take over the solve
 _LEAST_SPECTRUM = 1e-3  # of what would explain a channel's mean power
@@ -166,9 +166,9 @@ class Texture(Detector):
         distances, searched = self._distances(tile, near)
         weight = xp.astype(searched, xp.float32)
         blurred = box_sums(backend, xp.where(searched, distances, 0.0), (_BLUR, _BLUR))
-        # Cells with no data count as ordinary, since the spectrum beside them is smoothed less.
+        # An island against an edge pays for less of its outline, so noise makes more of them there.
         cover = box_sums(backend, weight, (_NEAR_EDGE, _NEAR_EDGE))
-        blurred *= xp.sqrt(cover) / (_NEAR_EDGE * _BLUR**2)
+        blurred *= cover**1.5 / (_NEAR_EDGE**3 * _BLUR**2)
         reached, needed = box_sums(backend, weight, (_BLUR, _BLUR)) > 0, needed.within(near)
         scores, known = enlarging.apply(
             backend, cut(blurred, needed), cut(reached, needed), tile.local_core
