@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import NamedTuple
 
 _LEAST_COVER = 0.15
@@ -36,3 +37,15 @@ class SemipCells(NamedTuple):
     test: Cell
     reference: Cell
     variability: Cell  # the outermost
+
+
+class Axis(IntEnum):
+    """The direction along which two cells' means are compared."""
+
+    PRINCIPAL = 0  # the leading eigenvector of the inner cell's covariance
+    SEPARATING = 1  # that of the inner covariance less the outer
+    FISHER = 2
+
+
+ROUNDING = 1e-5  # of a cell's second moment; a smaller variance is float32 noise
+LEAST_NOISE = 1e-12

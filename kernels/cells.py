@@ -1,17 +1,15 @@
-"""Moments in a sliding cell, and distances from them: the bodies. See `gpuanom.ops.cells`."""
+"""Moments in a sliding cell, and what the baselines make of them: the bodies.
+
+See `gpuanom.ops.cells` and `gpuanom.ops.contrast`. `work` is laid out as `matrices` says.
+"""
 
 from __future__ import annotations
 
-from ..cells import Cell
-from .lanes import Lanes, Plane, body, constant, load, load_inside, maximum, sqrt, store
+from ..cells import LEAST_NOISE, ROUNDING, Axis, Cell
+from .lanes import Lanes, Plane, body, constant, load, load_inside, maximum, sqrt, store, where_less
+from .matrices import along_leading_axis, finish_solving, packed, whiten
 
-_ROWS_AT_ONCE = 4
-
-
-@body
-def packed(row: int) -> int:
-    """Where a row of a lower triangle starts."""
-    return row * (row + 1) // 2
+_PRINCIPAL, _FISHER = int(Axis.PRINCIPAL), int(Axis.FISHER)
 
 
 @body
@@ -44,58 +42,66 @@ def sum_cell_across(lines: Plane, line: int, lane: int, cell: Cell) -> Lanes:
 
 
 @body
-def _eliminate(work: Plane, lane: int, first: int, j: int, ridge: Lanes, last: int) -> None:
-    """Finish column `j` of the Cholesky factor in four rows, which share each load of row `j`."""
-    rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    at = packed(rows[0]), packed(rows[1]), packed(rows[2]), packed(rows[3])
-    at_j = packed(j)
-    s0 = s1 = s2 = s3 = constant(work, 0)
-    for k in range(j):
-        shared = load(work, at_j + k, lane)
-        s0 = s0 + shared * load(work, at[0] + k, lane)
-        s1 = s1 + shared * load(work, at[1] + k, lane)
-        s2 = s2 + shared * load(work, at[2] + k, lane)
-        s3 = s3 + shared * load(work, at[3] + k, lane)
-
-    def finish(row: int, known: Lanes) -> None:
-        if j <= row <= last:
-            entry = load(work, packed(row) + j, lane)
-            if row > j:
-                entry = (entry - known) * load(work, at_j + j, lane)
-            elif j:  # rounding must not take a pivot under its true bound
-                pivot = maximum(entry - known, entry * constant(work, 1e-6)) + ridge
-                entry = constant(work, 1) / sqrt(pivot)
-            else:  # the count, which takes no ridge
-                entry = constant(work, 1) / sqrt(maximum(entry, constant(work, 1)))
-            store(work, packed(row) + j, lane, entry)
-
-    finish(first, s0)
-    finish(first + 1, s1)
-    finish(first + 2, s2)
-    finish(first + 3, s3)
-
-
-@body
 def cell_distance(
     moments: Plane, points: Plane, shrinkage: Lanes, col: int, work: Plane, lane: int
 ) -> Lanes:
-    """Factorise the moments, with the point as one more row, in column `lane` of `work`.
-
-    Eliminating the first column takes out the mean, and the last row becomes the whitened point.
-    The diagonal holds reciprocals.
-    """
-    one, last = constant(work, 1), points.shape[0]
+    """The count and the plain sums are the border, so eliminating it takes out the mean."""
+    one, planes = constant(work, 1), points.shape[0]
     for entry in range(moments.shape[0]):
         store(work, entry, lane, load_inside(moments, entry, col))
-    store(work, packed(last), lane, one)
-    for j in range(1, last):
-        store(work, packed(last) + j, lane, load_inside(points, j, col))
+    store(work, packed(planes), lane, one)
+    for j in range(1, planes):
+        store(work, packed(planes) + j, lane, load_inside(points, j, col))
     gain = maximum(load(work, 0, lane) - one, one) / (one - shrinkage)
-    for first in range(0, last + 1, _ROWS_AT_ONCE):
-        for j in range(min(first + _ROWS_AT_ONCE, last)):
-            _eliminate(work, lane, first, j, gain * shrinkage, last)
-    total = constant(work, 0)
-    for j in range(1, last):
-        whitened = load(work, packed(last) + j, lane)
-        total = total + whitened * whitened
-    return gain * total
+    return gain * whiten(work, lane, planes - 1, gain * shrinkage)
+
+
+@body
+def _add_cell(
+    moments: Plane, col: int, order: int, weight: Lanes, sign: Lanes, work: Plane, lane: int
+) -> Lanes:
+    """Add a cell's scatter to the matrix, and its mean to the border; and give the rounding."""
+    share = constant(work, 1) / maximum(load_inside(moments, 0, col), constant(work, 1))
+    means, energy = packed(order + 2), constant(work, 0)
+    for i in range(1, order + 1):
+        total = load_inside(moments, packed(i), col)
+        store(work, means + i, lane, total * share)
+        store(work, packed(i), lane, load(work, packed(i), lane) + sign * (total * share))
+        for j in range(1, i + 1):
+            entry = packed(i) + j
+            scatter = load_inside(moments, entry, col) - total * load(work, means + j, lane)
+            store(work, entry, lane, load(work, entry, lane) + weight * scatter)
+        energy = energy + load_inside(moments, packed(i) + i, col)
+    return constant(work, ROUNDING) * abs(weight) * energy
+
+
+@body
+def cell_contrast(
+    inside: Plane,
+    outside: Plane,
+    order: int,
+    axis: int,
+    epsilon: Lanes,
+    col: int,
+    work: Plane,
+    lane: int,
+) -> Lanes:
+    zero, one = constant(work, 0), constant(work, 1)
+    inner = outer = one
+    if axis != _FISHER:
+        inner = one / maximum(load_inside(inside, 0, col) - one, one)
+        outer = (
+            zero if axis == _PRINCIPAL else -one / maximum(load_inside(outside, 0, col) - one, one)
+        )
+    for entry in range(packed(order + 1) + 1):
+        store(work, entry, lane, zero)
+    noise = constant(work, LEAST_NOISE) + _add_cell(inside, col, order, inner, one, work, lane)
+    noise = noise + _add_cell(outside, col, order, outer, -one, work, lane)
+    if axis != _FISHER:
+        return along_leading_axis(work, lane, order, noise, epsilon)
+    for i in range(1, order + 1):  # the gap between the means, from the border to the vector
+        store(work, packed(order + 1) + i, lane, load(work, packed(i), lane))
+        store(work, packed(i), lane, zero)
+    along = whiten(work, lane, order, noise)
+    length = sqrt(finish_solving(work, lane, order))
+    return where_less(zero, length, along / length, zero)

@@ -17,18 +17,18 @@ from ..backend import hot_loop
 from ..cells import Cell
 
 
-def _example_planes() -> np.ndarray:
+def example_planes() -> np.ndarray:
     planes = np.random.default_rng(0).standard_normal((6, 9, 150))
     planes[0] = 1
     return planes
 
 
 def _moment_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield upload(_example_planes()), Cell(7, 3)
+    yield upload(example_planes()), Cell(7, 3)
 
 
 def _distance_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    planes = _example_planes()
+    planes = example_planes()
     moments = cell_moments.definition(planes, Cell(7, 3)).reshape(21, -1)
     yield upload(moments), upload(planes[:, 3:-3, 3:-3].reshape(6, -1)), 0.1
 

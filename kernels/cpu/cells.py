@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ...arrays import Array, empty
-from ...cells import Cell
-from ..cells import cell_distance, packed, sum_cell_across, sum_products_down
+from ...cells import Axis, Cell
+from ..cells import cell_contrast, cell_distance, sum_cell_across, sum_products_down
 from ..lanes import Plane, constant, store_inside
+from ..matrices import packed, work_rows
+from . import elementary as elementary
 from .target import kernel, with_dense_rows
 from .vectors import WIDEST_VECTOR, lane_count, scratch
 
@@ -26,10 +30,20 @@ def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
 
 @kernel()
 def _cell_distances(moments: Plane, points: Plane, shrinkage: float, out: Plane) -> None:
-    work = scratch(out, len(moments) + len(points), lane_count(out))
+    work = scratch(out, work_rows(len(points) - 1), lane_count(out))
     for col in range(0, out.shape[1], lane_count(out)):
         distance = cell_distance(moments, points, constant(out, shrinkage), col, work, 0)
         store_inside(out, 0, col, distance)
+
+
+@kernel(registers=2)
+def _cell_contrasts(
+    inside: Plane, outside: Plane, order: int, axis: int, epsilon: float, out: Plane
+) -> None:
+    work = scratch(out, work_rows(order), lane_count(out))
+    for col in range(0, out.shape[1], lane_count(out)):
+        contrast = cell_contrast(inside, outside, order, axis, constant(out, epsilon), col, work, 0)
+        store_inside(out, 0, col, contrast)
 
 
 def cell_moments(planes: Array, cell: Cell) -> Array:
@@ -45,4 +59,10 @@ def cell_moments(planes: Array, cell: Cell) -> Array:
 def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
     out = empty((1, points.shape[1]), moments)
     _cell_distances(*map(with_dense_rows, (moments, points)), float(shrinkage), out)
+    return out[0]
+
+
+def cell_contrasts(inside: Array, outside: Array, planes: int, axis: Axis) -> Array:
+    out, epsilon = empty((1, inside.shape[1]), inside), float(np.finfo(inside.dtype).eps)
+    _cell_contrasts(*map(with_dense_rows, (inside, outside)), planes - 1, int(axis), epsilon, out)
     return out[0]

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
+import numpy as np
+
 from ...arrays import Array, empty
-from ...cells import Cell
-from ..cells import cell_distance, packed, sum_cell_across, sum_products_down
+from ...cells import Axis, Cell
+from ..cells import cell_contrast, cell_distance, sum_cell_across, sum_products_down
 from ..lanes import Plane, store, store_inside
+from ..matrices import packed, work_rows
 from .target import cuda, kernel, pieces, scalar_like
+from .workspace import workspace
 
 _THREADS = 128
 _WIDEST = _THREADS // 2 + 1  # beyond this, most of a block's threads would hold only halo
@@ -35,10 +39,18 @@ def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
 def _cell_distances(
     moments: Plane, points: Plane, shrinkage: float, work: Plane, out: Plane
 ) -> None:
-    """Matrices are interleaved, so a warp's accesses coalesce and its threads never diverge."""
-    col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
-    if col < out.shape[1]:
-        store(out, 0, col, cell_distance(moments, points, shrinkage, col, work, col))
+    lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    for col in range(lane, out.shape[1], work.shape[1]):
+        store(out, 0, col, cell_distance(moments, points, shrinkage, col, work, lane))
+
+
+@kernel(block=(_THREADS, 1))
+def _cell_contrasts(
+    inside: Plane, outside: Plane, order: int, axis: int, epsilon: float, work: Plane, out: Plane
+) -> None:
+    lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    for col in range(lane, out.shape[1], work.shape[1]):
+        store(out, 0, col, cell_contrast(inside, outside, order, axis, epsilon, col, work, lane))
 
 
 def cell_moments(planes: Array, cell: Cell) -> Array | NotImplementedType:
@@ -51,9 +63,15 @@ def cell_moments(planes: Array, cell: Cell) -> Array | NotImplementedType:
 
 
 def cell_distances(moments: Array, points: Array, shrinkage: float) -> Array:
-    count, pixels = points.shape
-    work, out = empty((len(moments) + count, pixels), moments), empty((1, pixels), moments)
-    _cell_distances(
-        pieces(pixels, _THREADS), moments, points, scalar_like(out, shrinkage), work, out
-    )
+    out = empty((1, points.shape[1]), moments)
+    blocks, work = workspace(work_rows(len(points) - 1), out.size, _THREADS, out)
+    _cell_distances(blocks, moments, points, scalar_like(out, shrinkage), work, out)
+    return out[0]
+
+
+def cell_contrasts(inside: Array, outside: Array, planes: int, axis: Axis) -> Array:
+    out = empty((1, inside.shape[1]), inside)
+    blocks, work = workspace(work_rows(planes - 1), out.size, _THREADS, out)
+    epsilon = np.finfo(out.dtype).eps
+    _cell_contrasts(blocks, inside, outside, planes - 1, int(axis), epsilon, work, out)
     return out[0]
