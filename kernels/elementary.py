@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .lanes import Lanes, Plane, _primitive, load
 
 
 @_primitive
-def exp(value: Lanes) -> Lanes:
-    """On the CPU it levels off beyond about ``+-70`` in float32, and ``+-600`` in float64."""
-    return math.exp(value)
+def chance_against(x: Lanes, odds: Lanes) -> Lanes:
+    """``1 / (1 + odds exp(x))``. On the CPU, x is held to ``+-70``, or ``+-600`` in float64."""
+    one = np.int8(1)  # which widens no float
+    return one / (one + odds * math.exp(x))
 
 
 @_primitive

@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from ..newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
-from .elementary import any_less, exp
+from .elementary import any_less, chance_against
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store_inside, where_less
 
 MOST_SAMPLES = 4096  # longer sums lose digits, unless taken pairwise as the array code does
@@ -52,16 +52,23 @@ def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
 
 
 @body
+def _chance(work: Plane, row: int, lane: int, line: Line, odds: Lanes) -> Lanes:
+    """The r of `_misfit`, or zero for a missing value."""
+    x = load(work, row, lane)
+    u = _if_present(work, x, (x - line.centre) * line.scale)
+    return _if_present(work, x, chance_against(line.height + line.slope * u, odds))
+
+
+@body
 def _misfit(
     work: Plane, lane: int, first: int, end: int, line: Line, odds: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Sums of r, ru, w, wu and wuu, for ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)``."""
-    one = constant(work, 1)
     sum_r = sum_ru = sum_w = sum_wu = sum_wuu = constant(work, 0)
     for row in range(first, end):
+        r = _chance(work, row, lane, line, odds)
         x = load(work, row, lane)
         u = _if_present(work, x, (x - line.centre) * line.scale)
-        r = _if_present(work, x, one / (one + odds * exp(line.height + line.slope * u)))
         w = r - r * r
         wu = w * u
         sum_r, sum_ru = sum_r + r, sum_ru + r * u
@@ -70,13 +77,28 @@ def _misfit(
 
 
 @body
-def _spread(work: Plane, lane: int, end: int, centre: Lanes, scale: Lanes) -> Lanes:
-    total = constant(work, 0)
+def _guess(
+    work: Plane, lane: int, end: int, flat: Line, x0: Sample, x1: Sample, floor: Lanes
+) -> tuple[Lanes, Lanes]:
+    """A height and a slope: one step from `flat`, corrected for the sigmoid's next two terms."""
+    half, one, size = constant(work, 0.5), constant(work, 1), x0.size + x1.size
+    m2 = m3 = m4 = constant(work, 0)
     for row in range(end):
         x = load(work, row, lane)
-        u = _if_present(work, x, (x - centre) * scale)
-        total = total + u * u
-    return total
+        u = _if_present(work, x, (x - flat.centre) * flat.scale)
+        square = u * u
+        m2, m3, m4 = m2 + square, m3 + square * u, m4 + square * square
+    m2, m3, m4, share = m2 / size, m3 / size, m4 / size, x1.size / size
+    slope = (x1.mean - x0.mean) * flat.scale / (m2 + floor)
+    bend, twist = (
+        (half - share) * slope,
+        (constant(work, 1 / 6) - share * (one - share)) * slope * slope,
+    )
+    height = -slope * (bend * m2 + twist * m3)
+    excess = (bend * m3 + twist * m4 - (bend + bend) * bend * m2 * m2) / (m2 + floor)
+    return minimum(maximum(height, -one), one), slope * (
+        one - minimum(maximum(excess, -half), half)
+    )
 
 
 @body
@@ -91,13 +113,13 @@ def _newton(
     tolerance: Lanes,
     live: Lanes,
 ) -> Line:
-    """Climb from a flat line, whose first step is `start`, in the lanes where `live` is one.
+    """Climb from `start`, in the lanes where `live` is one.
 
     `rise` and `turn` are the step being tried, in the line's height and in its slope.
     """
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
-    centre, scale, rise, turn = start
-    height = slope = zero
+    centre, scale, height, slope = start
+    rise = turn = zero
     for _ in range(MOST_STEPS):
         if not any_less(zero, live):
             break
@@ -149,7 +171,7 @@ def fit_line(
     scale = where_less(zero, width, one / width, one)
     centre = x0.mean + shift * x1.size / size
     floor = tau * scale * tau * scale
-    first = shift * scale / (_spread(work, lane, end, centre, scale) / size + floor)
+    height, first = _guess(work, lane, end, Line(centre, scale, zero, zero), x0, x1, floor)
     first = where_less(zero, width, first, zero)
 
     below, above = minimum(x0.most, x1.most), maximum(x0.least, x1.least)
@@ -157,7 +179,7 @@ def fit_line(
     bounded = where_less(constant(work, LEAST_FLOOR), floor, one, overlap)
     live = where_less(zero, abs(first), bounded, zero)
     ridge = harmonic_size(x0, x1) * floor
-    start = Line(centre, scale, zero, first)
+    start = Line(centre, scale, where_less(zero, live, height, zero), first)
     line = _newton(work, lane, split, end, start, x1.size / x0.size, ridge, tolerance, live)
     endless = where_less(bounded, one, abs(first), zero)
     return Line(
@@ -180,13 +202,12 @@ def divergence(line: Line, x0: Sample, x1: Sample) -> Lanes:
 
 @body
 def chi_square(work: Plane, lane: int, end: int, line: Line, x0: Sample, x1: Sample) -> Lanes:
-    one, infinity, odds = constant(work, 1), constant(work, math.inf), x1.size / x0.size
+    infinity, odds = constant(work, math.inf), x1.size / x0.size
     first = second = constant(work, 0)
     for row in range(end):
         x = load(work, row, lane)
-        ratio = exp(line.height + line.slope * ((x - line.centre) * line.scale))
         u = _if_present(work, x, (x - x0.mean) * line.scale)
-        mass = _if_present(work, x, u / (one + odds * ratio))
+        mass = u * _chance(work, row, lane, line, odds)
         first, second = first + mass, second + mass * u
     mean = first / x0.size
     statistic = harmonic_size(x0, x1) * line.slope * line.slope * (second / x0.size - mean * mean)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .vectors import Planes, Vector, _elementwise, _function, _Place, _splat, _w
 # By the bytes in a value.
 _MANTISSA_BITS = {4: 23, 8: 52}
 _EXP_LIMIT = {4: 70.0, 8: 600.0}  # short of subnormal numbers, which are slow
-_EXP_DEGREE = {4: 5, 8: 11}
+_PADE_DEGREE = {4: 3, 8: 5}
 _ASIN_DEGREE = {4: 7, 8: 17}
 
 
@@ -37,17 +37,18 @@ class _Code:
     def where_less(self, *args: Any) -> Any:
         return _where_less(self.builder, self.vector, *args)
 
-    def polynomial(self, x: Any, like: Callable[..., Any], degree: int, domain: list[float]) -> Any:
-        """The Chebyshev interpolant of the function `like`, at `x`."""
-        fit = Chebyshev.interpolate(like, degree, domain).convert(kind=Polynomial)
-        total, *lower = map(self.number, fit.coef[::-1])
+    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+        total, *lower = map(self.number, coefficients[::-1])
         for coefficient in lower:
             total = self.call("fmuladd", total, x, coefficient)
         return total
 
 
-def _exp(builder: Any, vector: Vector, x: Any) -> Any:
-    """``2**n * exp(r)``, where n is whole and ``r = x - n ln 2`` is small."""
+def _chance_against(builder: Any, vector: Vector, x: Any, odds: Any) -> Any:
+    """``exp(x)`` is ``2**n * exp(r)``, where n is whole and ``r = x - n ln 2`` is small.
+
+    Padé's ``exp(r) = P(r) / P(-r)`` has half the terms of a polynomial, and shares the division.
+    """
     code, size = _Code(builder, vector), vector.itemsize
     least, most = code.number(-_EXP_LIMIT[size]), code.number(_EXP_LIMIT[size])
     x = code.where_less(x, least, least, x)
@@ -59,10 +60,12 @@ def _exp(builder: Any, vector: Vector, x: Any) -> Any:
     rest = code.call("fmuladd", builder.fsub(rounded, rounder), code.number(-math.log(2)), x)
     integers = ir.VectorType(ir.IntType(8 * size), vector.width)
     power = builder.shl(builder.bitcast(rounded, integers), integers([bits] * vector.width))
-    # In this form exp(0) is exactly 1.
-    slope = code.polynomial(rest, lambda r: np.expm1(r) / r, _EXP_DEGREE[size], [-0.35, 0.35])
-    near_one = code.call("fmuladd", slope, rest, code.number(1))
-    return builder.fmul(near_one, builder.bitcast(power, vector.llvm))
+    degree, square = _PADE_DEGREE[size], builder.fmul(rest, rest)
+    terms = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    even, odd = code.polynomial(square, terms[::2]), code.polynomial(square, terms[1::2])
+    above, below = (code.call("fmuladd", odd, r, even) for r in (rest, builder.fneg(rest)))
+    factor = builder.fmul(odds, builder.bitcast(power, vector.llvm))
+    return builder.fdiv(below, code.call("fmuladd", factor, above, below))
 
 
 def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
@@ -70,14 +73,14 @@ def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
     code = _Code(builder, vector)
     complement = builder.fsub(code.number(1), square)
     lesser = code.where_less(complement, square, complement, square)
-    ratio = code.polynomial(
-        lesser, lambda s: np.arcsin(s**0.5) / s**0.5, _ASIN_DEGREE[vector.itemsize], [0, 0.5]
-    )
+    degree = _ASIN_DEGREE[vector.itemsize]
+    fit = Chebyshev.interpolate(lambda s: np.arcsin(s**0.5) / s**0.5, degree, [0, 0.5])
+    ratio = code.polynomial(lesser, fit.convert(kind=Polynomial).coef.tolist())
     angle = builder.fmul(ratio, code.call("sqrt", lesser))
     return code.where_less(complement, square, builder.fsub(code.number(math.pi / 2), angle), angle)
 
 
-_elementwise(elementary.exp, 1, _exp)
+_elementwise(elementary.chance_against, 2, _chance_against)
 _elementwise(elementary.asin_of_root, 1, _asin_of_root)
 
 

@@ -1,9 +1,4 @@
-"""Logistic fits on a GPU: a thread for each pair of samples.
-
-The samples would overflow shared memory, so each thread keeps them in its own column of a
-workspace, where a warp's accesses coalesce. The workspace is sized for the L2 cache and not for
-the batch: a thread reuses its column for pair after pair. No thread waits for another.
-"""
+"""Logistic fits on a GPU: a thread for each pair of samples, which it keeps in a `workspace`."""
 
 from __future__ import annotations
 
@@ -13,27 +8,39 @@ from types import NotImplementedType
 from ... import newton
 from ...arrays import Array, empty
 from ...cells import SemipCells
-from ..lanes import Plane, constant, finite_or, load, store
+from ..lanes import Plane, constant, finite_or, load, load_inside, store, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, score_pixel, stacked
-from .target import cuda, kernel, pieces, scalar_like
+from .target import cuda, kernel, scalar_like
+from .workspace import workspace
 
-_THREADS = 128
-_WORKSPACE_BYTES = 32 << 20
+_THREADS = 64
+_WARP = 32
+_TILE_WIDTH = _WARP + 1  # so that a column lies in all the banks
 
 
 @kernel(block=(_THREADS, 1))
 def _fit_pairs(
     test: Plane, reference: Plane, tau: float, tolerance: float, work: Plane, out: Plane
 ) -> None:
-    lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
-    split, missing = reference.shape[1], constant(out, math.nan)
-    for pair in range(lane, out.shape[1], work.shape[1]):
-        for sample in range(split):
-            store(work, sample, lane, finite_or(load(reference, pair, sample), missing))
-        for sample in range(test.shape[1]):
-            store(work, split + sample, lane, finite_or(load(test, pair, sample), missing))
-        fit_pair(work, lane, split, tau, tolerance, out, pair)
+    """Samples lie along rows. They are read that way, and turned in shared memory."""
+    tile = cuda.shared.array((_THREADS, _TILE_WIDTH), out.dtype)
+    thread, first_lane = cuda.threadIdx.x, cuda.blockIdx.x * _THREADS
+    lane, split = first_lane + thread, reference.shape[1]
+    for first in range(first_lane, out.shape[1], work.shape[1]):
+        for start in range(0, work.shape[0], _WARP):
+            sample = start + thread % _WARP
+            for row in range(thread // _WARP, _THREADS, _THREADS // _WARP):
+                if sample < split:
+                    value = load_inside(reference, first + row, sample)
+                else:
+                    value = load_inside(test, first + row, sample - split)
+                store(tile, row, thread % _WARP, finite_or(value, constant(out, math.nan)))
+            cuda.syncthreads()
+            for col in range(_WARP):
+                store_inside(work, start + col, lane, load(tile, thread, col))
+            cuda.syncthreads()
+        fit_pair(work, lane, split, tau, tolerance, out, first + thread)
 
 
 @kernel(block=(_THREADS, 1))
@@ -46,12 +53,6 @@ def _semip_scores(
         store(out, row, col, score_pixel(planes, job, row, col, tau, tolerance, work, lane))
 
 
-def _workspace(rows: int, pairs: int, like: Array) -> tuple[int, Plane]:
-    """How many blocks to launch, and a column for each of their threads."""
-    blocks = min(pieces(pairs, _THREADS), pieces(_WORKSPACE_BYTES, rows * _THREADS * like.itemsize))
-    return blocks, empty((rows, blocks * _THREADS), like)
-
-
 def _settings(like: Array, tau: float) -> tuple[Array, Array]:
     return scalar_like(like, tau), scalar_like(like, newton.tolerance(like))
 
@@ -60,7 +61,7 @@ def fit_pairs(test: Array, reference: Array, tau: float) -> Array | NotImplement
     if max(test.shape[1], reference.shape[1]) > MOST_SAMPLES:
         return NotImplemented
     out = empty((4, test.shape[0]), test)
-    blocks, work = _workspace(test.shape[1] + reference.shape[1], test.shape[0], test)
+    blocks, work = workspace(test.shape[1] + reference.shape[1], len(test), _THREADS, test)
     _fit_pairs(blocks, test, reference, *_settings(test, tau), work, out)
     return out
 
@@ -70,7 +71,7 @@ def semip_scores(
 ) -> Array:
     job = plan(features, cells, wants_chi2)
     out = empty(tuple(side + 1 - job.outer for side in inverse_length.shape), features)
-    blocks, work = _workspace(job.work_rows, out.size, out)
+    blocks, work = workspace(job.work_rows, out.size, _THREADS, out)
     planes = stacked(features, inverse_length, 0)
     _semip_scores(blocks, planes, job, *_settings(out, tau), work, out)
     return out
