@@ -50,6 +50,7 @@ class Trial:
     peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
     answer: Callable[[Any], Any] = lambda result: result  # the part that peers give too
     tolerance: float = 1e-3  # as a share of the largest value
+    same_work: bool = True  # if not, the peers are a yardstick, and their answers are not compared
 
 
 @dataclass(frozen=True)

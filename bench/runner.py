@@ -66,7 +66,7 @@ def _against_peers(case: Case, trial: Trial, clock: Clock) -> dict[str, Any]:
         results[name], compiling = _compiling(calls[name])
         backends[name] = {"compile": compiling, "transfer": 0.0}
     result = results[default]
-    for name, peer in trial.peers.items():
+    for name, peer in trial.peers.items() if trial.same_work else ():
         check_same(peer(), np.asarray(trial.answer(result)), trial.tolerance, name)
 
     seconds = _best_seconds({default: calls.pop(default), **trial.peers}, clock)

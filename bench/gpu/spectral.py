@@ -1,38 +1,52 @@
-"""The spectral methods on device arrays; `semip_test` and `rx` beside their peers."""
+"""`semip_test` and the spectral methods on device arrays, beside CuPy, PyTorch and JAX."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import gpuanom
 
-from ..peers import spectral as spectral_peers
-from ..peers.spectral import rx
+from ..peers.spectral import newton_divergence, rx
+from ..peers.spectral_windows import DEFAULTS, Windowed
 from ..scenes import angle_samples, mixed_cube
 from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized
 
-NEWTON = partial(spectral_peers.newton_divergence, tau=0.2)
+Peer = Callable[..., Any]  # of a namespace, and then arrays
 
 
-def with_cupy(*samples: Any) -> Entries:
-    import cupy
-    from cupyx.scipy.special import expit
+def in_each_library(peer: Peer, *arrays: Any) -> list[Callable[[], Entries]]:
+    def with_cupy() -> Entries:
+        from array_api_compat import array_namespace
 
-    return {"CuPy": partial(NEWTON, cupy, expit, *samples)}
+        return {"CuPy": partial(peer, array_namespace(*arrays), *arrays)}
+
+    def with_pytorch() -> Entries:
+        import torch
+
+        return in_pytorch(lambda *tensors: peer(torch, *tensors), *arrays)
+
+    def with_jax() -> Entries:
+        import jax
+
+        with jax.enable_x64():
+            jitted = jax.jit(partial(peer, jax.numpy))
+            compiled = jitted.lower(*map(jax.dlpack.from_dlpack, arrays)).compile()
+        return {"JAX": in_jax(compiled, *arrays)}
+
+    return [with_cupy, with_pytorch, with_jax]
 
 
-def with_pytorch(*samples: Any) -> Entries:
-    import torch
-
-    return in_pytorch(lambda x1, x0: NEWTON(torch, torch.sigmoid, x1, x0), *samples)
+def windowed(method: str, xp: Any, cube: Any) -> Any:
+    return Windowed(xp, method, **DEFAULTS.get(method, {}))(cube)
 
 
-def with_jax(*samples: Any) -> Entries:
-    import jax
-
-    return {"JAX": in_jax(jax.jit(partial(NEWTON, jax.numpy, jax.nn.sigmoid)), *samples)}
+def race(method: str, cube: Any) -> None:
+    ours = partial(gpuanom.score, cube, method, band_axis=2)
+    peers = in_each_library(rx if method == "rx" else partial(windowed, method), cube)
+    compare(f"{method}, {cube.shape[2]} bands", math.prod(cube.shape[:2]), ours, peers)
 
 
 def main() -> None:
@@ -42,19 +56,15 @@ def main() -> None:
     def fit(backend: str) -> Any:
         return gpuanom.semip_test(*samples, tau=0.2, backend=backend).divergence
 
-    peers = [partial(peer, *samples) for peer in (with_cupy, with_pytorch, with_jax)]
+    peers = in_each_library(partial(newton_divergence, tau=0.2), *samples)
     compare("semip_test", len(samples[0]), fit, peers)
 
-    for bands in (16, 175):  # fused sums over the bands, and cuBLAS
-        cube = cupy.asarray(mixed_cube(sized(512, 1024), bands))
-        score, pixels = partial(gpuanom.score, cube, band_axis=2), cube.size // bands
-        plain = {"CuPy": partial(rx, cupy, cube)}
-        compare(f"rx, {bands} bands", pixels, partial(score, "rx"), [plain.copy])
-        for method in ("semip", "local-rx"):
-            compare(f"{method}, {bands} bands", pixels, partial(score, method))
-    crop = cube[:128, :256]  # these factorise a matrix for each pixel
-    for method in ("fld", "pca", "est"):
-        compare(method, crop.size // bands, partial(gpuanom.score, crop, method, band_axis=2))
+    few, many = (cupy.asarray(mixed_cube(sized(512, 1024), bands)) for bands in (16, 175))
+    race("rx", few)  # whose sums over the bands are fused, and not left to cuBLAS
+    for method in ("rx", "semip", "local-rx", "fld"):
+        race(method, many)
+    for method in ("pca", "est"):  # their peers call `eigh` for each pixel
+        race(method, many[:128, :256].copy())
 
 
 if __name__ == "__main__":

@@ -1,47 +1,87 @@
-"""The spectral methods in other libraries."""
+"""The SemiP test and global RX in other libraries. `xp` is any of NumPy, CuPy, PyTorch and JAX."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 NEWTON_STEPS = 3  # the fewest that reach float32 precision at tau = 0.2
 
 
-def newton_divergence(xp: Any, sigmoid: Callable[[Any], Any], x1: Any, x0: Any, tau: float) -> Any:
-    """Plain Newton steps with no safeguard, and of the four results only the divergence."""
-    n1, n0 = x1.shape[1], x0.shape[1]
-    m, shift = n0 * n1 / (n0 + n1), x1.mean(1) - x0.mean(1)
-    u = xp.concatenate([x1, x0], 1)
-    u = u - u.mean(1)[:, None]
-    a, beta = xp.zeros_like(shift) + math.log(n1 / n0), shift / ((u * u).mean(1) + tau**2)
+def newton_divergence(xp: Any, x1: Any, x0: Any, tau: float, present: Any = None) -> Any:
+    """Plain Newton steps with no safeguard, and of the four results only the divergence.
+
+    Samples are last. `present` is zero where a value of both is missing, and one elsewhere.
+    """
+    u, n1, n0 = xp.concat([x1, x0], axis=-1), x1.shape[-1], x0.shape[-1]
+    a = math.log(n1 / n0)
+    if present is not None:
+        n1 = n0 = present.sum(-1)
+        present = xp.concat([present, present], axis=-1)
+    m, shift = n0 * n1 / (n0 + n1), x1.sum(-1) / n1 - x0.sum(-1) / n0
+    u = u - (u.sum(-1) / (n0 + n1))[..., None]
+    u = u if present is None else u * present
+    dot, squares = partial(xp.einsum, "...i,...i->..."), u * u
+    a, beta = xp.zeros_like(shift) + a, shift / (squares.sum(-1) / (n0 + n1) + tau**2)
     for _ in range(NEWTON_STEPS):
-        p = sigmoid(a[:, None] + beta[:, None] * u)
-        w = p * (1 - p)
-        by_a, by_beta = n1 - p.sum(1), m * shift - (p * u).sum(1) - m * tau**2 * beta
-        aa, ab, bb = w.sum(1), (w * u).sum(1), (w * u * u).sum(1) + m * tau**2
+        t = xp.tanh((a / 2)[..., None] + (beta / 2)[..., None] * u)  # 2p - 1
+        t = t if present is None else t * present
+        w = (1 if present is None else present) - t * t  # 4p(1 - p)
+        by_a, by_beta = (n1 - n0 - t.sum(-1)) / 2, m * shift - dot(t, u) / 2 - m * tau**2 * beta
+        aa, ab, bb = w.sum(-1) / 4, dot(w, u) / 4, dot(w, squares) / 4 + m * tau**2
         det = aa * bb - ab * ab
         a, beta = a + (bb * by_a - ab * by_beta) / det, beta + (aa * by_beta - ab * by_a) / det
     return m * beta * shift
 
 
-def jax_fit(test: Any, reference: Any, tau: float) -> Callable[[], Any]:
+def in_blocks(xp: Any, work: Callable[..., Any], size: int, *arrays: Any, halo: int = 0) -> Any:
+    """`work` on blocks of the first axis that fit in a CPU's cache."""
+    starts = range(0, len(arrays[0]) - halo, size)
+    return xp.concat([work(*(x[at : at + size + halo] for x in arrays)) for at in starts])
+
+
+def jax_fit(test: Any, reference: Any, tau: float, block: int) -> Callable[[], Any]:
     import jax
 
-    fit = jax.jit(lambda x1, x0: newton_divergence(jax.numpy, jax.nn.sigmoid, x1, x0, tau))
-    on_device = jax.numpy.asarray(test), jax.numpy.asarray(reference)
-    return lambda: fit(*on_device).block_until_ready()
+    fit = jax.jit(partial(newton_divergence, jax.numpy, tau=tau))
+    starts = range(0, len(test), block)
+    held = [[jax.numpy.asarray(x[at : at + block]) for x in (test, reference)] for at in starts]
+    return lambda: np.concat([fit(*pair) for pair in held])
 
 
-def rx(xp: Any, cube: Any) -> Any:
-    """Two matrix products in float64, which the covariance of real spectra needs."""
-    spectra = cube.reshape(-1, cube.shape[2]).astype("float64")
-    missing = xp.isnan(spectra[:, 0])
-    count = len(spectra) - missing.sum()
-    spectra[missing] = 0
-    spectra -= spectra.sum(axis=0) / count
-    spectra[missing] = 0
-    whitening = xp.linalg.inv(xp.linalg.cholesky(spectra.T @ spectra / (count - 1)))
-    white = spectra @ whitening.T
-    return xp.where(missing, xp.nan, xp.einsum("ij,ij->i", white, white)).reshape(cube.shape[:2])
+def centred(xp: Any, cube: Any, has_gaps: bool) -> tuple[Any, Any]:
+    """Spectra in float32, less their mean and zero where missing; and where they are not."""
+    spectra = xp.asarray(cube.reshape(-1, cube.shape[2]), dtype=xp.float32)
+    valid = xp.isfinite(spectra[:, 0])
+    weights = xp.asarray(valid, dtype=xp.float32)
+    spectra = xp.where(valid[:, None], spectra, 0) if has_gaps else spectra
+    gaps = spectra - weights @ spectra / weights.sum()
+    if has_gaps:
+        gaps *= weights[:, None]
+    return gaps, weights
+
+
+def covariance(xp: Any, gaps: Any, weights: Any, dtype: Any, block: int | None) -> Any:
+    step = block or len(gaps)
+    parts = (xp.asarray(gaps[at : at + step], dtype=dtype) for at in range(0, len(gaps), step))
+    return sum(part.T @ part for part in parts) / (weights.sum() - 1)
+
+
+def rx(xp: Any, cube: Any, has_gaps: bool = False, block: int | None = None) -> Any:
+    """The covariance is in float64, which real spectra need, and the rest in float32."""
+    gaps, weights = centred(xp, cube, has_gaps)
+    factor = xp.linalg.cholesky(covariance(xp, gaps, weights, xp.float64, block))
+    inverse = dtrtri(factor, lower=True)[0] if xp is np else xp.linalg.inv(factor)
+    whitening = xp.asarray(inverse, dtype=xp.float32)
+
+    def distances(part: Any) -> Any:
+        white = part @ whitening.T
+        return xp.einsum("ij,ij->i", white, white)
+
+    scores = in_blocks(xp, distances, block or len(gaps), gaps)
+    return xp.where(weights > 0, scores, math.nan).reshape(cube.shape[:2])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,40 +12,81 @@ import numpy as np
 
 import gpuanom
 
-from ..cases import (
-    Case,
-    Input,
-    Shape,
-    Trial,
-    no_gaps,
-    on_avx2,
-    varied,
-)
+from ..cases import Case, Input, Shape, Trial, no_gaps, on_avx2, varied
 from ..peers import spectral as peers
+from ..peers.spectral_windows import DEFAULTS, Windowed, opencv_sums
 from ..scenes import angle_samples, mixed_cube
+
+_FOR_A_SAMPLE = 22 * peers.NEWTON_STEPS  # operations
 
 
 def semip_test(given: Input, samples: tuple[int, int] = (104, 104)) -> Trial:
     pair = angle_samples(math.prod(given.shape))
     pair = tuple(x[:, :n].astype(given.dtype) for x, n in zip(pair, samples, strict=True))
+    fit = partial(peers.newton_divergence, np, tau=0.2)
+    entries = {f"JAX {block}": peers.jax_fit(*pair, 0.2, block) for block in (1024, 4096)}
     return Trial(
         pair,
         lambda pair, backend: gpuanom.semip_test(*pair, tau=0.2, backend=backend),
-        22 * sum(samples) * peers.NEWTON_STEPS,
-        {"JAX": peers.jax_fit(*pair, tau=0.2)},
+        _FOR_A_SAMPLE * sum(samples),
+        {**entries, "NumPy": partial(peers.in_blocks, np, fit, 1024, *pair)},
         lambda fit: fit.divergence,
     )
 
 
-def spectral(method: str, given: Input, bands: int = 175, **options: Any) -> Trial:
-    cube, entries = given.like(mixed_cube(given.shape, bands)), {}
+def _operations(method: str, bands: int, components: int = 10, **window: int) -> float:
+    """A symmetric product for the covariance, the projection, and then the method's own."""
     if method == "rx":
-        from spectral import rx
+        return 2 * bands**2
+    guard, planes = 2 * window.get("target_size", 5) - 1, components + 1
+    moments = 5 * planes**2  # a product and two running boxes, for half of the pairs
+    own = {
+        "semip": 2 * (8 * guard + 32) * (2 * planes + _FOR_A_SAMPLE),
+        "local-rx": moments + planes**3 / 3,
+        "fld": 1.5 * moments + planes**3 / 3,
+    }.get(method, 1.5 * moments + 4 * planes**3 / 3)
+    return bands**2 + 2 * bands * components + own
 
-        entries = {"NumPy": partial(peers.rx, np, cube)}
-        entries |= {} if given.nodata else {"Spectral Python": partial(rx, cube)}
+
+def spectral(method: str, given: Input, bands: int = 175, **options: Any) -> Trial:
+    cube, settings = given.like(mixed_cube(given.shape, bands)), DEFAULTS.get(method, {}) | options
+    if method == "rx":
+        entries = {
+            f"NumPy {n}": partial(peers.rx, np, cube, given.nodata, n) for n in (2048, 32768)
+        }
+    else:
+        peer = partial(Windowed, np, method, given.nodata, **settings)
+        entries = {
+            "NumPy": partial(peer(block=4096), cube),
+            "NumPy, OpenCV": partial(peer(sums=opencv_sums, block=8192), cube),
+        }
     call = partial(gpuanom.score, method=method, band_axis=2, **options)
-    return Trial(cube, call, 2 * bands * (bands if method == "rx" else 10), entries)
+    return Trial(cube, call, _operations(method, bands, **settings), entries)
+
+
+def beside_global_rx(method: str, given: Input) -> Trial:
+    from spectral import rx
+
+    trial = spectral(method, given)
+    entries = {"Spectral Python's global RX": partial(rx, trial.data)}
+    return replace(trial, peers=entries, same_work=method == "rx")
+
+
+def beside_local_rx(given: Input, bands: int, ring_width: int) -> Trial:
+    """Both have all the bands and the same ring. Spectral Python neither shrinks nor mirrors."""
+    from spectral import rx, settings
+
+    settings.show_progress = False
+    cube = mixed_cube(given.shape, bands)
+    return Trial(
+        cube,
+        partial(
+            gpuanom.score, method="local-rx", band_axis=2, components="all", ring_width=ring_width
+        ),
+        _operations("local-rx", bands, bands),
+        {"Spectral Python's local RX": partial(rx, cube, window=(9, 9 + 2 * ring_width))},
+        same_work=False,
+    )
 
 
 def _spectral(method: str, shape: Shape, **untuned: Any) -> Iterator[Case]:
@@ -52,11 +94,25 @@ def _spectral(method: str, shape: Shape, **untuned: Any) -> Iterator[Case]:
     return varied(f"score {method}", trial, shape, {"bands": 37, **untuned})
 
 
+def _global(method: str, target: float) -> Case:
+    trial = partial(beside_global_rx, method)
+    return Case(f"score {method}", "Spectral Python", trial, (250, 400), target=target)
+
+
+def _local(shape: Shape, bands: int, ring_width: int) -> Case:
+    name, options = f"Spectral Python, {bands} bands", {"bands": bands, "ring_width": ring_width}
+    return Case("score local-rx", name, beside_local_rx, shape, options=options, target=30)
+
+
 CASES = [
     *no_gaps("semip_test", semip_test, (128, 160), {"samples": (37, 90)}, target=5),
     *_spectral("rx", (160, 208)),
+    _global("rx", target=5),
     *_spectral("semip", (128, 160), target_size=7),
+    _global("semip", target=2),
     *_spectral("local-rx", (128, 160), ring_width=3),
+    _local((80, 100), bands=16, ring_width=2),
+    _local((18, 32), bands=175, ring_width=4),  # the peer's ring needs more pixels than bands
     *_spectral("pca", (64, 80), components=7),
     *_spectral("est", (64, 80), components=7),
     *_spectral("fld", (64, 80), components=7),

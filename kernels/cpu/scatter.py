@@ -1,0 +1,129 @@
+"""The scatter matrix of many spectra on the CPU, at the speed of float32 where that is safe.
+
+Plain float32 sums would lose a real scene's faint directions. But neighbouring bands are much
+alike, so what is summed is each band's *residual* from its regression on the band before. Short
+runs of those are summed in float32, the runs in float64, and the regression is then undone.
+If the result has a direction that float32 could not resolve, it is summed again in float64.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...arrays import Array, empty
+from ..elementary import load_as
+from ..lanes import Plane, constant, load, store
+from ..spectra import DOTS, add_products, gap
+from . import elementary as elementary
+from .staging import as_stored, rounded_up, stage
+from .target import inlined, kernel
+from .vectors import WIDEST_VECTOR, lane_count, narrowed, scratch
+
+_PIXELS_AT_ONCE = 128
+_RUN = 4 * _PIXELS_AT_ONCE
+_PIXELS_FOR_SLOPES = 64
+_FEWEST_BANDS, _FEWEST_PIXELS_FOR_A_BAND = 64, 8  # with fewer, the check costs more than is saved
+_FAINTEST = 1e-5  # the least eigenvalue of the residuals' correlations; rounding is near 1e-8
+_UNDERFLOW = 1e-25
+_ODD_LINE = 8  # more columns, to spread a column over all of the cache's sets
+
+
+@inlined
+def _write_residuals(tile: Plane, row: int, line: Plane, residuals: Plane, count: int) -> None:
+    """`tile` and `line` are views, with a column to their left for the band before the first."""
+    for band in range(0, residuals.shape[1], lane_count(residuals)):
+        expected = load(line, 1, band) * gap(tile, row, band - 1, line)
+        store(residuals, count, band, gap(tile, row, band, line) - expected)
+
+
+@inlined
+def _clear(plane: Plane) -> None:
+    for row in range(plane.shape[0]):
+        for col in range(0, plane.shape[1], lane_count(plane)):
+            store(plane, row, col, constant(plane, 0))
+
+
+@inlined
+def _empty_into(run: Plane, out: Plane) -> None:
+    for row in range(len(out)):
+        for col in range(0, row + 1, lane_count(out)):
+            store(out, row, col, load(out, row, col) + load_as(out, run, row, col))
+        _clear(run[row : row + 1, : row + 1])
+
+
+@kernel(registers=2)
+def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Plane, out: Plane) -> None:
+    """The lower triangle, in the precision of `line`: a row of centres, and one of slopes."""
+    lanes, stored, size, pixels = lane_count(line), narrowed(stored), len(out), wanted.shape[1]
+    side, width = lane_count(stored), rounded_up(size + DOTS, lanes)
+    square, padded = scratch(stored, side, side), scratch(stored, side, side + width)
+    residuals, run = scratch(line, _PIXELS_AT_ONCE + side, width), scratch(line, width, width)
+    _clear(padded)
+    _clear(run)
+    tile, count = padded[:, side : side + size], 0
+    for top in range(0, pixels, side):
+        stage(stored, not by_pixel, top, 0, square, tile)
+        for row in range(min(side, pixels - top)):
+            if wanted[0, top + row] > 0:
+                _write_residuals(tile, row, line, residuals, count)
+                count += 1
+        ends_run = (top + side) % _RUN == 0 or top + side >= pixels
+        if count >= _PIXELS_AT_ONCE or ends_run:
+            for band in range(0, size, lanes):
+                for first in range(band, size, DOTS):
+                    add_products(residuals[:count], first, band, run)
+            count = 0
+        if ends_run:
+            _empty_into(run, out)
+
+
+@kernel()
+def _undo_regression(sums: Plane, slopes: Array) -> None:
+    """From the residuals' lower triangle to the bands' whole matrix."""
+    for row in range(len(sums)):
+        with_band = 0.0  # the product of this row's residual with band `col`
+        for col in range(row + 1):
+            with_band = sums[row, col] + slopes[col] * with_band
+            sums[row, col] = sums[col, row] = with_band + slopes[row] * sums[max(row - 1, 0), col]
+
+
+def _residual_sums(spectra: Array, wanted: Array, centre: Array, slopes: Array) -> Plane:
+    """In the precision of `slopes`. One more band is all ones, which gives the plain sums."""
+    size = len(slopes)
+    line = np.zeros((2, 1 + rounded_up(size + DOTS, WIDEST_VECTOR)), slopes.dtype)[:, 1:]
+    line[0, : size - 1], line[0, size - 1], line[1, :size] = centre, -1, slopes
+    out = empty((size, rounded_up(size, WIDEST_VECTOR) + _ODD_LINE), np.empty(0))
+    out[...] = 0
+    _scatter(line, *as_stored(spectra.astype(np.float32, copy=False)), wanted[None], out)
+    return out[:, :size]
+
+
+def _slopes(few: Array) -> Array:
+    """Of each band on the one before, in a `few` spectra; and zero for the first and the ones."""
+    few, slopes = few - few.mean(axis=0), np.zeros(few.shape[1] + 1, few.dtype)
+    slopes[1:-1] = np.einsum("ij,ij->j", few[:, :-1], few[:, 1:])
+    slopes[1:-1] /= np.einsum("ij,ij->j", few[:, :-1], few[:, :-1]) + _UNDERFLOW
+    return slopes
+
+
+def _resolves(sums: Plane) -> bool:
+    """Whether every direction stands clear of rounding. Residuals that are all zero are exact."""
+    lowered, diagonal = sums.copy(), sums.diagonal()
+    is_zero = (diagonal == 0) & (sums[-1] == 0)
+    np.fill_diagonal(lowered, np.where(is_zero, 1, diagonal * (1 - _FAINTEST) - _UNDERFLOW))
+    factor, failed = lapack.dpotrf(lowered.T, clean=False, overwrite_a=True)
+    return not failed and bool(np.isfinite(factor.trace()))
+
+
+def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
+    bands, present = len(spectra), np.flatnonzero(wanted > 0)
+    is_large = bands >= _FEWEST_BANDS and len(present) >= _FEWEST_PIXELS_FOR_A_BAND * bands
+    if may_round := is_large and spectra.dtype == np.float32:
+        slopes = _slopes(spectra.T[present[:: len(present) // _PIXELS_FOR_SLOPES]])
+        sums = _residual_sums(spectra, wanted, centre, slopes)
+    if not (may_round and _resolves(sums)):
+        slopes = np.zeros(bands + 1)
+        sums = _residual_sums(spectra, wanted, centre, slopes)
+    _undo_regression(sums, slopes.astype(np.float64))
+    return sums[:, :bands].astype(centre.dtype, copy=False)

@@ -1,0 +1,41 @@
+"""Bringing a tile of a plane into the nearest cache, turned if need be."""
+
+from __future__ import annotations
+
+from ...arrays import Array
+from ..lanes import Plane, load_inside, store
+from .target import inlined, with_dense_rows
+from .vectors import lane_count, transpose_square
+
+
+@inlined
+def rounded_up(length: int, unit: int) -> int:
+    return -(-length // unit) * unit
+
+
+@inlined
+def stage(source: Plane, turned: bool, top: int, left: int, square: Plane, tile: Plane) -> None:
+    """Fill `tile` from (top, left) of `source`, or of its transpose if that is `turned`.
+
+    All three have one register to a vector. A turned tile is written in whole squares.
+    """
+    lanes = lane_count(tile)
+    if not turned:
+        for row in range(tile.shape[0]):
+            for col in range(0, tile.shape[1], lanes):
+                store(tile, row, col, load_inside(source, top + row, left + col))
+        return
+    for col in range(0, tile.shape[1], lanes):
+        for row in range(0, tile.shape[0], lanes):
+            corner = source[left + col :, top + row :]
+            if min(corner.shape) < lanes:
+                for lane in range(lanes):
+                    store(square, lane, 0, load_inside(corner, lane, 0))
+                corner = square
+            transpose_square(corner, 0, row, tile[:, col:])
+
+
+def as_stored(spectra: Array) -> tuple[Plane, bool]:
+    """The spectra or their transpose, whichever has dense rows; and whether those are pixels."""
+    by_pixel = spectra.strides[0] == spectra.itemsize
+    return with_dense_rows(spectra.T if by_pixel else spectra), by_pixel
