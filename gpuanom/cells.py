@@ -5,6 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
+ROUNDING = 1e-5  # of a cell's second moment; a smaller variance is float32 noise
+LEAST_NOISE = 1e-12
+SEPARATED = 1e30  # for an infinite SemiP score, which tables and JSON cannot hold
+
 _LEAST_COVER = 0.15
 
 
@@ -45,7 +49,3 @@ class Axis(IntEnum):
     PRINCIPAL = 0  # the leading eigenvector of the inner cell's covariance
     SEPARATING = 1  # that of the inner covariance less the outer
     FISHER = 2
-
-
-ROUNDING = 1e-5  # of a cell's second moment; a smaller variance is float32 noise
-LEAST_NOISE = 1e-12

@@ -1,5 +1,9 @@
 """The two-sample logistic fit: the bodies. `gpuanom.ops.logistic` explains the method.
 
+Each pass over the samples costs an exponential for every value, so this form takes fewer: it starts
+from a better guess, corrects each step for the third derivative (Chebyshev's method), and gathers
+the sums for chi2 on the way. One pass then nearly always reaches float32 precision.
+
 Each lane has its own pair of samples, down column `lane` of `work`: the reference in the first
 `split` rows, and the test sample from there to `end`. NaN marks a missing value.
 """
@@ -7,13 +11,27 @@ Each lane has its own pair of samples, down column `lane` of `work`: the referen
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
 from .elementary import any_less, chance_against
-from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store_inside, where_less
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    constant,
+    finite_or,
+    load,
+    maximum,
+    minimum,
+    store,
+    store_inside,
+    where_less,
+)
 
 MOST_SAMPLES = 4096  # longer sums lose digits, unless taken pairwise as the array code does
+
+Powers: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # sums of something times 1, u, u^2 and u^3
 
 
 class Sample(NamedTuple):
@@ -32,6 +50,12 @@ class Line(NamedTuple):
     slope: Lanes
 
 
+class Fit(NamedTuple):
+    line: Line
+    pull: Lanes  # the sum of u over the fitted g0, less that over the reference, about its mean
+    stretch: Lanes  # the same for the square of u
+
+
 @body
 def _if_present(work: Plane, x: Lanes, value: Lanes) -> Lanes:
     return where_less(x, constant(work, math.inf), value, constant(work, 0))
@@ -39,10 +63,12 @@ def _if_present(work: Plane, x: Lanes, value: Lanes) -> Lanes:
 
 @body
 def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
+    """It also turns infinities into NaN."""
     size = total = constant(work, 0)
     least, most = constant(work, math.inf), constant(work, -math.inf)
     for row in range(first, end):
-        x = load(work, row, lane)
+        x = finite_or(load(work, row, lane), constant(work, math.nan))
+        store(work, row, lane, x)
         size = size + _if_present(work, x, constant(work, 1))
         least, most = minimum(least, x), maximum(most, x)
     for row in range(first, end):  # from the least, so that a large offset costs no digits
@@ -52,28 +78,37 @@ def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
 
 
 @body
-def _chance(work: Plane, row: int, lane: int, line: Line, odds: Lanes) -> Lanes:
-    """The r of `_misfit`, or zero for a missing value."""
-    x = load(work, row, lane)
-    u = _if_present(work, x, (x - line.centre) * line.scale)
-    return _if_present(work, x, chance_against(line.height + line.slope * u, odds))
+def _place(work: Plane, x: Lanes, centre: Lanes, scale: Lanes) -> Lanes:
+    return _if_present(work, x, (x - centre) * scale)
+
+
+@body
+def _plus(a: Powers, factor: Lanes, b: Powers) -> Powers:
+    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2], a[3] + factor * b[3]
+
+
+@body
+def _times_line(a: Powers, height: Lanes, slope: Lanes) -> Powers:
+    """The sums of the same thing times ``height + slope * u``. The last has no meaning."""
+    first, second = height * a[0] + slope * a[1], height * a[1] + slope * a[2]
+    return first, second, height * a[2] + slope * a[3], a[3]
 
 
 @body
 def _misfit(
     work: Plane, lane: int, first: int, end: int, line: Line, odds: Lanes
-) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Sums of r, ru, w, wu and wuu, for ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)``."""
-    sum_r = sum_ru = sum_w = sum_wu = sum_wuu = constant(work, 0)
+) -> tuple[Powers, Powers, Powers]:
+    """For ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)`` and ``k = w (r - 1/2)``."""
+    zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
+    sum_r = sum_w = sum_k = zero, zero, zero, zero
     for row in range(first, end):
-        r = _chance(work, row, lane, line, odds)
         x = load(work, row, lane)
-        u = _if_present(work, x, (x - line.centre) * line.scale)
-        w = r - r * r
-        wu = w * u
-        sum_r, sum_ru = sum_r + r, sum_ru + r * u
-        sum_w, sum_wu, sum_wuu = sum_w + w, sum_wu + wu, sum_wuu + wu * u
-    return sum_r, sum_ru, sum_w, sum_wu, sum_wuu
+        u = _place(work, x, line.centre, line.scale)
+        r = _if_present(work, x, chance_against(line.height + line.slope * u, odds))
+        w, powers = r - r * r, (one, u, u * u, u * u * u)
+        sum_r, sum_w = _plus(sum_r, r, powers), _plus(sum_w, w, powers)
+        sum_k = _plus(sum_k, w * (r - half), powers)
+    return sum_r, sum_w, sum_k
 
 
 @body
@@ -84,8 +119,7 @@ def _guess(
     half, one, size = constant(work, 0.5), constant(work, 1), x0.size + x1.size
     m2 = m3 = m4 = constant(work, 0)
     for row in range(end):
-        x = load(work, row, lane)
-        u = _if_present(work, x, (x - flat.centre) * flat.scale)
+        u = _place(work, load(work, row, lane), flat.centre, flat.scale)
         square = u * u
         m2, m3, m4 = m2 + square, m3 + square * u, m4 + square * square
     m2, m3, m4, share = m2 / size, m3 / size, m4 / size, x1.size / size
@@ -102,55 +136,88 @@ def _guess(
 
 
 @body
-def _newton(
+def _step(
+    work: Plane,
+    r: Powers,
+    w: Powers,
+    k: Powers,
+    shift: Lanes,
+    slope: Lanes,
+    ridge: Lanes,
+    tolerance: Lanes,
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The next rise and turn about ``u = shift``; and a size to hold against the tolerance."""
+    zero, one, tiny = constant(work, 0), constant(work, 1), constant(work, TINY)
+    weight = maximum(w[0], tiny)
+    curvature = maximum(w[2] - shift * w[1] + ridge, w[2] * tolerance + tiny)
+    rise, turn = r[0] / weight, (r[1] - ridge * slope - shift * r[0]) / curvature
+    bent = _times_line(_times_line(k, rise - turn * shift, turn), rise - turn * shift, turn)
+    extra_rise, extra_turn = bent[0] / weight, (bent[1] - shift * bent[0]) / curvature
+    size = abs(rise) + abs(turn) / (one + abs(slope))
+    error = abs(extra_rise) + abs(extra_turn) / (one + abs(slope))  # of Newton's step alone
+    doubled = error + error  # if that is over the step, the third derivative is no guide
+    brake = minimum(constant(work, LONGEST_STEP) / size, one)
+    return (
+        (rise - where_less(doubled, size, extra_rise, zero)) * brake,
+        (turn - where_less(doubled, size, extra_turn, zero)) * brake,
+        minimum(size, size * constant(work, 1 / 8) + error * constant(work, 16)),
+    )
+
+
+@body
+def _climb(
     work: Plane,
     lane: int,
     split: int,
     end: int,
     start: Line,
+    x0: Sample,
     odds: Lanes,
     ridge: Lanes,
     tolerance: Lanes,
     live: Lanes,
-) -> Line:
-    """Climb from `start`, in the lanes where `live` is one.
+) -> Fit:
+    """From `start`, in the lanes where `live` is one.
 
-    `rise` and `turn` are the step being tried, in the line's height and in its slope.
+    `rise` and `turn` are the step being tried, in the line's height and in its slope, and `change`
+    is what that does to the stretch.
     """
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
     centre, scale, height, slope = start
-    rise = turn = zero
+    rise = turn = stretch = change = zero
     for _ in range(MOST_STEPS):
         if not any_less(zero, live):
             break
         a, b = height + rise, slope + turn
         # Mirrored for the reference, so that r is the small chance of the wrong label in both.
-        r0, ru0, w0, wu0, wuu0 = _misfit(
-            work, lane, 0, split, Line(centre, scale, -a, -b), one / odds
-        )
-        r1, ru1, w1, wu1, wuu1 = _misfit(work, lane, split, end, Line(centre, scale, a, b), odds)
-        by_height, by_slope = r1 - r0, ru1 - ru0 - ridge * b
-        climbing = where_less(by_height * rise + by_slope * turn, zero, zero, one)
+        r0, w0, k0 = _misfit(work, lane, 0, split, Line(centre, scale, -a, -b), one / odds)
+        r1, w1, k1 = _misfit(work, lane, split, end, Line(centre, scale, a, b), odds)
+        r, w, k = _plus(r1, -one, r0), _plus(w1, one, w0), _plus(k1, -one, k0)
+        climbing = where_less(r[0] * rise + (r[1] - ridge * b) * turn, zero, zero, one)
         accepted = live * where_less(abs(rise) + abs(turn), one, one, climbing)
 
         # About the weighted mean the Hessian is diagonal.
-        weight = maximum(w0 + w1, constant(work, TINY))
-        moved = centre + (wu0 + wu1) / weight / scale
+        moved = centre + w[1] / maximum(w[0], constant(work, TINY)) / scale
         shift = (moved - centre) * scale
-        curvature = wuu0 + wuu1 - shift * (wu0 + wu1) + ridge
-        curvature = maximum(curvature, (wuu0 + wuu1) * tolerance + constant(work, TINY))
-        next_rise, next_turn = by_height / weight, (by_slope - shift * by_height) / curvature
-        size = abs(next_rise) + abs(next_turn) / (one + abs(b))
-        brake = minimum(constant(work, LONGEST_STEP) / size, one)
+        next_rise, next_turn, left = _step(work, r, w, k, shift, b, ridge, tolerance)
+        # At the top r sums to zero, and r u to the ridge's pull.
+        lever = (centre - x0.mean) * scale * (ridge + ridge)
+        next_change = (
+            lever * next_turn - _times_line(w, next_rise - next_turn * shift, next_turn)[2]
+        )
 
         backed = one - half * live  # a step that was refused is halved
         centre = where_less(zero, accepted, moved, centre)
         height = where_less(zero, accepted, a + b * shift, height)
         slope = where_less(zero, accepted, b, slope)
-        rise = where_less(zero, accepted, next_rise * brake, rise * backed)
-        turn = where_less(zero, accepted, next_turn * brake, turn * backed)
-        live = where_less(tolerance, abs(rise) + abs(turn) / (one + abs(slope)), live, zero)
-    return Line(centre, scale, height + rise, slope + turn)
+        stretch = where_less(zero, accepted, r[2] + lever * b, stretch)
+        rise = where_less(zero, accepted, next_rise, rise * backed)
+        turn = where_less(zero, accepted, next_turn, turn * backed)
+        change = where_less(zero, accepted, next_change, change * backed)
+        left = where_less(zero, accepted, left, abs(rise) + abs(turn) / (one + abs(slope)))
+        live = where_less(tolerance, left, live, zero)
+    top = Line(centre, scale, height + rise, slope + turn)
+    return Fit(top, ridge * top.slope, stretch + change)
 
 
 @body
@@ -163,7 +230,7 @@ def fit_line(
     x1: Sample,
     tau: Lanes,
     tolerance: Lanes,
-) -> Line:
+) -> Fit:
     """The slope is infinite where ``tau = 0`` and the samples are separated."""
     zero, one, infinity = constant(work, 0), constant(work, 1), constant(work, math.inf)
     size, shift = x0.size + x1.size, x1.mean - x0.mean
@@ -180,14 +247,17 @@ def fit_line(
     live = where_less(zero, abs(first), bounded, zero)
     ridge = harmonic_size(x0, x1) * floor
     start = Line(centre, scale, where_less(zero, live, height, zero), first)
-    line = _newton(work, lane, split, end, start, x1.size / x0.size, ridge, tolerance, live)
+    line, pull, stretch = _climb(
+        work, lane, split, end, start, x0, x1.size / x0.size, ridge, tolerance, live
+    )
     endless = where_less(bounded, one, abs(first), zero)
-    return Line(
+    line = Line(
         where_less(zero, endless, (below + above) * constant(work, 0.5), line.centre),
         scale,
         line.height,
         where_less(zero, endless, first * infinity, line.slope),
     )
+    return Fit(line, pull, stretch)
 
 
 @body
@@ -201,17 +271,14 @@ def divergence(line: Line, x0: Sample, x1: Sample) -> Lanes:
 
 
 @body
-def chi_square(work: Plane, lane: int, end: int, line: Line, x0: Sample, x1: Sample) -> Lanes:
-    infinity, odds = constant(work, math.inf), x1.size / x0.size
-    first = second = constant(work, 0)
-    for row in range(end):
-        x = load(work, row, lane)
-        u = _if_present(work, x, (x - x0.mean) * line.scale)
-        mass = u * _chance(work, row, lane, line, odds)
-        first, second = first + mass, second + mass * u
-    mean = first / x0.size
-    statistic = harmonic_size(x0, x1) * line.slope * line.slope * (second / x0.size - mean * mean)
-    return where_less(abs(line.slope), infinity, abs(statistic), abs(line.slope))
+def chi_square(work: Plane, lane: int, split: int, fit: Fit, x0: Sample, x1: Sample) -> Lanes:
+    squares, slope, mean = constant(work, 0), abs(fit.line.slope), fit.pull / x0.size
+    for row in range(split):
+        u = _place(work, load(work, row, lane), x0.mean, fit.line.scale)
+        squares = squares + u * u
+    variance = abs((squares + fit.stretch) / x0.size - mean * mean)
+    statistic = harmonic_size(x0, x1) * slope * slope * variance
+    return where_less(slope, constant(work, math.inf), statistic, slope)
 
 
 @body
@@ -221,11 +288,12 @@ def fit_pair(
     """Write alpha, beta, chi2 and the divergence down column `col` of `out`."""
     zero, end = constant(work, 0), work.shape[0]
     x0, x1 = describe(work, lane, 0, split), describe(work, lane, split, end)
-    line = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
+    fit = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
+    line = fit.line
     unless_empty = where_less(zero, x0.size * x1.size, zero, constant(work, math.nan))
     beta = line.slope * line.scale
     alpha = line.height - where_less(zero, abs(line.centre), beta * line.centre, zero)
     store_inside(out, 0, col, alpha + unless_empty)
     store_inside(out, 1, col, beta + unless_empty)
-    store_inside(out, 2, col, chi_square(work, lane, end, line, x0, x1) + unless_empty)
+    store_inside(out, 2, col, chi_square(work, lane, split, fit, x0, x1) + unless_empty)
     store_inside(out, 3, col, divergence(line, x0, x1) + unless_empty)

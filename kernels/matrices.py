@@ -148,7 +148,7 @@ def _leading_cosine(work: Plane, lane: int, order: int, epsilon: Lanes) -> Lanes
     all ones therefore cannot miss it, and the solves only add.
     """
     zero, one = constant(work, 0), constant(work, 1)
-    above = step = one
+    above = step = one + one  # rounding can take an eigenvalue a little beyond one
     while any_less(epsilon, step):
         lower = above - step
         above = where_less(zero, _least_pivot(work, lane, order, lower), lower, above)

@@ -1,6 +1,6 @@
 """The SemiP score of a pixel: the body.
 
-`planes` holds the features one under another, and last their inverse length, which is NaN where a
+`planes` holds the features one under another. `inverse` is one over their length, or NaN where a
 pixel is missing. Column `lane` of `work` holds the angles, then the two directions.
 """
 
@@ -9,10 +9,23 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..arrays import Array, full
-from ..cells import SemipCells
+from ..arrays import Array
+from ..cells import SEPARATED, SemipCells
 from .elementary import asin_of_root
-from .lanes import Lanes, Plane, body, constant, load, minimum, sqrt, store, where_less
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    constant,
+    finite_or,
+    load,
+    load_inside,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    where_less,
+)
 from .logistic import chi_square, describe, divergence, fit_line
 
 
@@ -85,10 +98,9 @@ def _angle(work: Plane, squared_chord: Lanes) -> Lanes:
 
 @body
 def _squared_chords(
-    planes: Plane, job: Job, row: int, col: int, work: Plane, lane: int
+    planes: Plane, inverse: Lanes, job: Job, row: int, col: int, work: Plane, lane: int
 ) -> tuple[Lanes, Lanes]:
     """From one pixel's unit vector to the reference's, and to the test cell's."""
-    inverse = load(planes, job.features * job.plane_rows + row, col)
     to_reference = to_test = constant(work, 0)
     for feature in range(job.features):
         unit = load(planes, feature * job.plane_rows + row, col) * inverse
@@ -101,6 +113,7 @@ def _squared_chords(
 @body
 def score_pixel(
     planes: Plane,
+    inverse: Plane,
     job: Job,
     row: int,
     col: int,
@@ -118,8 +131,9 @@ def score_pixel(
     for down in range(-reach, reach + 1):
         across = -reach
         while across <= reach:
+            y, x = row + down, col + across
             to_reference, to_test = _squared_chords(
-                planes, job, row + down, col + across, work, lane
+                planes, load(inverse, y, x), job, y, x, work, lane
             )
             store(work, sample, lane, to_reference)
             store(work, split + sample, lane, to_test)
@@ -129,19 +143,26 @@ def score_pixel(
 
     zero = constant(work, 0)
     x0, x1 = describe(work, lane, 0, split), describe(work, lane, split, end)
-    line = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
+    fit = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
     if job.wants_chi2:
-        score = chi_square(work, lane, end, line, x0, x1)
+        score = chi_square(work, lane, split, fit, x0, x1)
     else:
-        score = where_less(x0.mean, x1.mean, divergence(line, x0, x1), zero)
+        score = where_less(x0.mean, x1.mean, divergence(fit.line, x0, x1), zero)
     present = minimum(x0.size, x1.size)
     score = score * (constant(work, job.samples) / present)  # as if the cell were full
+    score = minimum(score, constant(work, SEPARATED)) + zero * load(inverse, row, col)
     return where_less(present, constant(work, job.fewest), constant(work, math.nan), score)
 
 
-def stacked(features: Array, inverse_length: Array, spare_cols: int) -> Plane:
-    """The `planes` of the bodies, with missing pixels in `spare_cols` more columns."""
-    count, rows, cols = features.shape
-    planes = full((count + 1, rows, cols + spare_cols), math.nan, features)
-    planes[:count, :, :cols], planes[count, :, :cols] = features, inverse_length
-    return planes.reshape(-1, cols + spare_cols)
+@body
+def pool_pixel(scores: Plane, pooling: Lanes, row: int, col: int) -> Lanes:
+    """For output (row, col), whose 3x3 cell has its corner at (row, col) of `scores`."""
+    zero, one = constant(scores, 0), constant(scores, 1)
+    total = count = zero
+    for down in range(3):
+        for across in range(3):
+            score = load_inside(scores, row + down, col + across)
+            total = total + finite_or(score, zero)
+            count = count + finite_or(one + zero * score, zero)
+    own = load_inside(scores, row + 1, col + 1)
+    return maximum(own, own + pooling * (total / count - own))

@@ -1,6 +1,6 @@
 """The two-sample fit ``g1 / g0 = exp(alpha + beta x)``, a logistic regression of label on x.
 
-Newton's method climbs the penalised likelihood from a guess. Samples are scaled by their range
+Newton's method climbs the penalised likelihood from ``beta = 0``. Samples are scaled by their range
 and centred afresh at each step, on the weighted mean, where the Hessian is diagonal. A step is kept
 if the likelihood still rises at its end, or if it moves no log odds by more than one; either
 ensures a gain, with no need to evaluate the likelihood. Otherwise it is halved.
@@ -91,13 +91,12 @@ def _fit(x0: _Sample, x1: _Sample, tau: float) -> Array:
     scale, zero = xp.where(width > 0, 1 / width, 1.0), xp.zeros_like(size)
     flat = _Line(x0.mean + shift * x1.size / size, scale, zero, zero)
     floor = (tau * scale) ** 2
-    height, first = _guess(x0, x1, flat, floor)
-    first = xp.where(width > 0, first, 0.0)
+    variance = (_sum(flat.place(x0) ** 2) + _sum(flat.place(x1) ** 2)) / size
+    first = xp.where(width > 0, shift * scale / (variance + floor), 0.0)
 
     bounded = (floor > newton.LEAST_FLOOR) | ((x1.least < x0.most) & (x0.least < x1.most))
     sloped = xp.abs(first) > 0
-    start = flat._replace(height=xp.where(bounded & sloped, height, 0.0), slope=first)
-    line = _newton(x0, x1, start, harmonic_size * floor, bounded & sloped)
+    line = _newton(x0, x1, flat._replace(slope=first), harmonic_size * floor, bounded & sloped)
     chi2 = harmonic_size * line.slope**2 * _reference_variance(x0, x1, line)
 
     separated = sloped & ~bounded
@@ -107,20 +106,6 @@ def _fit(x0: _Sample, x1: _Sample, tau: float) -> Array:
     alpha = line.height - xp.where(centre == 0, 0.0, beta * centre)
     fit = [alpha, beta, xp.where(separated, math.inf, chi2), harmonic_size * beta * shift]
     return xp.where(harmonic_size > 0, xp.concat(fit, axis=1), math.nan)
-
-
-def _guess(x0: _Sample, x1: _Sample, flat: _Line, floor: Array) -> tuple[Array, Array]:
-    """A height and a slope: one step from `flat`, corrected for the sigmoid's next two terms.
-
-    About the test sample's share p, it is ``p + pq (z + (1/2 - p) z^2 + (1/6 - pq) z^3)``.
-    """
-    u, size = namespace(floor).concat([flat.place(x0), flat.place(x1)], axis=1), x0.size + x1.size
-    square, share = u * u, x1.size / size
-    m2, m3, m4 = (_sum(power) / size for power in (square, square * u, square * square))
-    slope = (x1.mean - x0.mean) * flat.scale / (m2 + floor)
-    bend, twist = (0.5 - share) * slope, (1 / 6 - share * (1 - share)) * slope**2
-    excess = (bend * m3 + twist * m4 - 2 * (bend * m2) ** 2) / (m2 + floor)
-    return clip(-slope * (bend * m2 + twist * m3), -1.0, 1.0), slope * (1 - clip(excess, -0.5, 0.5))
 
 
 def _misfit(sample: _Sample, line: _Line, odds: Array) -> tuple[Array, ...]:
@@ -133,10 +118,10 @@ def _misfit(sample: _Sample, line: _Line, odds: Array) -> tuple[Array, ...]:
 
 
 def _newton(x0: _Sample, x1: _Sample, start: _Line, ridge: Array, live: Array) -> _Line:
-    """Climb from `start`, for the pairs that are `live`."""
+    """Climb from a flat line, whose first step is `start`, for the pairs that are `live`."""
     xp, odds, tolerance = namespace(ridge), x1.size / x0.size, newton.tolerance(ridge)
-    centre, scale, height, slope = start
-    rise = turn = xp.zeros_like(ridge)
+    centre, scale, rise, turn = start
+    height = slope = xp.zeros_like(ridge)
     for _ in range(newton.MOST_STEPS):
         if not xp.any(live):
             break

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array, clip, cut, empty, namespace
 from ..backend import hot_loop
-from ..cells import Cell, SemipCells
+from ..cells import SEPARATED, Cell, SemipCells
 from ..window import Window
 from .cells import cell_sums
 from .logistic import fit_pairs, values_at_once
@@ -25,14 +25,29 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     yield *map(upload, planes), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
 
 
+def _pooling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    scores = np.random.default_rng(0).standard_normal((7, 40))
+    yield upload(np.where(scores < -1, np.nan, scores)), 0.5
+
+
+@hot_loop("semip", _pooling_examples)
+def pooled(scores: Array, pooling: float) -> Array:
+    """Inner `scores`, each raised by this share towards the mean of the 3x3 that are not NaN."""
+    xp, own = namespace(scores), scores[1:-1, 1:-1]
+    searched = ~xp.isnan(scores)
+    total = cell_sums(xp.where(searched, scores, 0.0), Cell(3))
+    mean = total / cell_sums(xp.astype(searched, scores.dtype), Cell(3))
+    return xp.maximum(own, own + pooling * (mean - own))  # so peaks stay as they are
+
+
 @hot_loop("semip", _examples)
 def semip_scores(
     features: Array, inverse_length: Array, cells: SemipCells, tau: float, wants_chi2: bool
 ) -> Array:
     """Scores of the pixels whose whole window lies in `features`, ``(count, rows, cols)``.
 
-    A missing pixel has features of zero, and an `inverse_length` of NaN. Both statistics grow
-    in proportion to the samples, so each is scaled to a full variability cell.
+    A missing pixel has features of zero, and an `inverse_length` and a score of NaN. Both
+    statistics grow in proportion to the samples, so each is scaled to a full variability cell.
     """
     reach = cells.variability.reach
     out = empty(tuple(side - 2 * reach for side in inverse_length.shape), features)
@@ -42,7 +57,8 @@ def semip_scores(
     cols = min(out.shape[1], pixels)
     for part in Window.whole(out.shape).split((pixels // cols, cols)):
         centres = part._replace(top=part.top + reach, left=part.left + reach)
-        out[part.slices] = _scores(features, units, centres, cells, tau, wants_chi2)
+        scores = _scores(features, units, centres, cells, tau, wants_chi2)
+        out[part.slices] = scores + 0 * cut(inverse_length, centres)
     return out
 
 
@@ -66,5 +82,5 @@ def _scores(
     fit = fit_pairs.definition(x1, x0, tau)
     score = fit[2, :] if wants_chi2 else xp.where(fit[1, :] > 0, fit[3, :], 0.0)
     present = xp.sum(xp.astype(xp.isfinite(x0 + x1), x0.dtype), axis=1)
-    score = score * (cells.variability.size / present)
+    score = clip(score * (cells.variability.size / present), None, SEPARATED)
     return xp.reshape(xp.where(present < cells.variability.fewest, math.nan, score), centres.shape)

@@ -25,7 +25,7 @@ def _distance_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[
 
 def _scatter_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     spectra, centre = _example()
-    yield upload(centre), upload(spectra), upload(spectra[0] < 1)
+    yield upload(centre), upload(spectra), upload(spectra[0] < 1), False
 
 
 def _projection_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -42,11 +42,12 @@ def squared_distances(spectra: Array, centre: Array) -> Array:
 
 
 @hot_loop("spectra", _scatter_examples)
-def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
+def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool) -> Array:
     """The sum of the outer squares of ``spectrum - centre``, and under it their plain sum.
 
     It is taken in the precision of `centre`, over the pixels where `wanted` is one and not zero.
-    The others may hold anything, even NaN.
+    The others may hold anything, even NaN. The centre and the spectra hold float32 values.
+    A kernel that `may_round` can be off by about 1e-4 of the variance in any one direction.
     """
     xp, (bands, pixels) = namespace(spectra), spectra.shape
     total = products = 0.0

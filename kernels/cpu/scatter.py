@@ -1,4 +1,4 @@
-"""The scatter matrix of many spectra on the CPU, at the speed of float32 where that is safe.
+"""The scatter matrix of many spectra on the CPU, at the speed of float32 where that is allowed.
 
 Plain float32 sums would lose a real scene's faint directions. But neighbouring bands are much
 alike, so what is summed is each band's *residual* from its regression on the band before. Short
@@ -53,9 +53,9 @@ def _empty_into(run: Plane, out: Plane) -> None:
 
 
 @kernel(registers=2)
-def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Plane, out: Plane) -> None:
+def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Array, out: Plane) -> None:
     """The lower triangle, in the precision of `line`: a row of centres, and one of slopes."""
-    lanes, stored, size, pixels = lane_count(line), narrowed(stored), len(out), wanted.shape[1]
+    lanes, stored, size, pixels = lane_count(line), narrowed(stored), len(out), len(wanted)
     side, width = lane_count(stored), rounded_up(size + DOTS, lanes)
     square, padded = scratch(stored, side, side), scratch(stored, side, side + width)
     residuals, run = scratch(line, _PIXELS_AT_ONCE + side, width), scratch(line, width, width)
@@ -65,7 +65,7 @@ def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Plane, out: Pla
     for top in range(0, pixels, side):
         stage(stored, not by_pixel, top, 0, square, tile)
         for row in range(min(side, pixels - top)):
-            if wanted[0, top + row] > 0:
+            if wanted[top + row]:
                 _write_residuals(tile, row, line, residuals, count)
                 count += 1
         ends_run = (top + side) % _RUN == 0 or top + side >= pixels
@@ -95,7 +95,7 @@ def _residual_sums(spectra: Array, wanted: Array, centre: Array, slopes: Array) 
     line[0, : size - 1], line[0, size - 1], line[1, :size] = centre, -1, slopes
     out = empty((size, rounded_up(size, WIDEST_VECTOR) + _ODD_LINE), np.empty(0))
     out[...] = 0
-    _scatter(line, *as_stored(spectra.astype(np.float32, copy=False)), wanted[None], out)
+    _scatter(line, *as_stored(spectra), wanted, out)
     return out[:, :size]
 
 
@@ -116,10 +116,11 @@ def _resolves(sums: Plane) -> bool:
     return not failed and bool(np.isfinite(factor.trace()))
 
 
-def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array:
-    bands, present = len(spectra), np.flatnonzero(wanted > 0)
+def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool) -> Array:
+    bands, wanted = len(spectra), wanted > 0
+    spectra, present = spectra.astype(np.float32, copy=False), np.flatnonzero(wanted)
     is_large = bands >= _FEWEST_BANDS and len(present) >= _FEWEST_PIXELS_FOR_A_BAND * bands
-    if may_round := is_large and spectra.dtype == np.float32:
+    if may_round := may_round and is_large:
         slopes = _slopes(spectra.T[present[:: len(present) // _PIXELS_FOR_SLOPES]])
         sums = _residual_sums(spectra, wanted, centre, slopes)
     if not (may_round and _resolves(sums)):

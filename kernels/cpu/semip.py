@@ -2,56 +2,58 @@
 
 from __future__ import annotations
 
-import math
 from types import NotImplementedType
 
+import numpy as np
+
 from ... import newton
-from ...arrays import Array, empty
+from ...arrays import Array, cut, empty
 from ...cells import SemipCells
-from ..lanes import Plane, constant, finite_or, load_inside, store, store_inside
+from ...window import Window
+from ..lanes import Plane, constant, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
-from ..semip import Job, plan, score_pixel, stacked
+from ..semip import Job, plan, pool_pixel, score_pixel
 from . import elementary as elementary
-from .target import inlined, kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count, narrowed, scratch, transpose_square
+from .staging import stage
+from .target import kernel, with_dense_rows
+from .vectors import WIDEST_VECTOR, lane_count, scratch
 
 
-@inlined
-def _gather(samples: Plane, first: int, rows: Plane, work: Plane) -> None:
-    """Turn rows of `samples`, from `first` on, into the columns of `work`."""
-    lanes, missing = lane_count(work), constant(work, math.nan)
-    for left in range(0, work.shape[1], lanes):
-        for col in range(0, samples.shape[1], lanes):
-            for lane in range(lanes):
-                values = load_inside(samples, first + left + lane, col)
-                store(rows, lane, 0, finite_or(values, missing))
-            transpose_square(rows, 0, col, work[:, left:])
-
-
-@kernel(registers=2)
+@kernel()
 def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out: Plane) -> None:
     lanes, split = lane_count(out), reference.shape[1]
     end = split + test.shape[1]
-    work = scratch(out, end + lanes, lanes)
-    x0, x1, staged = narrowed(reference), narrowed(test), narrowed(work)
-    square = scratch(staged, lane_count(staged), lane_count(staged))
+    square, work = scratch(out, lanes, lanes), scratch(out, end + lanes, lanes)
     for first in range(0, out.shape[1], lanes):
-        _gather(x0, first, square, staged)
-        _gather(x1, first, square, staged[split:])
+        stage(reference, True, 0, first, square, work[:split])
+        stage(test, True, 0, first, square, work[split:end])
         fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
 
 
 @kernel(registers=2)
 def _semip_scores(
-    planes: Plane, job: Job, work_rows: int, tau: float, tolerance: float, out: Plane
+    planes: Plane,
+    inverse: Plane,
+    job: Job,
+    work_rows: int,
+    tau: float,
+    tolerance: float,
+    out: Plane,
 ) -> None:
     work = scratch(out, work_rows, lane_count(out))
-    settings = constant(out, tau), constant(out, tolerance)
+    floor, limit = constant(out, tau), constant(out, tolerance)
     # Down a column of vectors, so that most of each window is still in the cache.
     for col in range(0, out.shape[1], lane_count(out)):
         for row in range(out.shape[0]):
-            score = score_pixel(planes, job, row, col, settings[0], settings[1], work, 0)
+            score = score_pixel(planes, inverse, job, row, col, floor, limit, work, 0)
             store_inside(out, row, col, score)
+
+
+@kernel()
+def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
+    for row in range(out.shape[0]):
+        for col in range(0, out.shape[1], lane_count(out)):
+            store_inside(out, row, col, pool_pixel(scores, constant(out, pooling), row, col))
 
 
 def fit_pairs(test: Array, reference: Array, tau: float) -> Array | NotImplementedType:
@@ -67,6 +69,15 @@ def semip_scores(
 ) -> Array:
     job = plan(features, cells, wants_chi2)
     out = empty(tuple(side + 1 - job.outer for side in inverse_length.shape), features)
-    planes = stacked(features, inverse_length, WIDEST_VECTOR)
-    _semip_scores(planes, job, job.work_rows, float(tau), newton.tolerance(features), out)
+    wide = Window(0, 0, job.plane_rows, features.shape[2] + WIDEST_VECTOR)  # so no load is checked
+    planes, inverse = (
+        cut(x, wide, np.nan).reshape(-1, wide.cols) for x in (features, inverse_length)
+    )
+    _semip_scores(planes, inverse, job, job.work_rows, float(tau), newton.tolerance(features), out)
+    return out
+
+
+def pooled(scores: Array, pooling: float) -> Array:
+    out = empty((scores.shape[0] - 2, scores.shape[1] - 2), scores)
+    _pooled(with_dense_rows(scores), float(pooling), out)
     return out

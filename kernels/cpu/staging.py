@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...arrays import Array
 from ..lanes import Plane, load_inside, store
 from .target import inlined, with_dense_rows
-from .vectors import lane_count, transpose_square
+from .vectors import lane_count, prefetch, transpose_square
 
 
 @inlined
@@ -33,6 +33,9 @@ def stage(source: Plane, turned: bool, top: int, left: int, square: Plane, tile:
                     store(square, lane, 0, load_inside(corner, lane, 0))
                 corner = square
             transpose_square(corner, 0, row, tile[:, col:])
+    for later in range(left + tile.shape[1], left + 2 * tile.shape[1]):  # the next tile
+        for row in range(top, top + tile.shape[0], lanes):
+            prefetch(source, later, row)
 
 
 def as_stored(spectra: Array) -> tuple[Plane, bool]:

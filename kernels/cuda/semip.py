@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from types import NotImplementedType
 
 from ... import newton
 from ...arrays import Array, empty
 from ...cells import SemipCells
-from ..lanes import Plane, constant, finite_or, load, load_inside, store, store_inside
+from ..lanes import Plane, load, load_inside, store, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
-from ..semip import Job, plan, score_pixel, stacked
-from .target import cuda, kernel, scalar_like
+from ..semip import Job, plan, pool_pixel, score_pixel
+from .target import cuda, kernel, pieces, scalar_like
 from .workspace import workspace
 
 _THREADS = 64
@@ -35,7 +34,7 @@ def _fit_pairs(
                     value = load_inside(reference, first + row, sample)
                 else:
                     value = load_inside(test, first + row, sample - split)
-                store(tile, row, thread % _WARP, finite_or(value, constant(out, math.nan)))
+                store(tile, row, thread % _WARP, value)
             cuda.syncthreads()
             for col in range(_WARP):
                 store_inside(work, start + col, lane, load(tile, thread, col))
@@ -45,12 +44,21 @@ def _fit_pairs(
 
 @kernel(block=(_THREADS, 1))
 def _semip_scores(
-    planes: Plane, job: Job, tau: float, tolerance: float, work: Plane, out: Plane
+    planes: Plane, inverse: Plane, job: Job, tau: float, tolerance: float, work: Plane, out: Plane
 ) -> None:
     lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     for pixel in range(lane, out.size, work.shape[1]):
         row, col = pixel // out.shape[1], pixel % out.shape[1]
-        store(out, row, col, score_pixel(planes, job, row, col, tau, tolerance, work, lane))
+        store(
+            out, row, col, score_pixel(planes, inverse, job, row, col, tau, tolerance, work, lane)
+        )
+
+
+@kernel(block=(_THREADS, 1))
+def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
+    pixel = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    row, col = pixel // out.shape[1], pixel % out.shape[1]
+    store_inside(out, row, col, pool_pixel(scores, pooling, row, col))
 
 
 def _settings(like: Array, tau: float) -> tuple[Array, Array]:
@@ -72,6 +80,12 @@ def semip_scores(
     job = plan(features, cells, wants_chi2)
     out = empty(tuple(side + 1 - job.outer for side in inverse_length.shape), features)
     blocks, work = workspace(job.work_rows, out.size, _THREADS, out)
-    planes = stacked(features, inverse_length, 0)
-    _semip_scores(blocks, planes, job, *_settings(out, tau), work, out)
+    planes = features.reshape(-1, features.shape[2])
+    _semip_scores(blocks, planes, inverse_length, job, *_settings(out, tau), work, out)
+    return out
+
+
+def pooled(scores: Array, pooling: float) -> Array:
+    out = empty((scores.shape[0] - 2, scores.shape[1] - 2), scores)
+    _pooled(pieces(out.size, _THREADS), scores, scalar_like(out, pooling), out)
     return out

@@ -87,7 +87,9 @@ def project(
     return out
 
 
-def scatter_about(centre: Array, spectra: Array, wanted: Array) -> Array | NotImplementedType:
+def scatter_about(
+    centre: Array, spectra: Array, wanted: Array, may_round: bool
+) -> Array | NotImplementedType:
     bands, pixels = spectra.shape
     if bands > _MOST_BANDS:
         return NotImplemented

@@ -5,6 +5,14 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import expit
 
+import gpuanom
+
+METHODS = ["semip", "rx", "local-rx", "pca", "est", "fld"]
+
+
+def score(values, method=None, **options):
+    return gpuanom.score(values, method, band_axis=2, **options)
+
 
 def cube(shape=(24, 40), bands=12, targets=((9, 21),), seed=0):
     """Mixtures of four materials, with noise, and a fifth material at the `targets`."""

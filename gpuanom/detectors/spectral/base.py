@@ -11,10 +11,11 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, beside, full, namespace
+from ...arrays import Array, full, namespace
 from ...backend import Backend
 from ...cells import Cell
 from ...errors import OptionError
+from ...tables import Tables
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize
 from .features import Projection, Statistics
@@ -28,6 +29,7 @@ TARGET_SIZE, LARGEST_TARGET = 5, 50
 
 _LARGE_SCENE, _LONG_ROW = 1 << 27, 1 << 15  # in values; such a scene is fitted on a sample of rows
 _AMPLE_PIXELS_FOR_A_BAND = 100
+_INDICES = Tables()  # tiles at the same border share theirs
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Spectral(Detector):
     def next_pass(self) -> FitPass[Any] | None:
         if self.is_fitted:
             return None
-        return MomentsPass(self.scene, self.wildness, self._samples_rows, self._solved)
+        # Among nearly equal components, rounding would let the tiling choose which ones are kept.
+        may_round = self.components == "all"
+        return MomentsPass(self.scene, self.wildness, self._samples_rows, may_round, self._solved)
 
     def score(self, tile: Tile) -> Array:
         if self.condense is None:
@@ -124,12 +128,17 @@ class Spectral(Detector):
     def _reflected(self, tile: Tile, planes: Array) -> Array:
         """The core and its whole halo, mirrored where that lies outside the scene."""
         xp, needed = namespace(planes), tile.core.grown(self.halo)
-        for axis, length in enumerate(self.scene.shape):
-            if needed.shape[axis] != tile.window.shape[axis]:
-                index = np.arange(*needed.ranges[axis]) % (2 * length)
-                index = np.minimum(index, 2 * length - 1 - index) - tile.window[axis]
-                planes = xp.take(planes, beside(tile.pixels, index), axis=planes.ndim - 2 + axis)
+        for axis in (0, 1):
+            length, before = tile.window.shape[axis], tile.window[axis] - needed[axis]
+            if needed.shape[axis] != length:
+                after = needed.shape[axis] - length - before
+                index = _INDICES.table(planes, _mirrored, length, before, after)
+                planes = xp.take(planes, index, axis=planes.ndim - 2 + axis)
         return planes
+
+
+def _mirrored(length: int, before: int, after: int) -> np.ndarray:
+    return np.pad(np.arange(length), (before, after), "symmetric")
 
 
 def _no_features(pixels: Array, backend: Backend) -> Array:

@@ -100,6 +100,7 @@ class MomentsPass(FitPass[_Summary]):
     scene: Scene
     wildness: float  # a pixel with a band this many standard deviations out is left out
     samples_rows: bool  # the same rows are used however the scene is stored or tiled
+    may_round: bool  # see `scatter_about`
     then: Callable[[Moments | None], Detector]
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
@@ -138,7 +139,7 @@ class MomentsPass(FitPass[_Summary]):
         wanted = valid.copy()
         wanted[farthest] = False
 
-        sums = _scatter_in_float64(tile.backend, centre, spectra, wanted)
+        sums = _scatter_in_float64(tile.backend, centre, spectra, wanted, self.may_round)
         offset = sums[-1] / max(pixels, 1)
         bulk = Moments(pixels, centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
         return _Summary(bulk, on_host(farthest).astype(np.float64), flat)
@@ -174,10 +175,10 @@ def _where_flat(spectra: Array, valid: np.ndarray) -> np.ndarray:
 
 
 def _scatter_in_float64(
-    backend: Backend, centre: np.ndarray, spectra: Array, wanted: np.ndarray
+    backend: Backend, centre: np.ndarray, spectra: Array, wanted: np.ndarray, may_round: bool
 ) -> np.ndarray:
     """A covariance of real spectra has a condition number near 1e8, beyond float32."""
     if "float64" not in backend.xp.__array_namespace_info__().dtypes(device=device(spectra)):
         backend, spectra = select("numpy"), to_host(spectra)
     centre, wanted = (backend.upload(x.astype(np.float64)) for x in (centre, wanted))
-    return to_host(backend.run(scatter_about, centre, spectra, wanted))
+    return to_host(backend.run(scatter_about, centre, spectra, wanted, may_round))

@@ -10,21 +10,18 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ...arrays import Array, clip, cut, namespace
-from ...cells import Cell, SemipCells
+from ...arrays import Array, namespace
+from ...cells import SEPARATED, Cell, SemipCells
 from ...errors import InputError, OptionError
-from ...ops.cells import cell_sums
 from ...ops.logistic import fit_pairs
-from ...ops.semip import semip_scores
-from ...window import Shape, Window
+from ...ops.semip import pooled, semip_scores
+from ...window import Shape
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
 from .base import Components, Spectral, checked_test_cell, guard_side
 from .features import Statistics
 
 _STATISTICS = ("divergence", "chi2")
-_POOL = Cell(3)
-_SEPARATED = 1e30  # for an infinite score, which tables and JSON cannot hold
 
 # The angles, in radians, of a pixel that about 3 in 1,000 of a real background outscore.
 _SPREAD, _SHIFT, _SHIFT_OF_RAW_SPECTRA = 0.13, 0.525, 0.43
@@ -74,7 +71,7 @@ class Semip(Spectral):
 
     @property
     def halo(self) -> Shape:
-        reach = self.background.reach + (_POOL.reach if self.pooling else 0)
+        reach = self.background.reach + (1 if self.pooling else 0)
         return reach, reach
 
     @property
@@ -86,11 +83,11 @@ class Semip(Spectral):
         size = self.cells.variability.size
         angles = _SPREAD * ndtri((np.arange(size)[None] + 0.5) / size)
         _, _, chi2, divergence = fit_pairs.definition(angles + shift, angles, self.tau)[:, 0]
-        return float(f"{min(chi2 if self.wants_chi2 else divergence, _SEPARATED / 100):.2g}")
+        return float(f"{min(chi2 if self.wants_chi2 else divergence, SEPARATED / 100):.2g}")
 
     @property
     def _working_bytes(self) -> int:
-        return 20 * (self.most_features + 2) + 3 * self.cells.variability.size
+        return 16 * (self.most_features + 3) + 3 * self.cells.variability.size
 
     def _fitted(self, statistics: Statistics) -> Self:
         if self.components == "all":
@@ -103,17 +100,9 @@ class Semip(Spectral):
         lift = self.lift * xp.astype(tile.valid, xp.float32)
         features = self._reflected(tile, xp.concat([tile.pixels, lift[None, ...]]))
         energy = xp.sum(features * features, axis=0)
-        inverse_length = xp.where(energy > 0, 1 / xp.sqrt(energy), math.nan)
+        inverse_length = xp.sqrt(energy) / energy  # NaN where a pixel is missing
         scores = tile.backend.run(
             semip_scores, features, inverse_length, self.cells, self.tau, self.wants_chi2
         )
-        scores = clip(scores, None, _SEPARATED)
-        if not self.pooling:
-            return scores
         # A target's edge pixels are mixed and score low, but lie beside pixels that score high.
-        centres = Window(self.background.reach, self.background.reach, *scores.shape)
-        searched = ~xp.isnan(scores + cut(inverse_length, centres))
-        total = cell_sums(xp.where(searched, scores, 0.0), _POOL)
-        mean = total / cell_sums(xp.astype(searched, xp.float32), _POOL)
-        own = cut(scores, Window(_POOL.reach, _POOL.reach, *tile.core.shape))
-        return xp.maximum(own, own + self.pooling * (mean - own))  # so peaks stay as they are
+        return tile.backend.run(pooled, scores, self.pooling) if self.pooling else scores
