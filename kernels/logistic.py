@@ -52,7 +52,8 @@ class Line(NamedTuple):
 
 class Fit(NamedTuple):
     line: Line
-    pull: Lanes  # the sum of u over the fitted g0, less that over the reference, about its mean
+    # With u taken from the reference's mean: its sum under the fitted g0, less the reference's own.
+    pull: Lanes
     stretch: Lanes  # the same for the square of u
 
 
@@ -63,7 +64,7 @@ def _if_present(work: Plane, x: Lanes, value: Lanes) -> Lanes:
 
 @body
 def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
-    """It also turns infinities into NaN."""
+    """Of the finite values. The others become NaN in `work`."""
     size = total = constant(work, 0)
     least, most = constant(work, math.inf), constant(work, -math.inf)
     for row in range(first, end):
@@ -80,6 +81,11 @@ def describe(work: Plane, lane: int, first: int, end: int) -> Sample:
 @body
 def _place(work: Plane, x: Lanes, centre: Lanes, scale: Lanes) -> Lanes:
     return _if_present(work, x, (x - centre) * scale)
+
+
+@body
+def _within(value: Lanes, bound: Lanes) -> Lanes:
+    return minimum(maximum(value, -bound), bound)
 
 
 @body
@@ -115,7 +121,10 @@ def _misfit(
 def _guess(
     work: Plane, lane: int, end: int, flat: Line, x0: Sample, x1: Sample, floor: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """A height and a slope: one step from `flat`, corrected for the sigmoid's next two terms."""
+    """A height and a slope: one step from `flat`, corrected for the sigmoid's next two terms.
+
+    About the test sample's share p, it is ``p + pq (z + (1/2 - p) z^2 + (1/6 - pq) z^3)``.
+    """
     half, one, size = constant(work, 0.5), constant(work, 1), x0.size + x1.size
     m2 = m3 = m4 = constant(work, 0)
     for row in range(end):
@@ -124,15 +133,11 @@ def _guess(
         m2, m3, m4 = m2 + square, m3 + square * u, m4 + square * square
     m2, m3, m4, share = m2 / size, m3 / size, m4 / size, x1.size / size
     slope = (x1.mean - x0.mean) * flat.scale / (m2 + floor)
-    bend, twist = (
-        (half - share) * slope,
-        (constant(work, 1 / 6) - share * (one - share)) * slope * slope,
-    )
+    bend = (half - share) * slope
+    twist = (constant(work, 1 / 6) - share * (one - share)) * slope * slope
     height = -slope * (bend * m2 + twist * m3)
     excess = (bend * m3 + twist * m4 - (bend + bend) * bend * m2 * m2) / (m2 + floor)
-    return minimum(maximum(height, -one), one), slope * (
-        one - minimum(maximum(excess, -half), half)
-    )
+    return _within(height, one), slope - slope * _within(excess, half)
 
 
 @body
@@ -157,6 +162,7 @@ def _step(
     error = abs(extra_rise) + abs(extra_turn) / (one + abs(slope))  # of Newton's step alone
     doubled = error + error  # if that is over the step, the third derivative is no guide
     brake = minimum(constant(work, LONGEST_STEP) / size, one)
+    # The corrected step leaves about the cube of its size, so it may be longer, if `error` agrees.
     return (
         (rise - where_less(doubled, size, extra_rise, zero)) * brake,
         (turn - where_less(doubled, size, extra_turn, zero)) * brake,
@@ -200,11 +206,10 @@ def _climb(
         moved = centre + w[1] / maximum(w[0], constant(work, TINY)) / scale
         shift = (moved - centre) * scale
         next_rise, next_turn, left = _step(work, r, w, k, shift, b, ridge, tolerance)
-        # At the top r sums to zero, and r u to the ridge's pull.
+        # The stretch is about x0's mean. At the top r sums to zero, and r u to `ridge` times b.
         lever = (centre - x0.mean) * scale * (ridge + ridge)
-        next_change = (
-            lever * next_turn - _times_line(w, next_rise - next_turn * shift, next_turn)[2]
-        )
+        eased = _times_line(w, next_rise - next_turn * shift, next_turn)
+        next_change = lever * next_turn - eased[2]
 
         backed = one - half * live  # a step that was refused is halved
         centre = where_less(zero, accepted, moved, centre)

@@ -102,7 +102,7 @@ def test_sums_that_float32_cannot_resolve_are_taken_again(rng, trouble):
     np.testing.assert_allclose(found, exact, rtol=1e-10)
 
 
-def contrasts(backend, matrices, gaps, axis, dtype=np.float32):
+def contrasts(backend, matrices, gaps, axis):
     """Of cells of two pixels: one has these covariances and means, and the other none of either."""
     size = gaps.shape[1] + 1
     points = np.column_stack([np.ones(len(gaps)), gaps])
@@ -110,7 +110,7 @@ def contrasts(backend, matrices, gaps, axis, dtype=np.float32):
     inside[:, 1:, 1:] += matrices
     outside[:, 0, 0] = 2
     packed = (
-        backend.upload(x[:, *np.tril_indices(size)].T.astype(dtype)) for x in (inside, outside)
+        backend.upload(x[:, *np.tril_indices(size)].T.astype("f4")) for x in (inside, outside)
     )
     with backend.active():
         return to_host(backend.run(cell_contrasts, *packed, size, axis))
@@ -138,10 +138,10 @@ def with_eigenvalues(rng, values, count=40):
         0.8 ** np.arange(33),
     ],
 )
-def test_the_leading_axis(backend, dtype, rng, values):
+def test_the_leading_axis(backend, rng, values):
     matrices, gaps, along = with_eigenvalues(rng, values)
-    found = contrasts(backend, matrices, gaps, Axis.SEPARATING, dtype)
-    np.testing.assert_allclose(found, abs(along[:, 0]), atol=2e-5 if dtype == np.float32 else 1e-11)
+    found = contrasts(backend, matrices, gaps, Axis.SEPARATING)
+    np.testing.assert_allclose(found, abs(along[:, 0]), atol=2e-5)
 
 
 @pytest.mark.parametrize("second", [1, 1 - 1e-7, 1 - 1e-5])

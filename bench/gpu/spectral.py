@@ -31,7 +31,7 @@ def in_each_library(peer: Peer, *arrays: Any) -> list[Callable[[], Entries]]:
     def with_jax() -> Entries:
         import jax
 
-        with jax.enable_x64():
+        with jax.enable_x64(), jax.default_matmul_precision("highest"):  # whitening needs both
             jitted = jax.jit(partial(peer, jax.numpy))
             compiled = jitted.lower(*map(jax.dlpack.from_dlpack, arrays)).compile()
         return {"JAX": in_jax(compiled, *arrays)}

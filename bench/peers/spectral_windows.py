@@ -48,7 +48,6 @@ class Windowed:
     sums: Callable[[Any, Cell], Any] = cell_sums
     block: int | None = None  # in pixels
 
-    @np.errstate(all="ignore")
     def __call__(self, cube: Any) -> Any:
         xp, guard = self.xp, 2 * self.target_size - 1
         ring = Cell(guard + 2 * self.ring_width, guard)

@@ -56,9 +56,10 @@ def spectral(method: str, given: Input, bands: int = 175, **options: Any) -> Tri
         }
     else:
         peer = partial(Windowed, np, method, given.nodata, **settings)
+        quietly = np.errstate(all="ignore")
         entries = {
-            "NumPy": partial(peer(block=4096), cube),
-            "NumPy, OpenCV": partial(peer(sums=opencv_sums, block=8192), cube),
+            "NumPy": partial(quietly(peer(block=4096)), cube),
+            "NumPy, OpenCV": partial(quietly(peer(sums=opencv_sums, block=8192)), cube),
         }
     call = partial(gpuanom.score, method=method, band_axis=2, **options)
     return Trial(cube, call, _operations(method, bands, **settings), entries)

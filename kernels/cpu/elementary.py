@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ class _Code:
     def where_less(self, *args: Any) -> Any:
         return _where_less(self.builder, self.vector, *args)
 
-    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+    def polynomial(self, x: Any, coefficients: Any) -> Any:
         total, *lower = map(self.number, coefficients[::-1])
         for coefficient in lower:
             total = self.call("fmuladd", total, x, coefficient)
@@ -75,7 +74,7 @@ def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
     lesser = code.where_less(complement, square, complement, square)
     degree = _ASIN_DEGREE[vector.itemsize]
     fit = Chebyshev.interpolate(lambda s: np.arcsin(s**0.5) / s**0.5, degree, [0, 0.5])
-    ratio = code.polynomial(lesser, fit.convert(kind=Polynomial).coef.tolist())
+    ratio = code.polynomial(lesser, fit.convert(kind=Polynomial).coef)
     angle = builder.fmul(ratio, code.call("sqrt", lesser))
     return code.where_less(complement, square, builder.fsub(code.number(math.pi / 2), angle), angle)
 

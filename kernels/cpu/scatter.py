@@ -30,11 +30,19 @@ _ODD_LINE = 8  # more columns, to spread a column over all of the cache's sets
 
 
 @inlined
+def _is_float32(plane: Plane) -> bool:
+    """In float64 there is one run, and no regression."""
+    return bool(plane.itemsize == 4)
+
+
+@inlined
 def _write_residuals(tile: Plane, row: int, line: Plane, residuals: Plane, count: int) -> None:
     """`tile` and `line` are views, with a column to their left for the band before the first."""
     for band in range(0, residuals.shape[1], lane_count(residuals)):
-        expected = load(line, 1, band) * gap(tile, row, band - 1, line)
-        store(residuals, count, band, gap(tile, row, band, line) - expected)
+        residual = gap(tile, row, band, line)
+        if _is_float32(line):
+            residual = residual - load(line, 1, band) * gap(tile, row, band - 1, line)
+        store(residuals, count, band, residual)
 
 
 @inlined
@@ -68,7 +76,7 @@ def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Array, out: Pla
             if wanted[top + row]:
                 _write_residuals(tile, row, line, residuals, count)
                 count += 1
-        ends_run = (top + side) % _RUN == 0 or top + side >= pixels
+        ends_run = top + side >= pixels or (_is_float32(line) and (top + side) % _RUN == 0)
         if count >= _PIXELS_AT_ONCE or ends_run:
             for band in range(0, size, lanes):
                 for first in range(band, size, DOTS):
