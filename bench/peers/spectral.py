@@ -13,6 +13,13 @@ from scipy.linalg.lapack import dtrtri
 NEWTON_STEPS = 3  # the fewest that reach float32 precision at tau = 0.2
 
 
+def dot(xp: Any, a: Any, b: Any, axis: int = -1) -> Any:
+    """NumPy's `einsum` makes no temporary. In the others it would become a batch of products."""
+    if xp is np:
+        return np.einsum("...i,...i->..." if axis == -1 else "i...,i...->...", a, b)
+    return (a * b).sum(axis)
+
+
 def newton_divergence(xp: Any, x1: Any, x0: Any, tau: float, present: Any = None) -> Any:
     """Plain Newton steps with no safeguard, and of the four results only the divergence.
 
@@ -26,14 +33,14 @@ def newton_divergence(xp: Any, x1: Any, x0: Any, tau: float, present: Any = None
     m, shift = n0 * n1 / (n0 + n1), x1.sum(-1) / n1 - x0.sum(-1) / n0
     u = u - (u.sum(-1) / (n0 + n1))[..., None]
     u = u if present is None else u * present
-    dot, squares = partial(xp.einsum, "...i,...i->..."), u * u
+    squares = u * u
     a, beta = xp.zeros_like(shift) + a, shift / (squares.sum(-1) / (n0 + n1) + tau**2)
     for _ in range(NEWTON_STEPS):
         t = xp.tanh((a / 2)[..., None] + (beta / 2)[..., None] * u)  # 2p - 1
         t = t if present is None else t * present
         w = (1 if present is None else present) - t * t  # 4p(1 - p)
-        by_a, by_beta = (n1 - n0 - t.sum(-1)) / 2, m * shift - dot(t, u) / 2 - m * tau**2 * beta
-        aa, ab, bb = w.sum(-1) / 4, dot(w, u) / 4, dot(w, squares) / 4 + m * tau**2
+        by_a, by_beta = (n1 - n0 - t.sum(-1)) / 2, m * shift - dot(xp, t, u) / 2 - m * tau**2 * beta
+        aa, ab, bb = w.sum(-1) / 4, dot(xp, w, u) / 4, dot(xp, w, squares) / 4 + m * tau**2
         det = aa * bb - ab * ab
         a, beta = a + (bb * by_a - ab * by_beta) / det, beta + (aa * by_beta - ab * by_a) / det
     return m * beta * shift
@@ -81,7 +88,7 @@ def rx(xp: Any, cube: Any, has_gaps: bool = False, block: int | None = None) -> 
 
     def distances(part: Any) -> Any:
         white = part @ whitening.T
-        return xp.einsum("ij,ij->i", white, white)
+        return dot(xp, white, white)
 
     scores = in_blocks(xp, distances, block or len(gaps), gaps)
     return xp.where(weights > 0, scores, math.nan).reshape(cube.shape[:2])

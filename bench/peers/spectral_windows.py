@@ -14,7 +14,7 @@ from scipy.linalg import eigh
 from gpuanom.cells import Cell
 from gpuanom.ops.cells import cell_sums
 
-from .spectral import centred, covariance, in_blocks, newton_divergence
+from .spectral import centred, covariance, dot, in_blocks, newton_divergence
 
 DEFAULTS: dict[str, dict[str, Any]] = {
     "semip": {"components": 16},
@@ -80,12 +80,12 @@ class Windowed:
 
     def _semip(self, planes: Any, ring: Cell) -> Any:
         xp, reach, outer = self.xp, ring.reach, Cell(ring.outer, ring.inner + 2)
-        units = planes / xp.sqrt(xp.einsum("kij,kij->ij", planes, planes) + 1e-30)
+        units = planes / xp.sqrt(dot(xp, planes, planes, 0) + 1e-30)
         reference = self.sums(_cropped(planes, 2), Cell(ring.inner + 2, ring.inner))
-        reference = reference / xp.sqrt(xp.einsum("kij,kij->ij", reference, reference) + 1e-30)
+        reference = reference / xp.sqrt(dot(xp, reference, reference, 0) + 1e-30)
         around = [_cropped(units, reach, *offset) for offset in outer.offsets]
         x1, x0 = (
-            xp.acos(xp.stack([xp.einsum("kij,kij->ij", x, to) for x in around]).clip(-1, 1))
+            xp.acos(xp.stack([dot(xp, x, to, 0) for x in around]).clip(-1, 1))
             for to in (_cropped(units, reach), reference)
         )
         x1, x0, present = xp.moveaxis(x1, 0, -1), xp.moveaxis(x0, 0, -1), None
@@ -126,22 +126,20 @@ class Windowed:
         is_bare = count < ring.fewest
         if self.method == "local-rx":
             gap, gain = _cropped(planes[1:], ring.reach) - mean, (count - 1).clip(1, None) / 0.9
-            distances = gain * (gap * self._solved(scatter, 0.1 * gain, gap)).sum(0)
+            distances = gain * dot(xp, gap, self._solved(scatter, 0.1 * gain, gap), 0)
             return xp.where(is_bare, math.nan, distances)
         near, centre, matrix = self._moments(_cropped(products, ring.reach - 1), Cell(3))
-        gap, noise = (
-            centre - mean,
-            1e-5 * (xp.einsum("kkij->ij", matrix) + near * (centre**2).sum(0)),
-        )
+        gap = centre - mean
         if self.method == "fld":
-            noise = noise + 1e-5 * (xp.einsum("kkij->ij", scatter) + count * (mean**2).sum(0))
-            axis = self._solved(matrix + scatter, noise + 1e-12, gap)
+            energy = near * dot(xp, centre, centre, 0) + count * dot(xp, mean, mean, 0)
+            matrix = matrix + scatter
+            axis = self._solved(matrix, 1e-5 * (energy + xp.einsum("kkij->ij", matrix)), gap)
         else:
             if self.method == "est":
                 matrix = matrix - scatter * ((near - 1) / (count - 1).clip(1, None))
             vectors = xp.linalg.eigh(xp.moveaxis(matrix, (0, 1), (2, 3)))[1]
             axis = xp.moveaxis(vectors[..., -1], -1, 0)
-        scores = abs((axis * gap).sum(0)) / xp.sqrt((axis * axis).sum(0))
+        scores = abs(dot(xp, axis, gap, 0)) / xp.sqrt(dot(xp, axis, axis, 0))
         return xp.where(is_bare | (near < 2), math.nan, scores)
 
 

@@ -35,7 +35,7 @@ def _cell_moments(planes: Array, cell: Cell, out: Array) -> None:
         cuda.syncthreads()
 
 
-@kernel(block=(_THREADS, 1))
+@kernel(block=(_THREADS, 1), resident=5)
 def _cell_distances(
     moments: Plane, points: Plane, shrinkage: float, work: Plane, out: Plane
 ) -> None:

@@ -14,7 +14,7 @@ from ...window import Window
 from ..protocol import Tile
 from .base import Spectral
 
-_MOMENT_BYTES = {False: 2 << 20, True: 256 << 20}  # at once: near a CPU's cache, and on a GPU
+_MOMENT_BYTES = {False: 4 << 20, True: 256 << 20}  # at once: near a CPU's cache, and on a GPU
 _MOMENT_SHARE = 512  # or this many bytes for each pixel of the tile, if that is less
 _FEWEST_AT_ONCE = 32
 
