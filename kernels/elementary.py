@@ -11,9 +11,9 @@ from .lanes import Lanes, Plane, _primitive, load
 
 @_primitive
 def chance_against(x: Lanes, odds: Lanes) -> Lanes:
-    """``1 / (1 + odds exp(x))``. On the CPU, x is held to ``+-70``, or ``+-600`` in float64."""
+    """``1 / (1 + odds 2**x)``. On the CPU, x is held to ``+-100``, or ``+-860`` in float64."""
     one = np.int8(1)  # which widens no float
-    return one / (one + odds * math.exp(x))
+    return one / (one + odds * math.exp2(x))
 
 
 @_primitive

@@ -30,6 +30,7 @@ from .lanes import (
 )
 
 MOST_SAMPLES = 4096  # longer sums lose digits, unless taken pairwise as the array code does
+_BITS = 1 / math.log(2)
 
 Powers: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # sums of something times 1, u, u^2 and u^3
 
@@ -48,13 +49,6 @@ class Line(NamedTuple):
     scale: Lanes
     height: Lanes
     slope: Lanes
-
-
-class Fit(NamedTuple):
-    line: Line
-    # With u taken from the reference's mean: its sum under the fitted g0, less the reference's own.
-    pull: Lanes
-    stretch: Lanes  # the same for the square of u
 
 
 @body
@@ -106,11 +100,12 @@ def _misfit(
 ) -> tuple[Powers, Powers, Powers]:
     """For ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)`` and ``k = w (r - 1/2)``."""
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
+    height, slope = line.height * constant(work, _BITS), line.slope * constant(work, _BITS)
     sum_r = sum_w = sum_k = zero, zero, zero, zero
     for row in range(first, end):
         x = load(work, row, lane)
         u = _place(work, x, line.centre, line.scale)
-        r = _if_present(work, x, chance_against(line.height + line.slope * u, odds))
+        r = _if_present(work, x, chance_against(height + slope * u, odds))
         w, powers = r - r * r, (one, u, u * u, u * u * u)
         sum_r, sum_w = _plus(sum_r, r, powers), _plus(sum_w, w, powers)
         sum_k = _plus(sum_k, w * (r - half), powers)
@@ -118,21 +113,28 @@ def _misfit(
 
 
 @body
+def _moments(work: Plane, lane: int, first: int, end: int, flat: Line, mean: Lanes) -> Powers:
+    """Sums of the squares about `mean`, and then of u^2, u^3 and u^4."""
+    own = m2 = m3 = m4 = constant(work, 0)
+    for row in range(first, end):
+        x = load(work, row, lane)
+        u, gap = _place(work, x, flat.centre, flat.scale), _place(work, x, mean, flat.scale)
+        square = u * u
+        own, m2, m3, m4 = own + gap * gap, m2 + square, m3 + square * u, m4 + square * square
+    return own, m2, m3, m4
+
+
+@body
 def _guess(
-    work: Plane, lane: int, end: int, flat: Line, x0: Sample, x1: Sample, floor: Lanes
+    work: Plane, sums: Powers, scale: Lanes, x0: Sample, x1: Sample, floor: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """A height and a slope: one step from `flat`, corrected for the sigmoid's next two terms.
+    """A height and a slope: one step from a flat line, corrected for the sigmoid's next terms.
 
     About the test sample's share p, it is ``p + pq (z + (1/2 - p) z^2 + (1/6 - pq) z^3)``.
     """
     half, one, size = constant(work, 0.5), constant(work, 1), x0.size + x1.size
-    m2 = m3 = m4 = constant(work, 0)
-    for row in range(end):
-        u = _place(work, load(work, row, lane), flat.centre, flat.scale)
-        square = u * u
-        m2, m3, m4 = m2 + square, m3 + square * u, m4 + square * square
-    m2, m3, m4, share = m2 / size, m3 / size, m4 / size, x1.size / size
-    slope = (x1.mean - x0.mean) * flat.scale / (m2 + floor)
+    m2, m3, m4, share = sums[1] / size, sums[2] / size, sums[3] / size, x1.size / size
+    slope = (x1.mean - x0.mean) * scale / (m2 + floor)
     bend = (half - share) * slope
     twist = (constant(work, 1 / 6) - share * (one - share)) * slope * slope
     height = -slope * (bend * m2 + twist * m3)
@@ -182,11 +184,11 @@ def _climb(
     ridge: Lanes,
     tolerance: Lanes,
     live: Lanes,
-) -> Fit:
-    """From `start`, in the lanes where `live` is one.
+) -> tuple[Line, Lanes]:
+    """From `start`, in the lanes where `live` is one: the best line, and its *stretch*.
 
-    `rise` and `turn` are the step being tried, in the line's height and in its slope, and `change`
-    is what that does to the stretch.
+    That is the sum of squares about x0's mean under the fitted g0, less x0's own. `rise` and `turn`
+    are the step being tried, in height and in slope, and `change` is what it does to the stretch.
     """
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
     centre, scale, height, slope = start
@@ -206,7 +208,7 @@ def _climb(
         moved = centre + w[1] / maximum(w[0], constant(work, TINY)) / scale
         shift = (moved - centre) * scale
         next_rise, next_turn, left = _step(work, r, w, k, shift, b, ridge, tolerance)
-        # The stretch is about x0's mean. At the top r sums to zero, and r u to `ridge` times b.
+        # At the top r sums to zero, and r u to `ridge` times the slope.
         lever = (centre - x0.mean) * scale * (ridge + ridge)
         eased = _times_line(w, next_rise - next_turn * shift, next_turn)
         next_change = lever * next_turn - eased[2]
@@ -221,8 +223,7 @@ def _climb(
         change = where_less(zero, accepted, next_change, change * backed)
         left = where_less(zero, accepted, left, abs(rise) + abs(turn) / (one + abs(slope)))
         live = where_less(tolerance, left, live, zero)
-    top = Line(centre, scale, height + rise, slope + turn)
-    return Fit(top, ridge * top.slope, stretch + change)
+    return Line(centre, scale, height + rise, slope + turn), stretch + change
 
 
 @body
@@ -235,26 +236,32 @@ def fit_line(
     x1: Sample,
     tau: Lanes,
     tolerance: Lanes,
-) -> Fit:
-    """The slope is infinite where ``tau = 0`` and the samples are separated."""
+) -> tuple[Line, Lanes]:
+    """The line and chi2. Both are infinite where ``tau = 0`` and the samples are separated."""
     zero, one, infinity = constant(work, 0), constant(work, 1), constant(work, math.inf)
     size, shift = x0.size + x1.size, x1.mean - x0.mean
     width = maximum(x0.most, x1.most) - minimum(x0.least, x1.least) + tau
     scale = where_less(zero, width, one / width, one)
-    centre = x0.mean + shift * x1.size / size
+    flat = Line(x0.mean + shift * x1.size / size, scale, zero, zero)
     floor = tau * scale * tau * scale
-    height, first = _guess(work, lane, end, Line(centre, scale, zero, zero), x0, x1, floor)
+    sums = _moments(work, lane, 0, split, flat, x0.mean)
+    both = _plus(sums, one, _moments(work, lane, split, end, flat, x1.mean))
+    height, first = _guess(work, both, scale, x0, x1, floor)
     first = where_less(zero, width, first, zero)
 
     below, above = minimum(x0.most, x1.most), maximum(x0.least, x1.least)
     overlap = where_less(x1.least, x0.most, where_less(x0.least, x1.most, one, zero), zero)
     bounded = where_less(constant(work, LEAST_FLOOR), floor, one, overlap)
     live = where_less(zero, abs(first), bounded, zero)
-    ridge = harmonic_size(x0, x1) * floor
-    start = Line(centre, scale, where_less(zero, live, height, zero), first)
-    line, pull, stretch = _climb(
+    ridge = _harmonic_size(x0, x1) * floor
+    start = Line(flat.centre, scale, where_less(zero, live, height, zero), first)
+    line, stretch = _climb(
         work, lane, split, end, start, x0, x1.size / x0.size, ridge, tolerance, live
     )
+    drift = ridge * line.slope / x0.size  # of the fitted g0's mean, from x0's
+    variance = abs((sums[0] + stretch) / x0.size - drift * drift)
+    chi2 = _harmonic_size(x0, x1) * line.slope * line.slope * variance
+
     endless = where_less(bounded, one, abs(first), zero)
     line = Line(
         where_less(zero, endless, (below + above) * constant(work, 0.5), line.centre),
@@ -262,28 +269,17 @@ def fit_line(
         line.height,
         where_less(zero, endless, first * infinity, line.slope),
     )
-    return Fit(line, pull, stretch)
+    return line, where_less(zero, endless, infinity, chi2)
 
 
 @body
-def harmonic_size(x0: Sample, x1: Sample) -> Lanes:
+def _harmonic_size(x0: Sample, x1: Sample) -> Lanes:
     return x0.size * x1.size / (x0.size + x1.size)
 
 
 @body
 def divergence(line: Line, x0: Sample, x1: Sample) -> Lanes:
-    return harmonic_size(x0, x1) * line.slope * (line.scale * (x1.mean - x0.mean))
-
-
-@body
-def chi_square(work: Plane, lane: int, split: int, fit: Fit, x0: Sample, x1: Sample) -> Lanes:
-    squares, slope, mean = constant(work, 0), abs(fit.line.slope), fit.pull / x0.size
-    for row in range(split):
-        u = _place(work, load(work, row, lane), x0.mean, fit.line.scale)
-        squares = squares + u * u
-    variance = abs((squares + fit.stretch) / x0.size - mean * mean)
-    statistic = harmonic_size(x0, x1) * slope * slope * variance
-    return where_less(slope, constant(work, math.inf), statistic, slope)
+    return _harmonic_size(x0, x1) * line.slope * (line.scale * (x1.mean - x0.mean))
 
 
 @body
@@ -293,12 +289,11 @@ def fit_pair(
     """Write alpha, beta, chi2 and the divergence down column `col` of `out`."""
     zero, end = constant(work, 0), work.shape[0]
     x0, x1 = describe(work, lane, 0, split), describe(work, lane, split, end)
-    fit = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
-    line = fit.line
+    line, chi2 = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
     unless_empty = where_less(zero, x0.size * x1.size, zero, constant(work, math.nan))
     beta = line.slope * line.scale
     alpha = line.height - where_less(zero, abs(line.centre), beta * line.centre, zero)
     store_inside(out, 0, col, alpha + unless_empty)
     store_inside(out, 1, col, beta + unless_empty)
-    store_inside(out, 2, col, chi_square(work, lane, split, fit, x0, x1) + unless_empty)
+    store_inside(out, 2, col, chi2 + unless_empty)
     store_inside(out, 3, col, divergence(line, x0, x1) + unless_empty)

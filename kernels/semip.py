@@ -26,7 +26,7 @@ from .lanes import (
     store,
     where_less,
 )
-from .logistic import chi_square, describe, divergence, fit_line
+from .logistic import describe, divergence, fit_line
 
 
 class Job(NamedTuple):
@@ -143,11 +143,9 @@ def score_pixel(
 
     zero = constant(work, 0)
     x0, x1 = describe(work, lane, 0, split), describe(work, lane, split, end)
-    fit = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
-    if job.wants_chi2:
-        score = chi_square(work, lane, split, fit, x0, x1)
-    else:
-        score = where_less(x0.mean, x1.mean, divergence(fit.line, x0, x1), zero)
+    line, score = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
+    if not job.wants_chi2:
+        score = where_less(x0.mean, x1.mean, divergence(line, x0, x1), zero)
     present = minimum(x0.size, x1.size)
     score = score * (constant(work, job.samples) / present)  # as if the cell were full
     score = minimum(score, constant(work, SEPARATED)) + zero * load(inverse, row, col)

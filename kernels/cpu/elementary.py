@@ -16,7 +16,7 @@ from .vectors import Planes, Vector, _elementwise, _function, _Place, _splat, _w
 
 # By the bytes in a value.
 _MANTISSA_BITS = {4: 23, 8: 52}
-_EXP_LIMIT = {4: 70.0, 8: 600.0}  # short of subnormal numbers, which are slow
+_EXP_LIMIT = {4: 100.0, 8: 860.0}  # short of subnormal numbers, which are slow
 _PADE_DEGREE = {4: 3, 8: 5}
 _ASIN_DEGREE = {4: 7, 8: 17}
 
@@ -44,9 +44,9 @@ class _Code:
 
 
 def _chance_against(builder: Any, vector: Vector, x: Any, odds: Any) -> Any:
-    """``exp(x)`` is ``2**n * exp(r)``, where n is whole and ``r = x - n ln 2`` is small.
+    """``2**x`` is ``2**n * 2**r``, where n is whole and r is small.
 
-    Padé's ``exp(r) = P(r) / P(-r)`` has half the terms of a polynomial, and shares the division.
+    Padé's ``2**r = P(r) / P(-r)`` has half the terms of a polynomial, and shares the division.
     """
     code, size = _Code(builder, vector), vector.itemsize
     least, most = code.number(-_EXP_LIMIT[size]), code.number(_EXP_LIMIT[size])
@@ -55,12 +55,15 @@ def _chance_against(builder: Any, vector: Vector, x: Any, odds: Any) -> Any:
     # Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
     bits = _MANTISSA_BITS[size]
     rounder = code.number(1.5 * 2**bits + 2 ** (8 * size - bits - 2) - 1)
-    rounded = code.call("fmuladd", x, code.number(1 / math.log(2)), rounder)
-    rest = code.call("fmuladd", builder.fsub(rounded, rounder), code.number(-math.log(2)), x)
+    rounded = builder.fadd(x, rounder)
+    rest = builder.fsub(x, builder.fsub(rounded, rounder))
     integers = ir.VectorType(ir.IntType(8 * size), vector.width)
     power = builder.shl(builder.bitcast(rounded, integers), integers([bits] * vector.width))
     degree, square = _PADE_DEGREE[size], builder.fmul(rest, rest)
-    terms = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    terms = [
+        math.comb(degree, k) / math.perm(2 * degree, k) * math.log(2) ** k
+        for k in range(degree + 1)
+    ]
     even, odd = code.polynomial(square, terms[::2]), code.polynomial(square, terms[1::2])
     above, below = (code.call("fmuladd", odd, r, even) for r in (rest, builder.fneg(rest)))
     factor = builder.fmul(odds, builder.bitcast(power, vector.llvm))
