@@ -106,6 +106,8 @@ def calls_for_a_tile(method: str, image: np.ndarray) -> Counter[str]:
             with _profiling(None), emulating(lambda *_: counts.update(["kernels"])):
                 held = [to_host(x) if hasattr(x, "_array") else x for x in args]
                 if loop.fused("cuda")(*held, **options) is not NotImplemented:
+                    views = (x._array for x in args if hasattr(x, "_array"))  # a launch packs these
+                    counts["array operations"] += sum(not x.flags.c_contiguous for x in views)
                     result = loop.definition(*args, **options)
                     counts["waits"] += isinstance(result, np.ndarray)
                     return result

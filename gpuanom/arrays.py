@@ -14,6 +14,9 @@ Array: TypeAlias = Any  # the standard has no runtime type
 
 _CACHE_LINE, _PAGE = 64, 4096
 
+# Freeing one large block tells glibc to keep freed pages, and not fault them in for each tile.
+np.empty(31 << 20, np.uint8)
+
 
 def namespace(array: Array) -> Any:
     """The array-API namespace of `array`."""

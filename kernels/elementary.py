@@ -6,29 +6,29 @@ import math
 
 import numpy as np
 
-from .lanes import Lanes, Plane, _primitive, load
+from .lanes import Lanes, Plane, load, primitive
 
 
-@_primitive
+@primitive
 def chance_against(x: Lanes, odds: Lanes) -> Lanes:
     """``1 / (1 + odds 2**x)``. On the CPU, x is held to ``+-100``, or ``+-860`` in float64."""
     one = np.int8(1)  # which widens no float
     return one / (one + odds * math.exp2(x))
 
 
-@_primitive
+@primitive
 def asin_of_root(square: Lanes) -> Lanes:
     """``asin(sqrt(square))``, for a square between 0 and 1, or NaN."""
     return math.asin(math.sqrt(square))
 
 
-@_primitive
+@primitive
 def any_less(a: Lanes, b: Lanes) -> bool:
     """Whether ``a < b`` in any lane."""
     return bool(a < b)
 
 
-@_primitive
+@primitive
 def load_as(like: Plane, plane: Plane, row: int, col: int) -> Lanes:
     """`load`, in the precision and with the lanes of `like`, which is at least as precise."""
     return like.dtype.type(load(plane, row, col))

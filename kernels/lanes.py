@@ -33,18 +33,19 @@ def body(function: _Function) -> _Function:
     return function
 
 
-def _primitive(function: _Function) -> _Function:
+def primitive(function: _Function) -> _Function:
+    """Mark a function whose definition is its meaning on one lane."""
     PRIMITIVES.append(function)
     return function
 
 
-@_primitive
+@primitive
 def load(plane: Plane, row: int, col: int) -> Lanes:
     # Unsigned indices spare Numba's test for negative ones.
     return plane[np.uint64(row), np.uint64(col)]
 
 
-@_primitive
+@primitive
 def store(plane: Plane, row: int, col: int, value: Lanes) -> None:
     plane[np.uint64(row), np.uint64(col)] = value
 
@@ -56,7 +57,7 @@ def _is_inside(plane: Plane, row: int, col: int) -> bool:
     return bool((np.uint64(row) < rows) & (np.uint64(col) < cols))
 
 
-@_primitive
+@primitive
 def load_inside(plane: Plane, row: int, col: int) -> Lanes:
     """`load`, with zero in the lanes that lie outside the plane."""
     if _is_inside(plane, row, col):
@@ -64,14 +65,14 @@ def load_inside(plane: Plane, row: int, col: int) -> Lanes:
     return constant(plane, 0)
 
 
-@_primitive
+@primitive
 def store_inside(plane: Plane, row: int, col: int, value: Lanes) -> None:
     """`store`, leaving out the lanes that lie outside the plane."""
     if _is_inside(plane, row, col):
         store(plane, row, col, value)
 
 
-@_primitive
+@primitive
 def load_group_sum(plane: Plane, row: int, col: int) -> Lanes:
     """The sum of the `GROUP` values that start at each lane. It may read a vector further."""
     total = load(plane, row, col)
@@ -80,35 +81,35 @@ def load_group_sum(plane: Plane, row: int, col: int) -> Lanes:
     return total
 
 
-@_primitive
+@primitive
 def gather(plane: Plane, row: int, cols: Lanes) -> Lanes:
     """For each lane, the element in the column that it holds."""
     return load(plane, row, int(cols))
 
 
-@_primitive
+@primitive
 def broadcast(plane: Plane, row: int, col: int) -> Lanes:
     """One element, in every lane."""
     return load(plane, row, col)
 
 
-@_primitive
+@primitive
 def constant(plane: Plane, number: float) -> Lanes:
     """`number` in every lane, in the precision of `plane`. A bare literal would be float64."""
     return plane.dtype.type(number)
 
 
-@_primitive
+@primitive
 def sqrt(value: Lanes) -> Lanes:
     return math.sqrt(value)
 
 
-@_primitive
+@primitive
 def finite_or(value: Lanes, otherwise: Lanes) -> Lanes:
     return value if math.isfinite(value) else otherwise
 
 
-@_primitive
+@primitive
 def where_less(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
     """`then` where ``a < b``, else (NaN included) `otherwise`."""
     return then if a < b else otherwise

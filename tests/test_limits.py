@@ -63,7 +63,7 @@ CALLS = {f"detect({name!r}, 'out')": words for name, words in FILES.items()} | {
     "score(image, 'ar-arch', levels=99)": "1 to 8",
     "score(image, 'ar-arch', ar_order=10**4)": "to 16",
     "score(image, target_size=1e-3)": "between 5 and 500",
-    "score(image, 'semip', target_size=10**6)": "1 to 50",
+    "score(image, 'semip', target_size=10**6)": "1 and 50",
     "score(image, 'local-rx', ring_width=10**6)": "1 to 50",
     "chip_glrt(image, huge(10**9, 3, 3))": "4096 chips",
     "lsw_spectrum(image, levels=99)": "1 to 14",

@@ -82,7 +82,7 @@ def test_rx_equals_spectral_pythons(data, name):
         ("semip", {"statistic": "lr"}, "divergence or chi2"),
         ("semip", {"tau": -1}, "tau must be"),
         ("semip", {"test_size": 2}, "odd number from 1 to 9"),
-        ("semip", {"target_size": 51}, "1 to 50 pixels"),
+        ("semip", {"target_size": 51}, "between 1 and 50 pixels"),
         ("rx", {"target_size": "2m"}, "number of pixels"),
         ("local-rx", {"shrinkage": 0}, "shrinkage must be"),
         ("local-rx", {"ring_width": 0}, "ring_width must be"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, full, itemsize
 from ..backend import Backend, deliver, select
-from ..detectors.spectral.semip import not_negative
+from ..checks import not_negative
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
 from .inputs import floating
@@ -60,7 +60,7 @@ def semip_test(
     >>> fit.beta.round(2).tolist()
     [1.3, inf]
     """
-    tau = not_negative("tau", tau)
+    tau = not_negative(tau, "tau")
     chosen = select(backend, near=test)
     xp = chosen.xp
     with chosen.active():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..errors import InputError, OptionError
@@ -21,14 +23,20 @@ def brightness_view(scene: Scene, target_size: TargetSize | None, native_size: f
         )
     if target_size is None:
         return View(scene.shape, brightness=True)
+    sizes = checked_size(target_size, SMALLEST_TARGET, LARGEST_TARGET)
+    rows, cols = (max(round(n), 1) for n in np.array(scene.shape) * native_size / sizes)
+    return View((rows, cols), brightness=True)
+
+
+def checked_size(target_size: TargetSize, smallest: float, largest: int) -> np.ndarray:
+    """One number of pixels, or those down and across."""
     sizes = np.asarray(target_size)
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
         raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")
     for size in sizes.ravel():
-        if not SMALLEST_TARGET <= size <= LARGEST_TARGET:
+        if not smallest <= size <= largest:
             raise OptionError(
-                f"the target size must come to between {SMALLEST_TARGET} and {LARGEST_TARGET} "
+                f"the target size must come to between {math.ceil(smallest)} and {largest} "
                 f"pixels, not {size:.4g}"
             )
-    rows, cols = (max(round(n), 1) for n in np.array(scene.shape) * native_size / sizes)
-    return View((rows, cols), brightness=True)
+    return sizes

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ..arrays import Array, cut, device, empty, full, namespace, only
 from ..backend import Backend
+from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
-from ..detectors.spectral.pieces import into_memory_order, pieces
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from . import black

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ..arrays import Array, to_host
 from ..backend import Backend
 from ..detectors.protocol import Detector, FitPass, View
@@ -24,9 +22,6 @@ Progress = Callable[[str, int, int], None]  # the stage, tasks done, tasks in al
 Devices = Callable[[], Backend]  # the backend of the thread or process that asks
 
 _SMALLEST_SPLIT = 64
-
-# Freeing one large block tells glibc to keep freed pages, and not fault them in for each tile.
-np.empty(31 << 20, np.uint8)
 
 
 def silent(stage: str, done: int, total: int) -> None:

@@ -9,9 +9,9 @@ from ...cells import Axis, Cell
 from ..cells import cell_contrast, cell_distance, sum_cell_across, sum_products_down
 from ..lanes import Plane, constant, store_inside
 from ..matrices import packed, work_rows
-from . import elementary as elementary
+from .memory import scratch
 from .target import kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count, scratch
+from .vectors import WIDEST_VECTOR, lane_count
 
 
 @kernel(registers=2)

@@ -7,7 +7,6 @@ from ...cleaning import Scaling, flat_slack
 from ...window import Window
 from ..cleaning import bridged_at, flat_corner_at, in_precision, scaled_at
 from ..lanes import Plane, store_inside
-from . import elementary  # noqa: F401 - it supplies the wide `any_less`
 from .stencils import aligned_rows
 from .target import kernel, with_dense_rows
 from .vectors import lane_count

@@ -25,8 +25,9 @@ from ..fft import (
     total,
 )
 from ..lanes import Plane, load, store
+from .memory import prefetch, scratch, transpose_square
 from .target import inlined, kernel, with_dense_rows
-from .vectors import all_finite, lane_count, prefetch, scratch, transpose_square
+from .vectors import all_finite, lane_count
 
 _DIRECT_TILE = (ROWS_AT_ONCE, 256)
 

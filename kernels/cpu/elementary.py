@@ -12,7 +12,7 @@ from numba.extending import lower_builtin, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from .. import elementary
-from .vectors import Planes, Vector, _elementwise, _function, _Place, _splat, _where_less
+from .vectors import Place, Planes, Vector, elementwise, llvm_function, select_less, splat
 
 # By the bytes in a value.
 _MANTISSA_BITS = {4: 23, 8: 52}
@@ -28,13 +28,13 @@ class _Code:
         self.builder, self.vector = builder, vector
 
     def number(self, value: float) -> Any:
-        return _splat(self.builder, self.vector.llvm.element(float(value)), self.vector.width)
+        return splat(self.builder, self.vector.llvm.element(float(value)), self.vector.width)
 
     def call(self, name: str, *args: Any) -> Any:
-        return _function(f"llvm.{name}.{{}}")(self.builder, self.vector, *args)
+        return llvm_function(f"llvm.{name}.{{}}")(self.builder, self.vector, *args)
 
     def where_less(self, *args: Any) -> Any:
-        return _where_less(self.builder, self.vector, *args)
+        return select_less(self.builder, self.vector, *args)
 
     def polynomial(self, x: Any, coefficients: Any) -> Any:
         total, *lower = map(self.number, coefficients[::-1])
@@ -82,8 +82,8 @@ def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
     return code.where_less(complement, square, builder.fsub(code.number(math.pi / 2), angle), angle)
 
 
-_elementwise(elementary.chance_against, 2, _chance_against)
-_elementwise(elementary.asin_of_root, 1, _asin_of_root)
+elementwise(elementary.chance_against, 2, _chance_against)
+elementwise(elementary.asin_of_root, 1, _asin_of_root)
 
 
 @type_callable(elementary.any_less)
@@ -106,7 +106,7 @@ def _type_load_as(context: Any) -> Any:
 @lower_builtin(elementary.load_as, Planes, Planes, types.Integer, types.Integer)
 def _load_as(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     wide = signature.return_type
-    place = _Place(context, builder, wide(*signature.args[1:]), args[1:])
+    place = Place(context, builder, wide(*signature.args[1:]), args[1:])
     stored = ir.VectorType(place.vector.llvm.element, wide.width)
     pointer = builder.bitcast(place.element, stored.as_pointer())
     return builder.fpext(builder.load(pointer, align=place.vector.itemsize), wide.llvm)

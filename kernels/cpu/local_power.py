@@ -14,8 +14,9 @@ from ..local_power import (
     window_across,
     window_down,
 )
+from .memory import scratch
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 
 @kernel(registers=4)

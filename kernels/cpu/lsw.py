@@ -18,8 +18,9 @@ from ..lsw import (
     split_across,
     split_down,
 )
+from .memory import scratch
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 
 @kernel(registers=4)

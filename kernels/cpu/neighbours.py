@@ -5,9 +5,9 @@ from __future__ import annotations
 from ...arrays import Array, empty
 from ..lanes import Plane, constant, load_inside, store, store_inside
 from ..neighbours import mean_of_nearest
-from . import elementary as elementary
+from .memory import scratch
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 
 @kernel(registers=2)

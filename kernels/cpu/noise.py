@@ -8,8 +8,9 @@ from ...arrays import Array, empty
 from ...window import Window
 from ..lanes import Plane, load, store_inside
 from ..noise import Job, mixed, uniform_of
+from .memory import scratch
 from .target import kernel
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 
 @kernel()

@@ -23,10 +23,9 @@ from ..products import (
     store_block,
     write_features,
 )
-from . import elementary  # noqa: F401 - it supplies the wide `any_less`
-from .registers import with_registers
+from .memory import scratch, with_registers
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 _MOST_LANES = 16  # in one register
 _FEATURE_REGISTERS = 4

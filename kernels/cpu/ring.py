@@ -6,8 +6,9 @@ from ...arrays import Array, empty
 from ...window import Shape, Window
 from ..lanes import Plane, constant
 from ..ring import LINES, PAIR, Job, add_to, energy, group, plan, slide, start
+from .memory import scratch
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 _BAND = 256
 

@@ -15,10 +15,10 @@ from ...arrays import Array, empty
 from ..elementary import load_as
 from ..lanes import Plane, constant, load, store
 from ..spectra import DOTS, add_products, gap
-from . import elementary as elementary
+from .memory import scratch, with_registers
 from .staging import as_stored, rounded_up, stage
 from .target import inlined, kernel
-from .vectors import WIDEST_VECTOR, lane_count, narrowed, scratch
+from .vectors import WIDEST_VECTOR, lane_count
 
 _PIXELS_AT_ONCE = 128
 _RUN = 4 * _PIXELS_AT_ONCE
@@ -63,7 +63,7 @@ def _empty_into(run: Plane, out: Plane) -> None:
 @kernel(registers=2)
 def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Array, out: Plane) -> None:
     """The lower triangle, in the precision of `line`: a row of centres, and one of slopes."""
-    lanes, stored, size, pixels = lane_count(line), narrowed(stored), len(out), len(wanted)
+    lanes, stored, size, pixels = lane_count(line), with_registers(stored, 1), len(out), len(wanted)
     side, width = lane_count(stored), rounded_up(size + DOTS, lanes)
     square, padded = scratch(stored, side, side), scratch(stored, side, side + width)
     residuals, run = scratch(line, _PIXELS_AT_ONCE + side, width), scratch(line, width, width)

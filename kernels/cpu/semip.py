@@ -13,10 +13,10 @@ from ...window import Window
 from ..lanes import Plane, constant, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel
-from . import elementary as elementary
+from .memory import scratch
 from .staging import stage
 from .target import kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count, scratch
+from .vectors import WIDEST_VECTOR, lane_count
 
 
 @kernel()

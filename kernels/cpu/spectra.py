@@ -6,11 +6,11 @@ from ...arrays import Array, empty
 from ...tables import Tables
 from ..lanes import Plane, constant, store_inside
 from ..spectra import Job, by_band, plan, project_pixel, squared_distance
-from . import elementary as elementary
+from .memory import scratch, with_registers
 from .scatter import scatter_about as scatter_about
 from .staging import as_stored, rounded_up, stage
 from .target import kernel, with_dense_rows
-from .vectors import lane_count, narrowed, scratch
+from .vectors import lane_count
 
 
 @kernel()
@@ -26,10 +26,10 @@ def _squared_distances(stored: Plane, by_pixel: bool, centre: Plane, out: Plane)
 def _project(
     stored: Plane, by_pixel: bool, table: Plane, job: Job, limit: float, out: Plane
 ) -> None:
-    lanes, stored = lane_count(out), narrowed(stored)
+    lanes, stored = lane_count(out), with_registers(stored, 1)
     side = lane_count(stored)
     square, tile = scratch(stored, side, side), scratch(out, rounded_up(len(table), side), lanes)
-    staged = narrowed(tile)
+    staged = with_registers(tile, 1)
     for col in range(0, out.shape[1], lanes):
         stage(stored, by_pixel, 0, col, square, staged)
         project_pixel(tile, 0, table, job, constant(out, limit), out, col)

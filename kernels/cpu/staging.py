@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from ...arrays import Array
 from ..lanes import Plane, load_inside, store
+from .memory import prefetch, transpose_square
 from .target import inlined, with_dense_rows
-from .vectors import lane_count, prefetch, transpose_square
+from .vectors import lane_count
 
 
 @inlined

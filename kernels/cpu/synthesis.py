@@ -13,9 +13,9 @@ from ...stencil import FIRST_LAG, Order, Stencil
 from ..lanes import Plane, constant, load, store, store_inside
 from ..stencils import around
 from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
-from .registers import private_copy
+from .memory import prefetch, private_copy, scratch
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, prefetch, scratch
+from .vectors import lane_count
 
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _WIDEST = 416  # columns in a strip, with their halo

@@ -11,6 +11,7 @@ from numba.extending import overload
 
 from .. import lanes
 from ..compiling import announcing_compilation, jit_cached
+from . import elementary as elementary  # importing it gives those primitives their wide meaning
 from .vectors import Planes
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}

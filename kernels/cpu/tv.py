@@ -14,8 +14,9 @@ from ...threads import for_each_band
 from ...window import Window
 from ..lanes import Plane, load_inside, store, store_inside
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, stacked, update
+from .memory import scratch
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 _RING_BYTES = 1 << 23  # wide strips in the last cache beat narrow ones in the second
 _NARROWEST_STRIP = 128

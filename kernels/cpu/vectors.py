@@ -12,9 +12,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numba.np.arrayobj import populate_array
 
 from .. import lanes
 
@@ -28,8 +26,8 @@ def _register_bytes() -> int:
 
 
 _VECTOR_BYTES = _register_bytes()
-_CACHE_LINE = 64
-_INT32 = ir.IntType(32)
+CACHE_LINE = 64
+INT32 = ir.IntType(32)
 
 WIDEST_VECTOR = 32  # lanes in two registers, on any CPU
 
@@ -57,7 +55,7 @@ class Planes(types.Array):
 class _PlanesModel(models.ArrayModel):
     def from_argument(self, builder: Any, value: Any) -> Any:
         # LLVM would spill vectors across cache lines, which can cost a third of the speed.
-        builder.function.attributes.alignstack = _CACHE_LINE
+        builder.function.attributes.alignstack = CACHE_LINE
         builder.function.attributes.add("nounwind")  # llvmlite leaves out an empty set of these
         return super().from_argument(builder, value)
 
@@ -80,25 +78,25 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _integers(values: Any) -> Any:
+def integers_of(values: Any) -> Any:
     values = list(values)
-    return ir.Constant(ir.VectorType(_INT32, len(values)), values)
+    return ir.Constant(ir.VectorType(INT32, len(values)), values)
 
 
-def _splat(builder: Any, scalar: Any, width: int) -> Any:
+def splat(builder: Any, scalar: Any, width: int) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, width), None)
-    first = builder.insert_element(blank, scalar, _INT32(0))
-    return builder.shuffle_vector(first, blank, _integers([0] * width))
+    first = builder.insert_element(blank, scalar, INT32(0))
+    return builder.shuffle_vector(first, blank, integers_of([0] * width))
 
 
-def _call(builder: Any, name: str, vector: Vector, result: Any, *args: Any) -> Any:
+def call_llvm(builder: Any, name: str, vector: Vector, result: Any, *args: Any) -> Any:
     """Call the LLVM intrinsic `name`, whose ``{}`` stands for the vector type."""
     name = name.format(f"v{vector.width}f{vector.dtype.bitwidth}")
     prototype = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 
 
-class _Place:
+class Place:
     """The lanes that start at ``plane[row, col]``, while code is being generated."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -135,10 +133,10 @@ class _Place:
                 whole()
             with at_edge, builder.if_then(row_inside):
                 col, cols = (
-                    _splat(builder, builder.trunc(x, _INT32), width) for x in (self.col, self.cols)
+                    splat(builder, builder.trunc(x, INT32), width) for x in (self.col, self.cols)
                 )
-                mask = builder.icmp_unsigned("<", builder.add(col, _integers(range(width))), cols)
-                partial(_INT32(self.vector.itemsize), mask)
+                mask = builder.icmp_unsigned("<", builder.add(col, integers_of(range(width))), cols)
+                partial(INT32(self.vector.itemsize), mask)
 
 
 def _at_place(primitive: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
@@ -158,53 +156,55 @@ def _at_place(primitive: Callable[..., Any]) -> Callable[[Callable[..., Any]], N
 
         @lower_builtin(primitive, types.VarArg(types.Any))
         def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value = generate(_Place(context, builder, signature, args), *args[3:])
+            value = generate(Place(context, builder, signature, args), *args[3:])
             return context.get_dummy_value() if value is None else value
 
     return register
 
 
-_at_place(lanes.load)(_Place.load)
-_at_place(lanes.store)(_Place.store)
+_at_place(lanes.load)(Place.load)
+_at_place(lanes.store)(Place.store)
 
 
 @_at_place(lanes.broadcast)
-def _broadcast(place: _Place) -> Any:
-    return _splat(place.builder, place.builder.load(place.element), place.vector.width)
+def _broadcast(place: Place) -> Any:
+    return splat(place.builder, place.builder.load(place.element), place.vector.width)
 
 
 @_at_place(lanes.load_group_sum)
-def _load_group_sum(place: _Place) -> Any:
+def _load_group_sum(place: Place) -> Any:
     # Doubling in registers is three times as fast as a load that straddles lines for each term.
     builder, width = place.builder, place.vector.width
     here = place.load()
-    beyond = builder.load(builder.gep(place.pointer, [_INT32(1)]), align=place.vector.itemsize)
+    beyond = builder.load(builder.gep(place.pointer, [INT32(1)]), align=place.vector.itemsize)
     for step in (1, 2, 4):
-        later = _integers(range(step, step + width))
+        later = integers_of(range(step, step + width))
         here = builder.fadd(here, builder.shuffle_vector(here, beyond, later))
         beyond = builder.fadd(beyond, builder.shuffle_vector(beyond, beyond, later))
     return here
 
 
 @_at_place(lanes.load_inside)
-def _load_inside(place: _Place) -> Any:
+def _load_inside(place: Place) -> Any:
     builder, vector = place.builder, place.vector
     zero = ir.Constant(vector.llvm, None)
     result = cgutils.alloca_once_value(builder, zero)
 
     def masked(alignment: Any, mask: Any) -> None:
         args = place.pointer, alignment, mask, zero
-        builder.store(_call(builder, "llvm.masked.load.{}.p0", vector, vector.llvm, *args), result)
+        builder.store(
+            call_llvm(builder, "llvm.masked.load.{}.p0", vector, vector.llvm, *args), result
+        )
 
     place.clipped(lambda: builder.store(place.load(), result), masked)
     return builder.load(result)
 
 
 @_at_place(lanes.store_inside)
-def _store_inside(place: _Place, value: Any) -> None:
+def _store_inside(place: Place, value: Any) -> None:
     def masked(alignment: Any, mask: Any) -> None:
         args = value, place.pointer, alignment, mask
-        _call(place.builder, "llvm.masked.store.{}.p0", place.vector, ir.VoidType(), *args)
+        call_llvm(place.builder, "llvm.masked.store.{}.p0", place.vector, ir.VoidType(), *args)
 
     place.clipped(lambda: place.store(value), masked)
 
@@ -217,10 +217,10 @@ def _type_gather(context: Any) -> Any:
 @lower_builtin(lanes.gather, Planes, types.Integer, Vector)
 def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     at_start = types.none(*signature.args[:2], types.intp), (*args[:2], cgutils.intp_t(0))
-    start = _Place(context, builder, *at_start).element
+    start = Place(context, builder, *at_start).element
     values, width = args[2], signature.return_type.width
-    cols = builder.fptosi(args[2], ir.VectorType(_INT32, width))
-    for lane in map(_INT32, range(width)):
+    cols = builder.fptosi(args[2], ir.VectorType(INT32, width))
+    for lane in map(INT32, range(width)):
         value = builder.load(builder.gep(start, [builder.extract_element(cols, lane)]))
         values = builder.insert_element(values, value, lane)
     return values
@@ -235,10 +235,10 @@ def _type_constant(context: Any) -> Any:
 def _constant(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector = signature.return_type
     number = context.cast(builder, args[1], signature.args[1], vector.dtype)
-    return _splat(builder, number, vector.width)
+    return splat(builder, number, vector.width)
 
 
-def _elementwise(function: Callable[..., Any], arity: int, generate: Callable[..., Any]) -> None:
+def elementwise(function: Callable[..., Any], arity: int, generate: Callable[..., Any]) -> None:
     def result(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
         return a if isinstance(a, Vector) and {b, c, d} <= {None, a} else None
 
@@ -253,29 +253,29 @@ def _instruction(name: str) -> Callable[..., Any]:
     return lambda builder, vector, *args: getattr(builder, name)(*args, flags=("contract",))
 
 
-def _function(name: str) -> Callable[..., Any]:
-    return lambda builder, vector, *args: _call(builder, name, vector, vector.llvm, *args)
+def llvm_function(name: str) -> Callable[..., Any]:
+    return lambda builder, vector, *args: call_llvm(builder, name, vector, vector.llvm, *args)
 
 
 def _finite_or(builder: Any, vector: Vector, value: Any, otherwise: Any) -> Any:
-    infinity = _splat(builder, vector.llvm.element(float("inf")), vector.width)
-    magnitude = _function("llvm.fabs.{}")(builder, vector, value)
+    infinity = splat(builder, vector.llvm.element(float("inf")), vector.width)
+    magnitude = llvm_function("llvm.fabs.{}")(builder, vector, value)
     return builder.select(builder.fcmp_ordered("<", magnitude, infinity), value, otherwise)
 
 
-def _where_less(builder: Any, vector: Vector, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def select_less(builder: Any, vector: Vector, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
-_elementwise(operator.add, 2, _instruction("fadd"))
-_elementwise(operator.sub, 2, _instruction("fsub"))
-_elementwise(operator.mul, 2, _instruction("fmul"))
-_elementwise(operator.truediv, 2, _instruction("fdiv"))
-_elementwise(operator.neg, 1, _instruction("fneg"))
-_elementwise(abs, 1, _function("llvm.fabs.{}"))
-_elementwise(lanes.sqrt, 1, _function("llvm.sqrt.{}"))
-_elementwise(lanes.finite_or, 2, _finite_or)
-_elementwise(lanes.where_less, 4, _where_less)
+elementwise(operator.add, 2, _instruction("fadd"))
+elementwise(operator.sub, 2, _instruction("fsub"))
+elementwise(operator.mul, 2, _instruction("fmul"))
+elementwise(operator.truediv, 2, _instruction("fdiv"))
+elementwise(operator.neg, 1, _instruction("fneg"))
+elementwise(abs, 1, llvm_function("llvm.fabs.{}"))
+elementwise(lanes.sqrt, 1, llvm_function("llvm.sqrt.{}"))
+elementwise(lanes.finite_or, 2, _finite_or)
+elementwise(lanes.where_less, 4, select_less)
 
 
 @intrinsic
@@ -292,82 +292,3 @@ def all_finite(typing: Any, value: Any) -> Any:
 def lane_count(typing: Any, like: Any) -> Any:
     """How many values of an array's type make a vector."""
     return types.intp(like), lambda *_: cgutils.intp_t(Vector(like).width)
-
-
-@intrinsic
-def narrowed(typing: Any, plane: Any) -> Any:
-    """The same plane with one register to a vector, so that a square of them need not spill."""
-    kind = Planes(plane.dtype, plane.ndim, 1)
-    return kind(plane), lambda context, builder, _, args: impl_ret_borrowed(
-        context, builder, kind, args[0]
-    )
-
-
-@intrinsic
-def scratch(typing: Any, like: Any, rows: Any, cols: Any) -> Any:
-    """An uninitialised plane whose rows are padded to whole vectors and cache lines.
-
-    Unlike ``np.empty``, it lets the compiler see a constant shape.
-    """
-    kind, itemsize = like.copy(ndim=2), Vector(like).itemsize
-    unit = max(Vector(like).width * itemsize, _CACHE_LINE)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        intp = cgutils.intp_t
-        row_bytes = builder.add(builder.mul(args[2], intp(itemsize)), intp(unit - 1))
-        # An odd number of lines to a row spreads a column over all of the cache's sets.
-        row_bytes = builder.or_(builder.and_(row_bytes, intp(-unit)), intp(_CACHE_LINE))
-        size = builder.mul(args[1], row_bytes)
-        memory = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)
-        plane = context.make_array(kind)(context, builder)
-        populate_array(
-            plane,
-            data=builder.bitcast(context.nrt.meminfo_data(builder, memory), plane.data.type),
-            shape=args[1:],
-            strides=[row_bytes, intp(itemsize)],
-            itemsize=intp(itemsize),
-            meminfo=memory,
-        )
-        return plane._getvalue()
-
-    return kind(like, types.intp, types.intp), generate
-
-
-@intrinsic
-def prefetch(typing: Any, plane: Any, row: Any, col: Any) -> Any:
-    """Start fetching an element's cache line. The element need not exist."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = _Place(context, builder, signature, args)
-        hints = _INT32(0), _INT32(2), _INT32(1)  # to read, into the second level, data
-        _call(builder, "llvm.prefetch.p0", place.vector, ir.VoidType(), place.element, *hints)
-        return context.get_dummy_value()
-
-    return types.none(plane, types.intp, types.intp), generate
-
-
-@intrinsic
-def transpose_square(typing: Any, source: Any, row: Any, col: Any, target: Any) -> Any:
-    """Transpose the square of vectors at (row, 0) of `source` to (col, row) of `target`."""
-    width = Vector(source).width
-    half = width // 2
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def places(plane: Any, top: Any, left: Any) -> list[_Place]:
-            rows = (builder.add(top, top.type(down)) for down in range(width))
-            return [_Place(context, builder, signature, (plane, row, left)) for row in rows]
-
-        square = [place.load() for place in places(args[0], args[1], args[1].type(0))]
-        # Interleaving the two halves log2(width) times is a transposition.
-        picks = [
-            _integers(start + lane // 2 + lane % 2 * width for lane in range(width))
-            for start in (0, half)
-        ]
-        for _ in range(width.bit_length() - 1):
-            pairs = zip(square[:half], square[half:], strict=True)
-            square = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in picks]
-        for value, place in zip(square, places(args[3], args[2], args[1]), strict=True):
-            place.store(value)
-        return context.get_dummy_value()
-
-    return types.none(source, types.intp, types.intp, source), generate

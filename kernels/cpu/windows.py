@@ -9,8 +9,9 @@ from ..windows import (
     sum_down,
     sum_groups,
 )
+from .memory import scratch
 from .target import Kernel, kernel, with_dense_rows
-from .vectors import lane_count, scratch
+from .vectors import lane_count
 
 
 @kernel(registers=4)

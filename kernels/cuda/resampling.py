@@ -5,15 +5,15 @@ from __future__ import annotations
 from ...arrays import Array, empty
 from ..lanes import Plane
 from ..resampling import mix_across, mix_down
-from .target import cuda, kernel, pieces
+from .pixels import BLOCK, blocks_for, pixel_of
+from .target import cuda, kernel
 
-_THREADS = 256
 
-
-@kernel(block=(_THREADS, 1))
+@kernel(block=BLOCK)
 def _mix(image: Plane, index: Plane, weight: Plane, axis: int, out: Plane) -> None:
-    across = pieces(out.shape[1], _THREADS)
-    row, col = cuda.blockIdx.x // across, cuda.blockIdx.x % across * _THREADS + cuda.threadIdx.x
+    row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
+    if row >= len(out):
+        return
     if axis:
         mix_across(image, index, weight, out, row, col)
     else:
@@ -23,5 +23,5 @@ def _mix(image: Plane, index: Plane, weight: Plane, axis: int, out: Plane) -> No
 def mix_along(image: Array, index: Array, weight: Array, axis: int) -> Array:
     rows, cols = image.shape
     out = empty((rows, index.shape[1]) if axis else (index.shape[1], cols), image)
-    _mix(out.shape[0] * pieces(out.shape[1], _THREADS), image, index, weight, axis, out)
+    _mix(blocks_for(out), image, index, weight, axis, out)
     return out

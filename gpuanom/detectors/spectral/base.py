@@ -16,11 +16,11 @@ from ...backend import Backend
 from ...cells import Cell
 from ...errors import OptionError
 from ...tables import Tables
+from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
-from ..scale import TargetSize
+from ..scale import TargetSize, checked_size
 from .features import Projection, Statistics
 from .moments import Moments, MomentsPass
-from .pieces import reading_bytes
 
 Components: TypeAlias = int | Literal["all"]
 Condense: TypeAlias = Callable[[Array, Backend], Array]
@@ -147,14 +147,7 @@ def _no_features(pixels: Array, backend: Backend) -> Array:
 
 def guard_side(target_size: TargetSize | None) -> int:
     """The side of a square that holds a target, whichever of the target's pixels is its centre."""
-    sizes = np.asarray(TARGET_SIZE if target_size is None else target_size)
-    if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (2,)):
-        raise OptionError(f"target_size must be a number of pixels, not {target_size!r}")
-    for size in sizes.ravel():
-        if not 0.5 <= size <= LARGEST_TARGET:
-            raise OptionError(
-                f"the target size must come to 1 to {LARGEST_TARGET} pixels, not {size:.4g}"
-            )
+    sizes = checked_size(TARGET_SIZE if target_size is None else target_size, 0.5, LARGEST_TARGET)
     return 2 * max(round(sizes.max()), 2) - 1
 
 

@@ -17,8 +17,8 @@ from ...arrays import Array, beside, device, namespace, to_host
 from ...backend import Backend, select
 from ...ops.spectra import scatter_about, squared_distances
 from ...window import Window
+from ..pieces import into_memory_order, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
-from .pieces import into_memory_order, pieces
 
 _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64

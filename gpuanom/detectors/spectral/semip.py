@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.special import ndtri
 
 from ...arrays import Array, namespace
 from ...cells import SEPARATED, Cell, SemipCells
+from ...checks import not_negative
 from ...errors import InputError, OptionError
 from ...ops.logistic import fit_pairs
 from ...ops.semip import pooled, semip_scores
@@ -49,16 +49,10 @@ def build(
     wants_chi2 = statistic == "chi2"
     if pooling is None:
         pooling = 0.0 if wants_chi2 else 0.5
-    tau, pooling = not_negative("tau", tau), not_negative("pooling", pooling)
+    tau, pooling = not_negative(tau, "tau"), not_negative(pooling, "pooling")
     if pooling > 1:
         raise OptionError(f"pooling must be at most 1, not {pooling!r}")
     return Semip(scene, components, background, cells, tau, wants_chi2, pooling)
-
-
-def not_negative(name: str, value: float) -> float:
-    if not (isinstance(value, Real) and 0 <= value < math.inf):
-        raise OptionError(f"{name} must be a finite number that is not negative, not {value!r}")
-    return float(value)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ...arrays import Array
-from ...window import Shape, Window
-from ..protocol import Scene
+from ..arrays import Array
+from ..window import Shape, Window
+from .protocol import Scene
 
 _SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow
 _FEW_VALUES = 3 << 19  # small scenes are not cut finer, as each piece has a fixed cost
