@@ -15,7 +15,7 @@ from ..stencils import around
 from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
 from .target import cuda, kernel, pieces
 
-_ROWS, _COLS = 64, 96  # in float64, this is all the shared memory that a block may have
+_ROWS, _COLS = 80, 64  # with more threads, float64 would run out of registers
 _OWNED = 8
 _GROUPS = _ROWS // _OWNED
 _HALO = 8

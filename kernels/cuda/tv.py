@@ -67,7 +67,7 @@ def _step(
         update(state, linear, limits, mix, steps, links_at(links, row, col), site, lines, lane, out)
 
 
-@kernel(block=(_PATCH_THREADS, 1), resident=2)
+@kernel(block=(_PATCH_THREADS, 1))
 def _steps_in_patches(
     state: Plane,
     linear: Plane,
