@@ -81,7 +81,16 @@ def score(
     on_host = not is_foreign(storage(image))
     all_on_host = on_host and (mask is None or not is_foreign(storage(mask)))
     devices = every_device(chosen) if all_on_host else [chosen]
-    grid = plan_grid(source.scene, detector, chosen, tile_size, jobs, len(devices), on_host=on_host)
+    grid = plan_grid(
+        source.scene,
+        detector,
+        chosen,
+        tile_size,
+        jobs,
+        len(devices),
+        on_host=on_host,
+        into_blocks=False,
+    )
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:
         runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,14 @@ def unit_uniform(backend: Backend, like: Array, window: Window, key: Key) -> Arr
     return backend.run(uniform_noise, like, window, key, 0.5, math.sqrt(12))
 
 
+@lru_cache(maxsize=16)
+def _following(key: Key) -> Key:
+    return new_key(np.random.default_rng(key))
+
+
 def unit_gaussian(backend: Backend, like: Array, window: Window, key: Key) -> Array:
     """Standard normal noise, by Box and Muller's transform."""
-    xp, second_key = namespace(like), new_key(np.random.default_rng(key))
+    xp, second_key = namespace(like), _following(key)
     noise = xp.log(backend.run(uniform_noise, like, window, key, 0.0, 1.0))
     noise *= -2.0
     noise **= 0.5

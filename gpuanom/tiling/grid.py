@@ -16,6 +16,7 @@ from ..window import Shape
 BLOCK = 256  # default tiles are whole blocks of the score raster
 
 _LARGEST_SIDE = 4096
+_STRETCH = 1.4  # a tile grows by up to this, rather than leave a sliver that is mostly halo
 
 
 class _Tiles(NamedTuple):
@@ -44,14 +45,18 @@ def plan_grid(
     devices: int = 1,
     *,
     on_host: bool = True,
+    into_blocks: bool = True,
 ) -> Grid:
+    """`on_host` says where the pixels are, and `into_blocks` whether the scores go to a raster."""
     usual = (_SENT_TO_A_GPU if on_host else _HELD_ON_A_GPU) if backend.on_gpu else _ON_A_CPU
     if tile_size is None and detector.block > 1:
         rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
     elif tile_size is None:
-        side = min(usual.side, math.isqrt(usual.most_bytes // detector.bytes_per_pixel))
+        affordable = math.isqrt(usual.most_bytes // detector.bytes_per_pixel)
+        side, is_free = min(usual.side, affordable), not (into_blocks or scene.is_tiled)
+        side_for = _free_side if is_free and affordable >= _STRETCH * side else _even_side
         rows, cols = (
-            _even_side(length, min(side * length / viewed, _LARGEST_SIDE))
+            side_for(length, min(side * length / viewed, _LARGEST_SIDE))
             for length, viewed in zip(scene.shape, detector.view.shape, strict=True)
         )
         if scene.is_cube and scene.block[1] >= scene.shape[1] <= _LARGEST_SIDE:  # stored by rows
@@ -80,3 +85,9 @@ def _even_side(length: int, wanted: float) -> int:
     side = length / math.ceil(length / wanted)
     unit = BLOCK if wanted >= BLOCK else 16
     return math.ceil(side / unit) * unit
+
+
+def _free_side(length: int, wanted: float) -> int:
+    """About `wanted`, where tiles need not line up with blocks."""
+    count = max(math.ceil(length / wanted + 1 - _STRETCH), 1)
+    return math.ceil(length / count / 16) * 16
