@@ -110,4 +110,50 @@ def test_each_gpu_step_runs_and_its_peers_agree(step, pretend_gpu, capsys):
     importlib.import_module(f"bench.gpu.{step}").main()
     printed = capsys.readouterr().out
     assert "cuda" in printed
+    assert "against" in printed
     assert "FAILED" not in printed, printed
+
+
+def test_a_gpu_step_times_ours_first_and_owns_up_to_a_failed_peer(pretend_gpu, capsys):
+    from bench.gpu._device import compare, step
+
+    def stopped():
+        raise KeyboardInterrupt
+
+    @step
+    def main():
+        peers = [lambda: {"right": partial(np.ones, 3), "wrong": partial(np.zeros, 3)}]
+        compare("first", 3, lambda backend: np.ones(3), peers)
+        compare("second", 3, lambda backend: np.ones(3), [stopped])
+        compare("third", 3, lambda backend: np.ones(3), peers)
+
+    with pytest.raises(SystemExit):
+        main()
+    ours, peers = capsys.readouterr().out.split("first: peers")
+    assert ours.count("cuda") == 3
+    assert "first, against right (but a peer FAILED)" in peers
+
+
+def test_slow_gpu_steps_leave_the_last_its_share():
+    from bench.gpu.__main__ import run, share
+
+    steps, left, shares = ["versions", "parity", *"abcdef"], 460, []
+    for index in range(len(steps)):
+        shares.append(share(left - sum(shares), steps[index:]))
+    assert sum(shares) == pytest.approx(left)
+    assert shares[-1] == pytest.approx(shares[2])
+    assert run(["-c", "pass"], 60) is None
+    assert run(["-c", "raise SystemExit(1)"], 60) == "failed"
+    assert "out of time" in run(["-c", "import time; time.sleep(60)"], 0)
+
+
+def test_jax_is_lent_only_aligned_tables(pretend_gpu):
+    """On a GPU, XLA refuses any other."""
+    from bench.gpu.texture import _shared
+
+    offsets = []
+    loops = _shared(
+        {"loop": np.copy}, lambda x: offsets.append(x.ctypes.data % 16) or x, np.asarray
+    )
+    loops["loop"](np.ones((2, 1, 3), np.float32)[1])
+    assert offsets == [0]

@@ -13,7 +13,7 @@ import gpuanom
 from gpuanom.detectors.ar_arch.shapes import CHIP
 
 from ..peers import arch_fits, arch_synthesis
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
 
 P1 = [0.05, 0.01, 0.07, 0.04]
 
@@ -29,18 +29,18 @@ def with_pytorch(noise: Any) -> Entries:
 
     xp = SimpleNamespace(sqrt=torch.sqrt, pad=lambda x, n: torch.nn.functional.pad(x, (n,) * 4))
 
-    def run(x: Any, step: Any) -> Any:
+    def run(x: Any, iterate: Any) -> Any:
         squares = x * x
         field = squares
         for _ in range(13):
-            field = step(field, squares)
+            field = iterate(field, squares)
         return arch_synthesis.arch_variance(xp, field, 1.0, P1).sqrt() * x
 
-    def step(field: Any, squares: Any) -> Any:
+    def iterate(field: Any, squares: Any) -> Any:
         return squares * arch_synthesis.arch_variance(xp, field, 1.0, P1)
 
     # Compiled whole, the chain of stencils may be inlined into one that recomputes them all.
-    return {"PyTorch compiled": partial(run, torch.from_dlpack(noise), torch.compile(step))}
+    return {"PyTorch compiled": partial(run, torch.from_dlpack(noise), torch.compile(iterate))}
 
 
 def with_jax(noise: Any) -> Entries:
@@ -88,6 +88,21 @@ def fit_with_jax(peer: Callable[..., Any], field: Any) -> Entries:
     return {"JAX FFT": in_jax(in_library(None), field), "JAX": in_jax(in_library(energy), field)}
 
 
+def implant_with_cupy(field: Any, chip: np.ndarray, places: np.ndarray) -> Entries:
+    import cupy
+
+    def scattered() -> Any:
+        """All the chips in one launch."""
+        image, centres = field.copy(), cupy.asarray(places)
+        down, across = (cupy.arange(side) - side // 2 for side in chip.shape)
+        pixels = centres[:, 0, None, None] + down[:, None], centres[:, 1, None, None] + across
+        cupy.add.at(image, pixels, cupy.asarray(chip))
+        return image
+
+    return {"CuPy": scattered}
+
+
+@step
 def main() -> None:
     cupy, shape = cupy_or_exit(), sized(4096, 4096)
     noise = cupy.asarray(np.random.default_rng(0).uniform(-1.73, 1.73, shape).astype(np.float32))
@@ -112,9 +127,7 @@ def main() -> None:
 
     places = np.random.default_rng(0).integers(20, min(shape) - 20, (field.size // 10_000, 2))
     chip = np.ones((16, 16), np.float32)
-    peers = [
-        lambda: {"CuPy": lambda: arch_synthesis.implant(field.copy(), cupy.asarray(chip), places)}
-    ]
+    peers = [partial(implant_with_cupy, field, chip, places)]
     compare("implant", field.size, partial(gpuanom.implant, field, chip, places), peers)
 
 

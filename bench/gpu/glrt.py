@@ -11,7 +11,7 @@ import gpuanom
 
 from ..peers import glrt as glrt_peers
 from ..timing import verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
 
 
 def with_cufft(image: Any, basis: np.ndarray) -> Entries:
@@ -44,6 +44,7 @@ def with_jax(image: Any, basis: np.ndarray) -> Entries:
     return {"JAX": in_jax(energy, image)}
 
 
+@step
 def main() -> None:
     cupy, rng = cupy_or_exit(), np.random.default_rng(0)
     image = cupy.asarray(rng.standard_normal(sized(4096, 4096), np.float32))

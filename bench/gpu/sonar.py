@@ -11,7 +11,7 @@ import gpuanom
 
 from ..peers import sonar as sonar_peers
 from ..timing import verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
 
 
 def with_cupy(image: Any) -> Entries:
@@ -64,6 +64,7 @@ def with_jax(image: Any) -> Entries:
     return {"JAX filters": partial(sonar_peers.score, kit, image, len(image))}
 
 
+@step
 def main() -> None:
     speckle = np.random.default_rng(0).gamma(8, 10, sized(6144, 6144))
     image = cupy_or_exit().asarray(speckle.astype(np.float32))

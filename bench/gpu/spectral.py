@@ -12,7 +12,7 @@ import gpuanom
 from ..peers.spectral import newton_divergence, rx
 from ..peers.spectral_windows import DEFAULTS, Windowed
 from ..scenes import angle_samples, mixed_cube
-from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized
+from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized, step
 
 Peer = Callable[..., Any]  # of a namespace, and then arrays
 
@@ -49,6 +49,7 @@ def race(method: str, cube: Any) -> None:
     compare(f"{method}, {cube.shape[2]} bands", math.prod(cube.shape[:2]), ours, peers)
 
 
+@step
 def main() -> None:
     cupy = cupy_or_exit()
     samples = [cupy.asarray(x) for x in angle_samples(math.prod(sized(500, 1000)))]

@@ -15,7 +15,7 @@ from gpuanom.arrays import to_host
 
 from ..peers.survey import SEPARATION, thinned
 from ..studies.survey import by_stage, dense, timed
-from ._device import Entries, compare, cupy_or_exit, sized
+from ._device import Entries, compare, cupy_or_exit, sized, step
 
 _THRESHOLD = 4
 
@@ -43,6 +43,7 @@ def contacts() -> None:
     compare("find_contacts", scores.size, ours, [partial(contacts_in_cupy, scores)])
 
 
+@step
 def main() -> None:
     print(f"{cupy_or_exit().cuda.runtime.getDeviceCount()} visible GPUs")
     contacts()

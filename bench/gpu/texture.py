@@ -17,7 +17,7 @@ from ..peers import texture as peers
 from ..peers import tv as solvers
 from ..scenes import checkerboard
 from ..timing import race, verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
 
 STEPS = 20
 
@@ -35,8 +35,12 @@ def _shared(loops: peers.Loops, share: Callable[[Any], Any], finish: Any) -> pee
     """Another library's loops on CuPy's arrays. They take no spare array, and no threads."""
     cupy = cupy_or_exit()
 
+    def aligned(array: Any) -> Any:
+        """A table is a view into a larger one, and XLA takes only multiples of 16 bytes."""
+        return array.copy() if array.ndim == 2 else cupy.ascontiguousarray(array)
+
     def run(loop: Callable[..., Any], *args: Any) -> Any:
-        given = (share(cupy.ascontiguousarray(x)) if hasattr(x, "ndim") else x for x in args[:7])
+        given = (share(aligned(x)) if hasattr(x, "ndim") else x for x in args[:7])
         return cupy.from_dlpack(finish(loop(*given)))
 
     return loops_in_cupy() | {name: partial(run, loop) for name, loop in loops.items()}
@@ -99,6 +103,7 @@ def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
     verdict("its share of the copy bandwidth", rate / (2 * state.nbytes / seconds), 0.6)
 
 
+@step
 def main() -> None:
     cupy = cupy_or_exit()
     one_pass(cupy, sized(2048, 2048))
