@@ -63,8 +63,8 @@ def _flux(dual: Lanes, start: Lanes, end: Lanes, sigma: Lanes, limit: Lanes) -> 
 
 
 @body
-def _support(dual: Lanes, level: Lanes, steps: Plane) -> Lanes:
-    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, -_TINY))
+def _support(dual: Lanes, level: Lanes, steps: Plane, most: float) -> Lanes:
+    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, most))
 
 
 @body
@@ -119,7 +119,7 @@ def update(
         left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
         right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
         more_down, more_right = has_down * down - old_down, has_right * right - old_right
-        more_support = _support(old_support, level, steps) - old_support
+        more_support = _support(old_support, level, steps, -_TINY) - old_support
 
         # Each dual pushes with twice its new value less its old one.
         push = inertia * level + load(linear, site.linear_row + shift, col)
@@ -175,7 +175,7 @@ def gap_of_channel(
     down = flux(has_down, row + part, col, level, below)
     left = flux(has_left, row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
     right = flux(has_right, row + 2 * part, col, level, beside)
-    support = _support(load_inside(state, row + 3 * part, col), level, steps)
+    support = _support(load_inside(state, row + 3 * part, col), level, steps, 0.0)
 
     feasible = maximum(level, zero)
     fall, step = maximum(below, zero) - feasible, maximum(beside, zero) - feasible

@@ -192,6 +192,14 @@ def test_an_unconverged_answer_is_an_error(rng):
         gpuanom.lsw_solve(rng.random((3, 20, 20)), gpuanom.lsw_matrix(1), tv_weight=1, max_iter=7)
 
 
+@pytest.mark.parametrize("tv_weight", [0, 20])
+def test_an_expected_periodogram_gives_back_its_spectrum(tv_weight, backend, dtype):
+    matrix, spectrum = gpuanom.lsw_matrix(1), np.ones((3, 4, 6)) * [[[1.0]], [[0.6]], [[0.8]]]
+    exact = np.tensordot(matrix, spectrum, 1).astype(dtype)
+    found = gpuanom.lsw_solve(exact, matrix, tv_weight=tv_weight, max_iter=200, backend=backend)
+    np.testing.assert_allclose(found.spectrum, spectrum, atol=1e-3)
+
+
 def test_a_gap_beyond_float32_is_finished_in_float64(rng):
     given = rng.random((3, 12, 12), np.float32)
     found = gpuanom.lsw_solve(given, gpuanom.lsw_matrix(1), tv_weight=1, tol=1e-9)
