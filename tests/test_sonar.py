@@ -174,6 +174,14 @@ def test_a_strip_with_no_water_column_loses_only_nadir():
     assert np.flatnonzero(np.isnan(scores).any(axis=0)).tolist() == list(range(194, 206))
 
 
+def test_a_side_that_is_black_far_out_is_searched_near_nadir(backend):
+    image = seabed((100, 1024))
+    image[:, :428] = 0
+    scores = gpuanom.score(image, waterfall=True, backend=backend)
+    assert np.isfinite(scores[:, 470:500]).all()
+    assert np.isnan(scores[:, :420]).all()
+
+
 def test_decibels_are_converted_or_refused():
     image = seabed((100, 100), [(50, 50)])
     decibels = 20 * np.log10(image / 1000)

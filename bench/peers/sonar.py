@@ -112,7 +112,7 @@ def _seabed(h: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     valid, quarter = np.isfinite(h), h.shape[1] // 4
     rows, cols = np.arange(len(h)), np.arange(h.shape[1])
     outer = np.sort(smooth[:, quarter:] * valid[:, quarter:], axis=1)
-    edge = outer[rows, -1 - np.count_nonzero(outer > BLACK, axis=1) // 2] / 2
+    edge = outer[rows, -1 - np.count_nonzero(outer > BLACK, axis=1) // 2].clip(BLACK) / 2
     darkest = 6 + np.where(valid[:, 6:quarter], smooth[:, 6:quarter], np.inf).argmin(axis=1)
     bottom = ((smooth > edge[:, None]) & (cols >= darkest[:, None])).argmax(axis=1)
     start = ndimage.median_filter((bottom * (bottom > darkest) + 6) * valid[rows, darkest], 31)

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ...arrays import Array, beside, device, namespace, only, to_host
+from ...arrays import Array, beside, clip, device, namespace, only, to_host
 from ...ops.correlation import correlate
 from ...tables import FilterBank
 from ...window import Shape, Window
@@ -87,7 +87,8 @@ class SeabedPass(FitPass[_Rows]):
         brightness = xp.sum(amplitude[outer], axis=1) / count
         ordered = xp.sort(only(smooth[outer], valid[outer]), axis=1, stable=False)
         lit = xp.count_nonzero(ordered > self.black, axis=1, keepdims=True)
-        edge = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1) / 2
+        median = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1)
+        edge = clip(median, self.black, None) / 2  # where nothing is lit, it is rounding noise
 
         def outward(plane: Array) -> Array:
             plane = plane[:, half.left : half.right]
