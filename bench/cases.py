@@ -49,6 +49,7 @@ class Trial:
     operations: float = 0
     peers: dict[str, Callable[[], Any]] = field(default_factory=dict)
     answer: Callable[[Any], Any] = lambda result: result  # the part that peers give too
+    peers_answer: Callable[[Any], Any] = field(default=lambda result: result, kw_only=True)
     tolerance: float = 1e-3  # as a share of the largest value
     same_work: bool = True  # if not, the peers are a yardstick, and their answers are not compared
 

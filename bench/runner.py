@@ -67,7 +67,8 @@ def _against_peers(case: Case, trial: Trial, clock: Clock) -> dict[str, Any]:
         backends[name] = {"compile": compiling, "transfer": 0.0}
     result = results[default]
     for name, peer in trial.peers.items() if trial.same_work else ():
-        check_same(peer(), np.asarray(trial.answer(result)), trial.tolerance, name)
+        answer = np.asarray(trial.answer(result))
+        check_same(trial.peers_answer(peer()), answer, trial.tolerance, name)
 
     seconds = _best_seconds({default: calls.pop(default), **trial.peers}, clock)
     seconds |= _best_seconds(calls, clock)

@@ -115,8 +115,8 @@ def _spanned(basis: np.ndarray) -> np.ndarray:
 
 def _trainers(peer: Callable[..., np.ndarray]) -> dict[str, Callable[[], Any]]:
     return {
-        "OpenCV, whole image": lambda: _spanned(peer(crop=False)),
-        "OpenCV, crops": lambda: _spanned(peer(crop=True)),
+        "OpenCV, whole image": partial(peer, crop=False),
+        "OpenCV, crops": partial(peer, crop=True),
     }
 
 
@@ -130,8 +130,8 @@ def train(given: Input, method: str = "sonar") -> Trial:
 
     entries = _trainers(partial(labelled.train, image, boxes))
     if method != "sonar":
-        entries = {"its own array code in NumPy": lambda: answer(call(image, backend="numpy"))}
-    return Trial(image, call, 0, entries, answer)
+        entries = {"its own array code in NumPy": lambda: call(image, backend="numpy").basis[0]}
+    return Trial(image, call, 0, entries, answer, peers_answer=_spanned)
 
 
 def _typed(line: str, **names: Any) -> Callable[..., str]:
@@ -176,9 +176,11 @@ def train_command(given: Input) -> Trial:
     entries = _trainers(
         partial(labelled.train_file, made.seabed, made.truth, out.with_stem("peer"))
     )
-    return Trial(
-        made.seabed, call, 0, entries, lambda _: _spanned(gpuanom.Model.load(out).basis[0])
-    )
+
+    def answer(_: str) -> np.ndarray:
+        return _spanned(gpuanom.Model.load(out).basis[0])
+
+    return Trial(made.seabed, call, 0, entries, answer, peers_answer=_spanned)
 
 
 def spectrum_command(given: Input) -> Trial:

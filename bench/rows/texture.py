@@ -129,9 +129,9 @@ def simulate_lsw(given: Input, levels: int = 4, wavelet: str = "haar") -> Trial:
 
     spectrum, basis = np.ones((3 * levels, *given.shape), given.dtype), Basis.of(wavelet, levels)
 
-    def in_numpy() -> float:
+    def in_numpy() -> Any:
         noise = np.random.Generator(np.random.SFC64(0)).standard_normal(spectrum.shape, given.dtype)
-        return peers.simulate(np, spectrum, noise, basis).std()
+        return peers.simulate(np, spectrum, noise, basis)
 
     @jax.jit
     def in_jax(spectrum: Any, key: Any) -> Any:
@@ -139,10 +139,10 @@ def simulate_lsw(given: Input, levels: int = 4, wavelet: str = "haar") -> Trial:
         return peers.simulate(jax.numpy, spectrum, noise, basis)
 
     key = jax.random.key(0)
-    entries = {"NumPy": in_numpy, "JAX": lambda: np.asarray(in_jax(spectrum, key)).std()}
+    entries = {"NumPy": in_numpy, "JAX": lambda: np.asarray(in_jax(spectrum, key))}
     operations = _transform(len(basis.wavelet.taps[0]), levels) + basis.channels * (_NOISE + 1)
     call = partial(gpuanom.simulate_lsw, wavelet=wavelet, rng=0)
-    return Trial(spectrum, call, operations, entries, np.std, 5e-2)
+    return Trial(spectrum, call, operations, entries, np.std, 5e-2, peers_answer=np.std)
 
 
 CASES = [
