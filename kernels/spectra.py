@@ -16,6 +16,7 @@ from .lanes import (
     constant,
     load,
     maximum,
+    minimum,
     store,
     store_inside,
     where_less,
@@ -64,12 +65,17 @@ def dots(a: Plane, first: int, b: Plane, lane: int, depth: int) -> Dots:
 
 
 @body
-def squared_distance(spectra: Plane, lane: int, centre: Plane) -> Lanes:
-    total = constant(spectra, 0)
+def sift_pixel(spectra: Plane, lane: int, centre: Plane, out: Plane, col: int) -> None:
+    """From column `lane` of `spectra` to column `col` of `out`."""
+    distance = zero_if_finite = zero = constant(out, 0)
+    least = most = load(spectra, 0, lane)
     for band in range(centre.shape[1]):
-        gap = load(spectra, band, lane) - broadcast(centre, 0, band)
-        total = total + gap * gap
-    return total
+        value = load(spectra, band, lane)
+        gap = value - broadcast(centre, 0, band)
+        distance, zero_if_finite = distance + gap * gap, zero_if_finite + zero * value
+        least, most = minimum(least, value), maximum(most, value)
+    store_inside(out, 0, col, distance)
+    store_inside(out, 1, col, where_less(least, most, constant(out, 1), zero) + zero_if_finite)
 
 
 @body
@@ -87,20 +93,39 @@ def add_products(gaps: Plane, first: int, band: int, out: Plane) -> None:
 
 
 @body
-def project_pixel(
-    spectra: Plane, lane: int, table: Plane, job: Job, limit: Lanes, out: Plane, col: int
-) -> None:
-    """From column `lane` of `spectra`, which is overwritten, to column `col` of `out`."""
-    bands, origins = table.shape[0], table.shape[1] - 1
-    for band in range(bands):
-        store(spectra, band, lane, load(spectra, band, lane) - broadcast(table, band, origins))
-    energy = constant(out, 0)
-    for first in range(0, job.features, DOTS):
-        sums = dots(table, first, spectra, lane, min(first + DOTS + job.slack, bands))
-        for index in range(DOTS):
-            feature = maximum(where_less(sums[index], limit, sums[index], limit), -limit)
-            energy = energy + feature * feature
-            if not job.summed:
-                store_inside(out, first + index, col, feature)
-    if job.summed:
-        store_inside(out, 0, col, energy)
+def centre_pixel(spectra: Plane, lane: int, table: Plane) -> Lanes:
+    """Take the origin from column `lane`. The result is zero, or NaN if a band is not finite."""
+    zero_if_finite = zero = constant(spectra, 0)
+    for band in range(table.shape[0]):
+        value = load(spectra, band, lane)
+        store(spectra, band, lane, value - broadcast(table, band, table.shape[1] - 1))
+        zero_if_finite = zero_if_finite + zero * value
+    return zero_if_finite
+
+
+@body
+def add_features(
+    gaps: Plane,
+    lane: int,
+    table: Plane,
+    first: int,
+    job: Job,
+    limit: Lanes,
+    total: Lanes,
+    out: Plane,
+    col: int,
+) -> Lanes:
+    """Write `DOTS` features down column `col` of `out`, or add their squares to `total` there.
+
+    `total` starts as the result of `centre_pixel`.
+    """
+    sums = dots(table, first, gaps, lane, min(first + DOTS + job.slack, table.shape[0]))
+    for index in range(DOTS):
+        feature = maximum(where_less(sums[index], limit, sums[index], limit), -limit)
+        if job.summed:
+            total = total + feature * feature
+        else:
+            store_inside(out, first + index, col, total + feature)
+    if job.summed and first + DOTS >= job.features:
+        store_inside(out, 0, col, total)
+    return total

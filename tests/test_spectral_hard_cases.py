@@ -53,6 +53,16 @@ def test_untagged_fill_changes_no_score_beyond_its_windows(backend, method, fill
     assert_close(found[:, 41:], score(values, method)[:, 41:], 1e-3)
 
 
+@pytest.mark.parametrize("method", ["semip", "rx", "fld"])
+@pytest.mark.parametrize("lost", [np.s_[5, 7], np.s_[:16]])
+def test_a_pixel_that_lacks_any_one_band_is_missing(backend, method, lost):
+    values = cube()
+    values[lost][..., 1], values[20, 3, -1], values[21, 30, 0] = np.nan, np.inf, -np.inf
+    found = score(values, method, backend=backend)
+    values[~np.isfinite(values).all(axis=2)] = np.nan
+    assert_close(found, score(values, method), 1e-3)
+
+
 def test_flat_pixels_within_the_scenes_range_count():
     values = cube()
     values[:5], values[5:7] = 1, 1500  # zero in every band would be a border

@@ -46,9 +46,11 @@ class View:
     brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
     sharp_black: bool = False  # zero may be an untagged border, which resampling must not blur
     black_is_border: bool = False  # wide areas of zero brightness come as missing pixels
-    zero_missing: bool = True  # if not, missing pixels may hold anything, which spares a copy
+    # Spares a copy and a read: missing pixels hold anything, and only one band is surely finite.
+    unchecked: bool = False
     # Takes ``(bands, rows, cols)`` to a few planes, pixel by pixel. It is applied piece by piece as
-    # a tile is read, so that no tile holds all the bands of a cube. It may be given missing pixels.
+    # a tile is read, so that no tile holds all the bands of a cube. It may be given missing pixels,
+    # and must give NaN where a band is not finite.
     condense: Callable[[Array, Backend], Array] | None = None
 
 
@@ -56,7 +58,7 @@ class View:
 class Tile:
     """The `core` to work on, with as much of its halo as lies inside the image."""
 
-    pixels: Array  # float32, and zero where not valid unless the view waives that
+    pixels: Array  # float32, and zero where not valid unless the view is `unchecked`
     valid: Array  # bool, (rows, cols)
     window: Window  # where the arrays lie in the image
     core: Window

@@ -32,17 +32,21 @@ class MappedArray:
             raise InputError(f"is cut short: expected {expected} bytes, but found {actual}")
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-        outer, middle, inner = (range(n)[part] for n, part in zip(self.shape, index, strict=True))
-        out = np.empty((len(outer), len(middle), len(inner)), self.dtype.newbyteorder("="))
+        ranges = [range(n)[part] for n, part in zip(self.shape, index, strict=True)]
+        out = np.empty([len(x) for x in ranges], self.dtype)
         size = self.dtype.itemsize
         strides = self.shape[1] * self.shape[2] * size, self.shape[2] * size, size
+        corner = self.offset + sum(x[0] * n for x, n in zip(ranges, strides, strict=True))
         step = max(_MAPPED_BYTES // strides[0], 1)
         with self.path.open("rb") as file:
-            for first in range(0, len(outer), step):
-                part = out[first : first + step]
-                corner = outer[first], middle[0], inner[0]
-                start = self.offset + sum(i * n for i, n in zip(corner, strides, strict=True))
+            for first in range(0, len(out), step):
+                part, start = out[first : first + step], corner + first * strides[0]
                 span = size + sum((i - 1) * n for i, n in zip(part.shape, strides, strict=True))
-                mapped = np.memmap(file, np.uint8, "r", start, span)
-                part[...] = np.ndarray(part.shape, self.dtype, mapped, strides=strides)
-        return out
+                if span > part.nbytes:
+                    mapped = np.memmap(file, np.uint8, "r", start, span)
+                    part[...] = np.ndarray(part.shape, self.dtype, mapped, strides=strides)
+                    continue
+                file.seek(start)  # with no gaps to skip, reading is twice as fast
+                if file.readinto(part.data) < span:
+                    raise InputError("was cut short while it was being read")
+        return out.astype(self.dtype.newbyteorder("="), copy=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..arrays import Array, full, namespace
 from ..backend import hot_loop
 from ..tables import Tables
 
@@ -19,7 +19,7 @@ def _example() -> tuple[np.ndarray, np.ndarray]:
     return rng.standard_normal((7, 300)), rng.standard_normal(7)
 
 
-def _distance_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+def _sifting_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     yield tuple(map(upload, _example()))
 
 
@@ -34,11 +34,22 @@ def _projection_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tupl
         yield upload(spectra), Tables(np.tri(7), origin), 3.0, summed
 
 
-@hot_loop("spectra", _distance_examples)
-def squared_distances(spectra: Array, centre: Array) -> Array:
-    gaps = spectra - centre[:, None]
+def _zero_if_finite(spectra: Array) -> Array:
+    """And otherwise NaN. Half a mean cannot overflow, and needs no array the size of the cube."""
+    bands = spectra.shape[0]
+    return 0 * (full((bands,), 0.5 / bands, spectra) @ spectra)
+
+
+@hot_loop("spectra", _sifting_examples)
+def sift(spectra: Array, centre: Array) -> Array:
+    """Two rows: each spectrum's squared distance from `centre`, and whether it *varies*.
+
+    That is one, or zero where all bands are equal, or NaN where any is not finite.
+    """
+    xp, gaps = namespace(spectra), spectra - centre[:, None]
     gaps *= gaps
-    return namespace(spectra).sum(gaps, axis=0)
+    varies = xp.astype(xp.any(spectra != spectra[0, :], axis=0), spectra.dtype)
+    return xp.stack([xp.sum(gaps, axis=0), varies + _zero_if_finite(spectra)])
 
 
 @hot_loop("spectra", _scatter_examples)
@@ -65,14 +76,16 @@ def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool)
 def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:
     """``weights @ (spectra - origin)``, from `tables` of the two, and kept within ``+-limit``.
 
-    If `summed`, the result is one row: the sum of the squares.
+    If `summed`, the result is one row: the sum of the squares. A spectrum that is not finite
+    gives NaN.
     """
     xp = namespace(spectra)
     weights, origin = (tables.table(spectra, _source, index) for index in (0, 1))
     features = weights @ (spectra - origin[:, None])
     features = xp.where(features < limit, features, limit)  # a wild pixel can overflow to NaN
     features = xp.where(features > -limit, features, -limit)
-    return xp.sum(features * features, axis=0, keepdims=True) if summed else features
+    features = xp.sum(features * features, axis=0, keepdims=True) if summed else features
+    return features + _zero_if_finite(spectra)
 
 
 def _source(weights: np.ndarray, origin: np.ndarray, index: int) -> np.ndarray:

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..arrays import Array, cut, device, empty, full, namespace, only
+import numpy as np
+
+from ..arrays import Array, cut, device, empty, namespace, only
 from ..backend import Backend
 from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from . import black
-from .source import ArraySource, Source
+from .source import Source
 
 _LUMA = (0.299, 0.587, 0.114)
 _CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
-_FEW_BANDS = 8
+_ALL_BANDS = slice(None)
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 
 
@@ -36,6 +38,8 @@ class Loader:
         window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
         if self.view.condense is not None:
             pixels, valid = self._condensed(window, self.view.condense)
+        elif self.view.unchecked:
+            pixels, valid = self._unchecked(window)
         elif self.view.black_is_border:
             pixels, valid = self._inside_border(window)
         else:
@@ -58,29 +62,23 @@ class Loader:
         scores, searched = back.apply(self.backend, only(scores, searched), searched, window)
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
-    def _raw(self, window: Window) -> tuple[Array, Array]:
-        """A cube that is read in one piece is uploaded and checked once, not in every pass."""
-        source, scene = self.source, self.source.scene
-        is_whole_cube = scene.is_cube and not self.view.brightness and window.shape == scene.shape
-        if not (is_whole_cube and isinstance(source, ArraySource)):
-            return self._checked(window)
-        place = self.backend.library, str(self.backend.device)
-        if place not in source.held:
-            source.held[place] = self._checked(window)
-        return source.held[place]
-
-    def _checked(self, window: Window) -> tuple[Array, Array]:
+    def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
+        """Pixels in float32, and where they are present and the `checked` bands are finite."""
         xp = self.backend.xp
         raw, masks = self.source.read(window)
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
+        pixels = _in_float32(raw)
         if xp.isdtype(raw.dtype, "real floating"):
-            raw = xp.astype(raw, xp.float32, copy=False)
-            valid = _finite(raw)
+            valid = _finite(pixels[checked, ...])
         else:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
             valid &= self.backend.upload(mask)
-        return raw, black.without_black_spectra(raw, valid, self.backend)
+        return pixels, black.without_black_spectra(pixels, valid, self.backend)
+
+    def _unchecked(self, window: Window) -> tuple[Array, Array]:
+        middle = self.source.scene.bands // 2  # the test for black reads this band anyway
+        return self._raw(window, slice(middle, middle + 1))
 
     def _viewed(self, window: Window) -> tuple[Array, Array]:
         return self._resampled(window) if self.resamples else self._read(window)
@@ -94,9 +92,7 @@ class Loader:
         return cut(pixels, window.within(around)), cut(kept, window.within(around))
 
     def _read(self, window: Window) -> tuple[Array, Array]:
-        xp = self.backend.xp
-        raw, valid = self._raw(window)
-        pixels = xp.astype(raw, xp.float32, copy=False)
+        pixels, valid = self._raw(window)
         if self.view.brightness and self.source.scene.bands == len(_LUMA):
             pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
         elif self.view.brightness:
@@ -104,9 +100,7 @@ class Loader:
         return self._zeroed(pixels, valid), valid
 
     def _zeroed(self, pixels: Array, valid: Array) -> Array:
-        if not self.view.zero_missing or self.backend.can_skip(~valid):
-            return pixels
-        return only(pixels, valid)
+        return pixels if self.backend.can_skip(~valid) else only(pixels, valid)
 
     def _condensed(
         self, window: Window, condense: Callable[[Array, Backend], Array]
@@ -116,12 +110,14 @@ class Loader:
         most = _CUBE_VALUES_AT_ONCE[self.backend.on_gpu]
         for piece in pieces(window, self.source.scene, window.shape, most):
             place = piece.within(window).slices
-            raw, valid[place] = self._raw(piece)
-            turn = into_memory_order(raw)
-            part = turn(condense(turn(xp.astype(raw, xp.float32, copy=False)), self.backend))
+            pixels, valid[place] = self._unchecked(piece)
+            turn = into_memory_order(pixels)
+            part = turn(condense(turn(pixels), self.backend))
             if planes is None:
                 planes = empty((part.shape[0], *window.shape), part)
             planes[(..., *place)] = part
+        assert planes is not None
+        valid &= ~xp.isnan(planes[0, ...])
         return self._zeroed(planes, valid), valid
 
     def _resampled(self, window: Window) -> tuple[Array, Array]:
@@ -141,13 +137,17 @@ class Loader:
         return xp.concat(pixels), xp.concat(valid)
 
 
+def _in_float32(pixels: Array) -> Array:
+    """Bands that are interleaved by line are parted, so that each can be flattened with no copy."""
+    if isinstance(pixels, np.ndarray) and pixels.strides[1] > pixels.strides[0] > pixels.strides[2]:
+        return pixels.astype(np.float32, order="C")
+    xp = namespace(pixels)
+    return xp.astype(pixels, xp.float32, copy=False)
+
+
 def _finite(pixels: Array) -> Array:
     """Where every band is finite."""
-    xp, bands = namespace(pixels), pixels.shape[0]
-    if bands == 1:
+    xp = namespace(pixels)
+    if pixels.shape[0] == 1:
         return xp.isfinite(pixels[0, ...])
-    if bands <= _FEW_BANDS:
-        return xp.all(xp.isfinite(pixels), axis=0)
-    # Half their mean cannot overflow, and takes one pass with no array the size of the cube.
-    turn, weights = into_memory_order(pixels), full((bands,), 0.5 / bands, pixels)
-    return turn(xp.isfinite(xp.permute_dims(turn(pixels), (1, 2, 0)) @ weights))
+    return xp.all(xp.isfinite(pixels), axis=0)

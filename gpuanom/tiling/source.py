@@ -82,7 +82,6 @@ class ArraySource:
         check_scene(size, bands)
         self._bands = list(range(bands)) if bands == 3 else live_bands(self._present, size, bands)
         self.scene = Scene(size, len(self._bands), bands == 3, self._block())
-        self.held: dict[tuple[str, str], tuple[Array, Array]] = {}  # by device; see `Loader`
         mask = aligned(mask, "mask", one_plane(image, band_axis))
         self._mask = None if mask is None else as_array(mask, "mask")
         if self._mask is not None and tuple(self._mask.shape) != self.scene.shape:

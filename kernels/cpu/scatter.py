@@ -16,7 +16,7 @@ from ..elementary import load_as
 from ..lanes import Plane, constant, load, store
 from ..spectra import DOTS, add_products, gap
 from .memory import scratch, with_registers
-from .staging import as_stored, rounded_up, stage
+from .staging import as_stored, fetch_ahead, rounded_up, stage
 from .target import inlined, kernel
 from .vectors import WIDEST_VECTOR, lane_count
 
@@ -69,7 +69,8 @@ def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Array, out: Pla
     residuals, run = scratch(line, _PIXELS_AT_ONCE + side, width), scratch(line, width, width)
     _clear(padded)
     _clear(run)
-    tile, count = padded[:, side : side + size], 0
+    tile, count, part = padded[:, side : side + size], 0, 0
+    parts = max(size * size // (2 * DOTS * lanes), 1)  # about the calls of `add_products`
     for top in range(0, pixels, side):
         stage(stored, not by_pixel, top, 0, square, tile)
         for row in range(min(side, pixels - top)):
@@ -81,7 +82,9 @@ def _scatter(line: Plane, stored: Plane, by_pixel: bool, wanted: Array, out: Pla
             for band in range(0, size, lanes):
                 for first in range(band, size, DOTS):
                     add_products(residuals[:count], first, band, run)
-            count = 0
+                    fetch_ahead(stored, by_pixel, top + side, _PIXELS_AT_ONCE, part, parts)
+                    part += 1
+            count = part = 0
         if ends_run:
             _empty_into(run, out)
 

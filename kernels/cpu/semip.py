@@ -14,7 +14,7 @@ from ..lanes import Plane, constant, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel
 from .memory import scratch
-from .staging import stage
+from .staging import fetch_ahead, stage
 from .target import kernel, with_dense_rows
 from .vectors import WIDEST_VECTOR, lane_count
 
@@ -27,6 +27,8 @@ def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out:
     for first in range(0, out.shape[1], lanes):
         stage(reference, True, 0, first, square, work[:split])
         stage(test, True, 0, first, square, work[split:end])
+        fetch_ahead(reference, True, first + lanes, lanes, 0, 1)
+        fetch_ahead(test, True, first + lanes, lanes, 0, 1)
         fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
 
 

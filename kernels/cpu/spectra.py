@@ -4,41 +4,57 @@ from __future__ import annotations
 
 from ...arrays import Array, empty
 from ...tables import Tables
-from ..lanes import Plane, constant, store_inside
-from ..spectra import Job, by_band, plan, project_pixel, squared_distance
+from ..lanes import Plane, constant
+from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, plan, sift_pixel
 from .memory import scratch, with_registers
 from .scatter import scatter_about as scatter_about
-from .staging import as_stored, rounded_up, stage
-from .target import kernel, with_dense_rows
+from .staging import as_stored, fetch_ahead, rounded_up, stage
+from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
 
-@kernel()
-def _squared_distances(stored: Plane, by_pixel: bool, centre: Plane, out: Plane) -> None:
-    lanes = lane_count(out)
-    square, tile = scratch(out, lanes, lanes), scratch(out, rounded_up(centre.size, lanes), lanes)
+@inlined
+def _stage_pixels(
+    stored: Plane, by_pixel: bool, first: int, square: Plane, tile: Plane, parts: int
+) -> None:
+    """Fill `tile`, and with each square of its rows fetch one of the `parts` of the next."""
+    side, count = len(square), tile.shape[1]
+    for top in range(0, len(tile), side):
+        stage(stored, by_pixel, top, first, square, tile[top : top + side])
+        fetch_ahead(stored, by_pixel, first + count, count, top // side, parts)
+
+
+@kernel(registers=2)
+def _sift(stored: Plane, by_pixel: bool, centre: Plane, out: Plane) -> None:
+    lanes, stored = lane_count(out), with_registers(stored, 1)
+    side = lane_count(stored)
+    square, tile = scratch(stored, side, side), scratch(out, rounded_up(centre.size, side), lanes)
     for col in range(0, out.shape[1], lanes):
-        stage(stored, by_pixel, 0, col, square, tile)
-        store_inside(out, 0, col, squared_distance(tile, 0, centre))
+        _stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), len(tile) // side)
+        sift_pixel(tile, 0, centre, out, col)
 
 
 @kernel(registers=2)
 def _project(
     stored: Plane, by_pixel: bool, table: Plane, job: Job, limit: float, out: Plane
 ) -> None:
-    lanes, stored = lane_count(out), with_registers(stored, 1)
+    lanes, stored, bound = lane_count(out), with_registers(stored, 1), constant(out, limit)
     side = lane_count(stored)
     square, tile = scratch(stored, side, side), scratch(out, rounded_up(len(table), side), lanes)
-    staged = with_registers(tile, 1)
+    squares = len(tile) // side
+    parts = squares + -(-job.features // DOTS)
     for col in range(0, out.shape[1], lanes):
-        stage(stored, by_pixel, 0, col, square, staged)
-        project_pixel(tile, 0, table, job, constant(out, limit), out, col)
+        _stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), parts)
+        total = centre_pixel(tile, 0, table)
+        for first in range(0, job.features, DOTS):
+            fetch_ahead(stored, by_pixel, col + lanes, lanes, squares + first // DOTS, parts)
+            total = add_features(tile, 0, table, first, job, bound, total, out, col)
 
 
-def squared_distances(spectra: Array, centre: Array) -> Array:
-    out = empty((1, spectra.shape[1]), spectra)
-    _squared_distances(*as_stored(spectra), with_dense_rows(centre[None]), out)
-    return out[0]
+def sift(spectra: Array, centre: Array) -> Array:
+    out = empty((2, spectra.shape[1]), spectra)
+    _sift(*as_stored(spectra), with_dense_rows(centre[None]), out)
+    return out
 
 
 def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:

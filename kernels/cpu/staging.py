@@ -6,7 +6,9 @@ from ...arrays import Array
 from ..lanes import Plane, load_inside, store
 from .memory import prefetch, transpose_square
 from .target import inlined, with_dense_rows
-from .vectors import lane_count
+from .vectors import CACHE_LINE, lane_count
+
+_LEAD = 64  # more pixels ahead along a band, where a tile ends inside a cache line
 
 
 @inlined
@@ -34,9 +36,20 @@ def stage(source: Plane, turned: bool, top: int, left: int, square: Plane, tile:
                     store(square, lane, 0, load_inside(corner, lane, 0))
                 corner = square
             transpose_square(corner, 0, row, tile[:, col:])
-    for later in range(left + tile.shape[1], left + 2 * tile.shape[1]):  # the next tile
-        for row in range(top, top + tile.shape[0], lanes):
-            prefetch(source, later, row)
+
+
+@inlined
+def fetch_ahead(
+    stored: Plane, by_pixel: bool, first: int, count: int, part: int, parts: int
+) -> None:
+    """Fetch one part of the `count` pixels from `first`. Asking for all at once would stall."""
+    top, rows, left, cols = first, count, 0, stored.shape[1]
+    if not by_pixel:
+        top, rows, left, cols = 0, len(stored), first + _LEAD, count
+    share = -(-rows // parts)
+    for row in range(top + share * part, top + min(share * (part + 1), rows)):
+        for col in range(left, left + cols, CACHE_LINE // stored.itemsize):
+            prefetch(stored, row, col)
 
 
 def as_stored(spectra: Array) -> tuple[Plane, bool]:

@@ -14,12 +14,13 @@ from ..lanes import Plane, constant, load_inside, store
 from ..spectra import (
     DOTS,
     Job,
+    add_features,
     add_products,
     by_band,
+    centre_pixel,
     gap,
     plan,
-    project_pixel,
-    squared_distance,
+    sift_pixel,
 )
 from .target import cuda, kernel, pieces, scalar_like
 
@@ -33,10 +34,10 @@ _MOST_BLOCKS = 512
 
 
 @kernel(block=(_THREADS, 1))
-def _squared_distances(spectra: Plane, centre: Plane, out: Plane) -> None:
+def _sift(spectra: Plane, centre: Plane, out: Plane) -> None:
     col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     if col < out.shape[1]:
-        store(out, 0, col, squared_distance(spectra, col, centre))
+        sift_pixel(spectra, col, centre, out, col)
 
 
 @kernel(block=(_THREADS, 1))
@@ -46,7 +47,9 @@ def _project(spectra: Plane, table: Plane, job: Job, limit: float, out: Plane) -
     lane, col = cuda.threadIdx.x, cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     for band in range(len(table)):
         store(tile, band, lane, load_inside(spectra, band, col))
-    project_pixel(tile, lane, table, job, limit, out, col)
+    total = centre_pixel(tile, lane, table)
+    for first in range(0, job.features, DOTS):
+        total = add_features(tile, lane, table, first, job, limit, total, out, col)
 
 
 @kernel(block=(_WARP, _GROUPS))
@@ -68,10 +71,10 @@ def _scatter(centre: Plane, by_pixel: Plane, wanted: Plane, partial: Array) -> N
         cuda.syncthreads()
 
 
-def squared_distances(spectra: Array, centre: Array) -> Array:
-    out = empty((1, spectra.shape[1]), spectra)
-    _squared_distances(pieces(out.size, _THREADS), spectra, centre[None], out)
-    return out[0]
+def sift(spectra: Array, centre: Array) -> Array:
+    out = empty((2, spectra.shape[1]), spectra)
+    _sift(pieces(spectra.shape[1], _THREADS), spectra, centre[None], out)
+    return out
 
 
 def project(

@@ -56,7 +56,7 @@ class Spectral(Detector):
     @property
     def view(self) -> View:
         if not self.is_fitted:
-            return View(self.scene.shape, zero_missing=False)
+            return View(self.scene.shape, unchecked=True)
         return View(self.scene.shape, condense=self.condense or _no_features)
 
     @property
@@ -142,7 +142,7 @@ def _mirrored(length: int, before: int, after: int) -> np.ndarray:
 
 
 def _no_features(pixels: Array, backend: Backend) -> Array:
-    return pixels[:1, ...]
+    return full((1, *pixels.shape[1:]), math.nan, pixels)
 
 
 def guard_side(target_size: TargetSize | None) -> int:

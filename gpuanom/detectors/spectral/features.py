@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh_tridiagonal, lapack
 
 from ...arrays import Array, namespace
 from ...backend import Backend
@@ -16,7 +16,7 @@ from .moments import Moments
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
-_SMALLEST_HALF = 32
+_SMALLEST_HALF, _BLOCK = 32, 8
 _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
 
 
@@ -56,9 +56,7 @@ class Statistics:
 
     def components(self, count: int) -> tuple[Projection, float]:
         """The leading principal components, partly whitened; and their total variance."""
-        bands = len(self.kept)
-        leading = max(bands - count, 0), bands - 1
-        variances, vectors = eigh(self.covariance, subset_by_index=leading)
+        variances, vectors = _leading_eigenpairs(self.covariance, count)
         divisors = variances + _VARIANCE_FLOOR * np.trace(self.covariance)
         # A wild pixel is clipped along each axis, so the axes must not flip by chance.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(variances))])
@@ -97,6 +95,17 @@ def _copies(mean: np.ndarray, covariance: np.ndarray, noise: np.ndarray) -> np.n
     variance = np.diag(covariance)
     gaps = (mean - mean[:, None]) ** 2 + variance + variance[:, None]
     return np.extract(np.triu(gaps - 2 * covariance <= noise[suspects], 1).any(axis=0), suspects)
+
+
+def _leading_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of `eigh`, which takes wider blocks and a slower search than suit a few pairs."""
+    order = len(matrix)
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, lower=True, lwork=_BLOCK * order)
+    leading = max(order - count, 0), order - 1
+    values, vectors = eigh_tridiagonal(diagonal, beside, False, "i", leading, False, 0.0, "stemr")
+    if order > 1:
+        vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], scales, vectors[1:], order)[0]
+    return values, vectors
 
 
 def _inverse_factor(covariance: np.ndarray, magnitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

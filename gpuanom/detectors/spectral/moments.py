@@ -15,7 +15,7 @@ import numpy as np
 
 from ...arrays import Array, beside, device, namespace, to_host
 from ...backend import Backend, select
-from ...ops.spectra import scatter_about, squared_distances
+from ...ops.spectra import scatter_about, sift
 from ...window import Window
 from ..pieces import into_memory_order, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
@@ -116,33 +116,31 @@ class MomentsPass(FitPass[_Summary]):
         valid = to_host(tile.valid)
         if self.samples_rows:
             valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
-        valid = turn(valid).ravel()
-        is_flat = _where_flat(spectra, valid)
-        flat = _NO_PIXELS
-        if is_flat.any():
-            levels = to_host(spectra[0, :])[is_flat, None].astype(np.float64)
-            valid, flat = valid & ~is_flat, flat.including(levels)
-        if not valid.any():
+        present = np.flatnonzero(turn(valid))
+        if not len(present):
+            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), _NO_PIXELS)
+        centre, (distances, varies) = _sifted(tile.backend, spectra, present)
+        flat, is_usable = _NO_PIXELS, varies >= 0
+        if self.scene.bands >= _FEWEST_BANDS_FOR_FILL and not varies.all():
+            levels = to_host(spectra[0, :])[present[varies == 0], None]
+            flat, is_usable = flat.including(levels.astype(np.float64)), varies > 0
+        if not is_usable.any():
             return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
+        if not is_usable.all():
+            spoils_centre = not _few(is_usable).all()
+            present, distances = present[is_usable], distances[is_usable]
+            if spoils_centre:
+                centre, (distances, _) = _sifted(tile.backend, spectra, present)
 
-        def on_host(pixels: np.ndarray) -> np.ndarray:
-            if xp is np:  # its `take` would first copy all the spectra, unless they are in C order
-                return np.asarray(spectra[:, pixels].T)
-            return to_host(xp.take(spectra, beside(spectra, pixels), axis=1)).T
-
-        present = np.flatnonzero(valid)
-        few = np.sort(on_host(present[:: max(len(present) // _PIXELS_FOR_A_CENTRE, 1)]), axis=0)
-        centre = few[len(few) // 2]
-        distances = to_host(tile.backend.run(squared_distances, spectra, beside(spectra, centre)))
         pixels = max(len(present) - _HELD_BACK, 0)
-        farthest = present[np.argpartition(distances[present], pixels)[pixels:]]
-        wanted = valid.copy()
-        wanted[farthest] = False
-
+        farthest = present[np.argpartition(distances, pixels)[pixels:]]
+        wanted = np.zeros(spectra.shape[1])
+        wanted[present] = 1
+        wanted[farthest] = 0
         sums = _scatter_in_float64(tile.backend, centre, spectra, wanted, self.may_round)
         offset = sums[-1] / max(pixels, 1)
         bulk = Moments(pixels, centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
-        return _Summary(bulk, on_host(farthest).astype(np.float64), flat)
+        return _Summary(bulk, _on_host(spectra, farthest).astype(np.float64), flat)
 
     def merge(self, earlier: _Summary, later: _Summary) -> _Summary:
         outliers = np.concatenate([earlier.outliers, later.outliers])
@@ -161,17 +159,22 @@ class MomentsPass(FitPass[_Summary]):
         return self.then(bulk.including(outliers) if pixels else None)
 
 
-def _where_flat(spectra: Array, valid: np.ndarray) -> np.ndarray:
-    """Two or three bands clear nearly every pixel, which spares a sweep over the others."""
-    bands, first = spectra.shape[0], spectra[0, :]
-    if bands < _FEWEST_BANDS_FOR_FILL:
-        return np.zeros_like(valid)
-    suspects: np.ndarray = valid & to_host(spectra[bands // 3, :] == first)
-    if suspects.any():
-        suspects &= to_host(spectra[2 * bands // 3, :] == first)
-    if suspects.any():
-        suspects &= to_host(namespace(spectra).all(spectra == first, axis=0))
-    return suspects
+def _on_host(spectra: Array, pixels: np.ndarray) -> np.ndarray:
+    """``(pixels, bands)``."""
+    if isinstance(spectra, np.ndarray):  # `take` would first copy them all, unless in C order
+        return np.asarray(spectra.T[pixels])
+    return to_host(namespace(spectra).take(spectra, beside(spectra, pixels), axis=1)).T
+
+
+def _few(pixels: np.ndarray) -> np.ndarray:
+    return pixels[:: max(len(pixels) // _PIXELS_FOR_A_CENTRE, 1)]
+
+
+def _sifted(backend: Backend, spectra: Array, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median of a few of these `pixels`, and what `sift` makes of each about that centre."""
+    few = np.sort(_on_host(spectra, _few(pixels)), axis=0)
+    centre = few[len(few) // 2]
+    return centre, to_host(backend.run(sift, spectra, beside(spectra, centre))).take(pixels, axis=1)
 
 
 def _scatter_in_float64(
@@ -180,5 +183,5 @@ def _scatter_in_float64(
     """A covariance of real spectra has a condition number near 1e8, beyond float32."""
     if "float64" not in backend.xp.__array_namespace_info__().dtypes(device=device(spectra)):
         backend, spectra = select("numpy"), to_host(spectra)
-    centre, wanted = (backend.upload(x.astype(np.float64)) for x in (centre, wanted))
+    centre, wanted = backend.upload(centre.astype(np.float64)), backend.upload(wanted)
     return to_host(backend.run(scatter_about, centre, spectra, wanted, may_round))
