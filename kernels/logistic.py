@@ -101,15 +101,16 @@ def _misfit(
     """For ``r = 1 / (1 + odds exp(line))``, ``w = r (1 - r)`` and ``k = w (r - 1/2)``."""
     zero, half, one = constant(work, 0), constant(work, 0.5), constant(work, 1)
     height, slope = line.height * constant(work, _BITS), line.slope * constant(work, _BITS)
-    sum_r = sum_w = sum_k = zero, zero, zero, zero
-    for row in range(first, end):
-        x = load(work, row, lane)
-        u = _place(work, x, line.centre, line.scale)
-        r = _if_present(work, x, chance_against(height + slope * u, odds))
+    sum_r = sum_w = sum_wr = zero, zero, zero, zero
+    u = r = zero
+    for row in range(first, end + 1):  # the sums lag by a row, so that they need not wait for it
+        x = load(work, min(row, end - 1), lane)
+        chance = chance_against(height + slope * ((x - line.centre) * line.scale), odds)
         w, powers = r - r * r, (one, u, u * u, u * u * u)
         sum_r, sum_w = _plus(sum_r, r, powers), _plus(sum_w, w, powers)
-        sum_k = _plus(sum_k, w * (r - half), powers)
-    return sum_r, sum_w, sum_k
+        sum_wr = _plus(sum_wr, w * r, powers)
+        u, r = _place(work, x, line.centre, line.scale), _if_present(work, x, chance)
+    return sum_r, sum_w, _plus(sum_wr, -half, sum_w)
 
 
 @body

@@ -14,7 +14,7 @@ from ..lanes import Plane, constant, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel
 from .memory import scratch
-from .staging import fetch_ahead, stage
+from .staging import stage_pixels
 from .target import kernel, with_dense_rows
 from .vectors import WIDEST_VECTOR, lane_count
 
@@ -25,10 +25,8 @@ def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out:
     end = split + test.shape[1]
     square, work = scratch(out, lanes, lanes), scratch(out, end + lanes, lanes)
     for first in range(0, out.shape[1], lanes):
-        stage(reference, True, 0, first, square, work[:split])
-        stage(test, True, 0, first, square, work[split:end])
-        fetch_ahead(reference, True, first + lanes, lanes, 0, 1)
-        fetch_ahead(test, True, first + lanes, lanes, 0, 1)
+        stage_pixels(reference, True, first, square, work[:split], 0)
+        stage_pixels(test, True, first, square, work[split:end], 0)
         fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
 
 

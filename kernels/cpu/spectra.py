@@ -8,20 +8,9 @@ from ..lanes import Plane, constant
 from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, plan, sift_pixel
 from .memory import scratch, with_registers
 from .scatter import scatter_about as scatter_about
-from .staging import as_stored, fetch_ahead, rounded_up, stage
-from .target import inlined, kernel, with_dense_rows
+from .staging import as_stored, fetch_ahead, rounded_up, stage_pixels
+from .target import kernel, with_dense_rows
 from .vectors import lane_count
-
-
-@inlined
-def _stage_pixels(
-    stored: Plane, by_pixel: bool, first: int, square: Plane, tile: Plane, parts: int
-) -> None:
-    """Fill `tile`, and with each square of its rows fetch one of the `parts` of the next."""
-    side, count = len(square), tile.shape[1]
-    for top in range(0, len(tile), side):
-        stage(stored, by_pixel, top, first, square, tile[top : top + side])
-        fetch_ahead(stored, by_pixel, first + count, count, top // side, parts)
 
 
 @kernel(registers=2)
@@ -30,7 +19,7 @@ def _sift(stored: Plane, by_pixel: bool, centre: Plane, out: Plane) -> None:
     side = lane_count(stored)
     square, tile = scratch(stored, side, side), scratch(out, rounded_up(centre.size, side), lanes)
     for col in range(0, out.shape[1], lanes):
-        _stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), len(tile) // side)
+        stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), 0)
         sift_pixel(tile, 0, centre, out, col)
 
 
@@ -41,14 +30,13 @@ def _project(
     lanes, stored, bound = lane_count(out), with_registers(stored, 1), constant(out, limit)
     side = lane_count(stored)
     square, tile = scratch(stored, side, side), scratch(out, rounded_up(len(table), side), lanes)
-    squares = len(tile) // side
-    parts = squares + -(-job.features // DOTS)
+    groups = -(-job.features // DOTS)
     for col in range(0, out.shape[1], lanes):
-        _stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), parts)
+        parts = stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), groups)
         total = centre_pixel(tile, 0, table)
-        for first in range(0, job.features, DOTS):
-            fetch_ahead(stored, by_pixel, col + lanes, lanes, squares + first // DOTS, parts)
-            total = add_features(tile, 0, table, first, job, bound, total, out, col)
+        for group in range(groups):
+            fetch_ahead(stored, by_pixel, col + lanes, lanes, parts - groups + group, parts)
+            total = add_features(tile, 0, table, group * DOTS, job, bound, total, out, col)
 
 
 def sift(spectra: Array, centre: Array) -> Array:

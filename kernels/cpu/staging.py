@@ -8,6 +8,7 @@ from .memory import prefetch, transpose_square
 from .target import inlined, with_dense_rows
 from .vectors import CACHE_LINE, lane_count
 
+_BANDS_AT_ONCE = 32  # whole squares on any CPU
 _LEAD = 64  # more pixels ahead along a band, where a tile ends inside a cache line
 
 
@@ -50,6 +51,22 @@ def fetch_ahead(
     for row in range(top + share * part, top + min(share * (part + 1), rows)):
         for col in range(left, left + cols, CACHE_LINE // stored.itemsize):
             prefetch(stored, row, col)
+
+
+@inlined
+def stage_pixels(
+    stored: Plane, by_pixel: bool, first: int, square: Plane, tile: Plane, later: int
+) -> int:
+    """Fill `tile` in steps. Each fetches a part of the next tile, which leaves `later` parts.
+
+    The result counts all the parts.
+    """
+    count, steps = tile.shape[1], -(-len(tile) // _BANDS_AT_ONCE)
+    for step in range(steps):
+        top = step * _BANDS_AT_ONCE
+        stage(stored, by_pixel, top, first, square, tile[top : top + _BANDS_AT_ONCE])
+        fetch_ahead(stored, by_pixel, first + count, count, step, steps + later)
+    return steps + later
 
 
 def as_stored(spectra: Array) -> tuple[Plane, bool]:
