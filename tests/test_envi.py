@@ -9,6 +9,7 @@ from rasterio import Affine
 
 import gpuanom
 from gpuanom.io.gdal import open_dataset
+from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
 
 from .support.cubes import (
@@ -157,3 +158,21 @@ print(peak() - before, sum(sizes))
     (tmp_path / "line.img").unlink()
     assert growth < size / 2
     assert 2 * size <= read < 2.06 * size  # the rest is the halo between strips
+
+
+@pytest.mark.parametrize("stored", ["<u2", ">f4"])
+@pytest.mark.parametrize("index", [np.s_[1:4, :, :], np.s_[1:, 7:8, 3:90], np.s_[:, 2:9, 5:20]])
+def test_windows_that_are_whole_far_apart_or_scattered(tmp_path, rng, stored, index):
+    values, path = rng.integers(0, 60_000, (5, 120, 300)).astype(stored), tmp_path / "raw"
+    path.write_bytes(b"abc" + values.tobytes())
+    array = MappedArray(path, values.shape, values.dtype, 3)
+    assert array[index].dtype.isnative
+    np.testing.assert_array_equal(array[index], values[index])
+
+
+def test_a_file_that_shrinks_while_it_is_open_is_refused(tmp_path):
+    (path := tmp_path / "raw").write_bytes(bytes(24))
+    array = MappedArray(path, (2, 3, 4), np.dtype("u1"), 0)
+    path.write_bytes(bytes(20))
+    with pytest.raises(gpuanom.InputError, match="cut short"):
+        array[:, :, :]

@@ -11,6 +11,7 @@ from scipy.linalg import eigh
 
 from gpuanom.arrays import to_host
 from gpuanom.cells import Axis
+from gpuanom.detectors.spectral.features import _leading_eigenpairs
 from gpuanom.ops.contrast import cell_contrasts
 from gpuanom.ops.spectra import project, scatter_about, sift
 from gpuanom.tables import Tables
@@ -174,3 +175,14 @@ def test_fishers_axis(backend, rng, values):
     matrices, gaps, along = with_eigenvalues(rng, values)
     exact = (along**2 / values).sum(axis=1) / (np.linalg.norm(along / values, axis=1) + 1e-30)
     assert_close(contrasts(backend, matrices, gaps, Axis.FISHER), exact, 2e-3)
+
+
+@pytest.mark.parametrize(("bands", "count"), [(1, 3), (2, 1), (9, 20), (175, 16)])
+@pytest.mark.parametrize("decay", [1, 0.5, 0])
+def test_leading_components_with_equal_falling_or_no_variance(rng, bands, count, decay):
+    axes, variances = np.linalg.qr(rng.normal(size=(bands, bands)))[0], decay ** np.arange(bands)
+    covariance = axes * variances @ axes.T
+    values, vectors = _leading_eigenpairs(covariance, count)
+    np.testing.assert_allclose(values[::-1], variances[:count], atol=1e-13)
+    np.testing.assert_allclose(covariance @ vectors, vectors * values, atol=1e-13)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-12)

@@ -12,7 +12,7 @@ from ..window import Shape, Window
 from .protocol import Scene
 
 _SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow
-_FEW_VALUES = 3 << 19  # small scenes are not cut finer, as each piece has a fixed cost
+_FEW_VALUES = 3 << 20  # small scenes are not cut finer, as each piece has a fixed cost
 _BYTES_PER_VALUE = 20  # as stored, in float32, masked, and centred
 
 

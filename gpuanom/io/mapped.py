@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,16 @@ import numpy as np
 from ..errors import InputError
 
 _MAPPED_BYTES = 1 << 23
+_BYTES_FOR_A_FAULT = 1 << 16  # what Linux maps at once, which costs several short reads
+_BUFFER_BYTES = 64
 
 
 @dataclass(frozen=True)
 class MappedArray:
     """Three axes in C order.
 
-    Mapped pages count as the process's memory, so each read maps a little of the file at a time
-    and lets it go.
+    Runs that are long or far apart are read, and the rest is mapped. Mapped pages count as the
+    process's memory, so each read maps a little of the file at a time and lets it go.
     """
 
     path: Path
@@ -33,20 +36,34 @@ class MappedArray:
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         ranges = [range(n)[part] for n, part in zip(self.shape, index, strict=True)]
-        out = np.empty([len(x) for x in ranges], self.dtype)
-        size = self.dtype.itemsize
-        strides = self.shape[1] * self.shape[2] * size, self.shape[2] * size, size
-        corner = self.offset + sum(x[0] * n for x, n in zip(ranges, strides, strict=True))
-        step = max(_MAPPED_BYTES // strides[0], 1)
-        with self.path.open("rb") as file:
-            for first in range(0, len(out), step):
-                part, start = out[first : first + step], corner + first * strides[0]
-                span = size + sum((i - 1) * n for i, n in zip(part.shape, strides, strict=True))
-                if span > part.nbytes:
-                    mapped = np.memmap(file, np.uint8, "r", start, span)
-                    part[...] = np.ndarray(part.shape, self.dtype, mapped, strides=strides)
-                    continue
-                file.seek(start)  # with no gaps to skip, reading is twice as fast
-                if file.readinto(part.data) < span:
-                    raise InputError("was cut short while it was being read")
+        out, slab = np.empty([len(x) for x in ranges], self.dtype), self._strides[0]
+        start = self.offset + sum(x[0] * n for x, n in zip(ranges, self._strides, strict=True))
+        with self.path.open("rb", buffering=_BUFFER_BYTES) as file:
+            if self._span(out) == out.nbytes:
+                _read(file, start, out)
+            elif self._span(out[:1]) == out[0].nbytes and slab >= _BYTES_FOR_A_FAULT:
+                for number, run in enumerate(out):
+                    _read(file, start + number * slab, run)
+            else:
+                step = max(_MAPPED_BYTES // slab, 1)
+                for first in range(0, len(out), step):
+                    part = out[first : first + step]
+                    mapped = np.memmap(file, np.uint8, "r", start + first * slab, self._span(part))
+                    part[...] = np.ndarray(part.shape, self.dtype, mapped, strides=self._strides)
         return out.astype(self.dtype.newbyteorder("="), copy=False)
+
+    @property
+    def _strides(self) -> tuple[int, int, int]:
+        size = self.dtype.itemsize
+        return self.shape[1] * self.shape[2] * size, self.shape[2] * size, size
+
+    def _span(self, part: np.ndarray) -> int:
+        """The bytes of the file from the start of a window of this shape to its end."""
+        gaps = zip(part.shape, self._strides, strict=True)
+        return part.itemsize + sum((length - 1) * stride for length, stride in gaps)
+
+
+def _read(file: BufferedReader, start: int, out: np.ndarray) -> None:
+    file.seek(start)
+    if file.readinto(out.data) < out.nbytes:
+        raise InputError("was cut short while it was being read")

@@ -63,22 +63,23 @@ class Loader:
         return xp.where(searched & self._raw(window)[1], scores, float("nan"))
 
     def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
-        """Pixels in float32, and where they are present and the `checked` bands are finite."""
+        """Integers or float32, and where they are present and the `checked` bands are finite."""
         xp = self.backend.xp
         raw, masks = self.source.read(window)
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
-        pixels = _in_float32(raw)
         if xp.isdtype(raw.dtype, "real floating"):
-            valid = _finite(pixels[checked, ...])
+            raw = _in_float32(raw)
+            valid = _finite(raw[checked, ...])
         else:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
             valid &= self.backend.upload(mask)
-        return pixels, black.without_black_spectra(pixels, valid, self.backend)
+        return raw, black.without_black_spectra(raw, valid, self.backend)
 
     def _unchecked(self, window: Window) -> tuple[Array, Array]:
         middle = self.source.scene.bands // 2  # the test for black reads this band anyway
-        return self._raw(window, slice(middle, middle + 1))
+        raw, valid = self._raw(window, slice(middle, middle + 1))
+        return _in_float32(raw), valid
 
     def _viewed(self, window: Window) -> tuple[Array, Array]:
         return self._resampled(window) if self.resamples else self._read(window)
@@ -92,7 +93,8 @@ class Loader:
         return cut(pixels, window.within(around)), cut(kept, window.within(around))
 
     def _read(self, window: Window) -> tuple[Array, Array]:
-        pixels, valid = self._raw(window)
+        raw, valid = self._raw(window)
+        pixels = _in_float32(raw)
         if self.view.brightness and self.source.scene.bands == len(_LUMA):
             pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
         elif self.view.brightness:
@@ -105,7 +107,8 @@ class Loader:
     def _condensed(
         self, window: Window, condense: Callable[[Array, Backend], Array]
     ) -> tuple[Array, Array]:
-        xp, planes = self.backend.xp, None
+        xp = self.backend.xp
+        planes: Array = None
         valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
         most = _CUBE_VALUES_AT_ONCE[self.backend.on_gpu]
         for piece in pieces(window, self.source.scene, window.shape, most):
@@ -116,7 +119,6 @@ class Loader:
             if planes is None:
                 planes = empty((part.shape[0], *window.shape), part)
             planes[(..., *place)] = part
-        assert planes is not None
         valid &= ~xp.isnan(planes[0, ...])
         return self._zeroed(planes, valid), valid
 

@@ -8,7 +8,7 @@ from .memory import prefetch, transpose_square
 from .target import inlined, with_dense_rows
 from .vectors import CACHE_LINE, lane_count
 
-_BANDS_AT_ONCE = 32  # whole squares on any CPU
+_BANDS_AT_ONCE = 16  # whole squares on any CPU
 _LEAD = 64  # more pixels ahead along a band, where a tile ends inside a cache line
 
 

@@ -85,8 +85,6 @@ class Spectral(Detector):
         return MomentsPass(self.scene, self.wildness, self._samples_rows, may_round, self._solved)
 
     def score(self, tile: Tile) -> Array:
-        if self.condense is None:
-            return full(tile.core.shape, math.nan, tile.pixels)
         xp = namespace(tile.pixels)
         return xp.where(tile.valid[tile.local_core.slices], self._search(tile), math.nan)
 
@@ -142,6 +140,7 @@ def _mirrored(length: int, before: int, after: int) -> np.ndarray:
 
 
 def _no_features(pixels: Array, backend: Backend) -> Array:
+    """Every pixel is missing, so no tile is scored."""
     return full((1, *pixels.shape[1:]), math.nan, pixels)
 
 

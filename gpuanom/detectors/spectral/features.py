@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, lapack
+from scipy.linalg import lapack
 
 from ...arrays import Array, namespace
 from ...backend import Backend
@@ -98,13 +98,15 @@ def _copies(mean: np.ndarray, covariance: np.ndarray, noise: np.ndarray) -> np.n
 
 
 def _leading_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The steps of `eigh`, which takes wider blocks and a slower search than suit a few pairs."""
+    """The steps of `eigh`, but finding every eigenvalue is quicker than its search for a few."""
     order = len(matrix)
+    if order == 1:
+        return matrix[0], np.ones((1, 1))
     packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix.T, lower=True, lwork=_BLOCK * order)
-    leading = max(order - count, 0), order - 1
-    values, vectors = eigh_tridiagonal(diagonal, beside, False, "i", leading, False, 0.0, "stemr")
-    if order > 1:
-        vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], scales, vectors[1:], order)[0]
+    values = lapack.dsterf(diagonal, beside)[0][-count:]
+    as_one_block = np.full(order, 1), np.full(order, order)
+    vectors, _ = lapack.dstein(diagonal, beside, values, *as_one_block)
+    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], scales, vectors[1:], order)[0]
     return values, vectors
 
 

@@ -116,21 +116,18 @@ class MomentsPass(FitPass[_Summary]):
         valid = to_host(tile.valid)
         if self.samples_rows:
             valid = valid & (np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED)[:, None]
-        present = np.flatnonzero(turn(valid))
-        if not len(present):
-            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), _NO_PIXELS)
-        centre, (distances, varies) = _sifted(tile.backend, spectra, present)
-        flat, is_usable = _NO_PIXELS, varies >= 0
-        if self.scene.bands >= _FEWEST_BANDS_FOR_FILL and not varies.all():
-            levels = to_host(spectra[0, :])[present[varies == 0], None]
-            flat, is_usable = flat.including(levels.astype(np.float64)), varies > 0
-        if not is_usable.any():
-            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
-        if not is_usable.all():
-            spoils_centre = not _few(is_usable).all()
+        present, flat = np.flatnonzero(turn(valid)), _NO_PIXELS
+        if len(present):
+            centre, (distances, varies) = _sifted(tile.backend, spectra, present)
+            is_flat = (varies == 0) & (self.scene.bands >= _FEWEST_BANDS_FOR_FILL)
+            if is_flat.any():
+                flat = flat.including(to_host(spectra[0, :])[present[is_flat], None].astype(float))
+            is_usable = ~(is_flat | np.isnan(varies))
             present, distances = present[is_usable], distances[is_usable]
-            if spoils_centre:
-                centre, (distances, _) = _sifted(tile.backend, spectra, present)
+        if not len(present):
+            return _Summary(_NO_PIXELS, np.empty((0, self.scene.bands)), flat)
+        if not _few(is_usable).all():  # then fill or NaN had a part in the centre
+            centre, (distances, _) = _sifted(tile.backend, spectra, present)
 
         pixels = max(len(present) - _HELD_BACK, 0)
         farthest = present[np.argpartition(distances, pixels)[pixels:]]
