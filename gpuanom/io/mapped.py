@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from io import BufferedReader
+from io import BufferedIOBase, BufferedReader, FileIO
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..errors import InputError
 
 _MAPPED_BYTES = 1 << 23
 _BYTES_FOR_A_FAULT = 1 << 16  # what Linux maps at once, which costs several short reads
-_BUFFER_BYTES = 64
+_BUFFER_BYTES = 64  # so that a short read fetches no more than it needs
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class MappedArray:
         ranges = [range(n)[part] for n, part in zip(self.shape, index, strict=True)]
         out, slab = np.empty([len(x) for x in ranges], self.dtype), self._strides[0]
         start = self.offset + sum(x[0] * n for x, n in zip(ranges, self._strides, strict=True))
-        with self.path.open("rb", buffering=_BUFFER_BYTES) as file:
+        with BufferedReader(FileIO(self.path), _BUFFER_BYTES) as file:
             if self._span(out) == out.nbytes:
                 _read(file, start, out)
             elif self._span(out[:1]) == out[0].nbytes and slab >= _BYTES_FOR_A_FAULT:
@@ -63,7 +63,7 @@ class MappedArray:
         return part.itemsize + sum((length - 1) * stride for length, stride in gaps)
 
 
-def _read(file: BufferedReader, start: int, out: np.ndarray) -> None:
+def _read(file: BufferedIOBase, start: int, out: np.ndarray) -> None:
     file.seek(start)
     if file.readinto(out.data) < out.nbytes:
         raise InputError("was cut short while it was being read")

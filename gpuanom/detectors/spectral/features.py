@@ -16,7 +16,8 @@ from .moments import Moments
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
-_SMALLEST_HALF, _BLOCK = 32, 8
+_SMALLEST_HALF = 32
+_BLOCK = 8  # columns that LAPACK reduces at once; its own choice suits larger matrices
 _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
 
 
