@@ -97,6 +97,16 @@ def check_selection(threshold: float | None, top: int | None) -> None:
         raise OptionError(f"top must be a whole number, not {top!r}")
 
 
+def peaks_of(
+    scores: Array, window: Window, core: Window, separation: Shape, least: float
+) -> np.ndarray:
+    """`find_peaks` in the `scores` of a window, counting places in the whole map."""
+    peaks = find_peaks(scores, core.within(window), separation, least)
+    peaks["row"] += window.top
+    peaks["col"] += window.left
+    return peaks
+
+
 def search(
     read: Reader,
     whole: Window,
@@ -115,10 +125,7 @@ def search(
 
     def peaks_in(core: Window) -> np.ndarray:
         window = core.grown(reach(separation)).clipped(whole)
-        peaks = find_peaks(read(window), core.within(window), separation, least)
-        peaks["row"] += window.top
-        peaks["col"] += window.left
-        return peaks
+        return peaks_of(read(window), window, core, separation, least)
 
     found, unranked = [np.empty(0, PEAK)], 0
     for peaks in workers.map(peaks_in, (part for core in cores for part in narrow(core, least))):

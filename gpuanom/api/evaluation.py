@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +12,12 @@ import numpy as np
 
 from ..errors import InputError, OptionError
 from ..labelled import aligned
-from ..ops.peaks import values_at
+from ..ops.peaks import PEAK, reach, values_at
 from ..ops.roc import Roc
 from ..tiling.source import as_array
 from ..truth import Truth, strips
 from ..window import Shape, Window
-from .contacts import SEARCH_TILE, Reader, score_map, search, separation_in
+from .contacts import SEARCH_TILE, Reader, peaks_of, score_map, separation_in
 from .inputs import on_host
 
 log = logging.getLogger(__name__)
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 class Case:
     """One image's scores and truth."""
 
-    open_scores: Callable[[], AbstractContextManager[Reader]]
+    read: Reader
     truth: Truth
     separation: Shape
     pixel_area: float | None  # in square metres
@@ -107,7 +106,7 @@ def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: flo
     whole, read = score_map(scores)
     truth = aligned(truth, "truth", scores)
     separation = separation_in(whole.shape, separation)
-    return Case(lambda: nullcontext(read), array_truth(truth, whole.shape), separation, pixel_area)
+    return Case(read, array_truth(truth, whole.shape), separation, pixel_area)
 
 
 def array_truth(truth: Any, shape: Shape) -> Truth:
@@ -122,15 +121,15 @@ def array_truth(truth: Any, shape: Shape) -> Truth:
     )
 
 
-def measure(cases: Sequence[Case], margin: float) -> Evaluation:
-    roc = Roc(np.concatenate([np.empty(0), *(x for case in cases for x in _positives(case))]))
-    searched, objects, false_alarms = [], [], []
-    for case in cases:
-        with case.open_scores() as read:
-            searched.append(sum(roc.add(read(strip)) for strip in strips(case.truth.shape)))
-            best, unmatched = _matched(case, read, margin)
-        objects.append(best)
-        false_alarms.append(unmatched)
+def measure(given: Iterable[Case], margin: float) -> Evaluation:
+    cases, positives = [], [np.empty(0)]
+    for case in given:
+        cases.append(case)
+        positives += _positives(case)
+    roc = Roc(np.concatenate(positives))
+    # Backwards, since the file that was read last is still open.
+    outcomes = [_compared(case, roc, margin) for case in reversed(cases)][::-1]
+    searched, objects, false_alarms = ([x[part] for x in outcomes] for part in range(3))
     if not sum(searched):
         raise InputError("nothing was searched, so there is nothing to evaluate")
 
@@ -153,25 +152,32 @@ def measure(cases: Sequence[Case], margin: float) -> Evaluation:
 
 
 def _positives(case: Case) -> Iterator[np.ndarray]:
-    """The scores of the objects' pixels. Only the rows that have some are read."""
-    if not len(case.truth.pixels):
-        return
-    with case.open_scores() as read:
-        for strip in strips(case.truth.shape):
-            rows, cols = case.truth.places(strip)
-            if len(rows):
-                window = strip._replace(top=int(rows[0]), rows=int(rows[-1] + 1 - rows[0]))
-                yield values_at(read(window), rows - window.top, cols)
+    """The scores of the objects' pixels. Only windows that have some are read."""
+    for strip in strips(case.truth.shape):
+        rows, cols = case.truth.places(strip)
+        if len(rows):
+            top, left = int(rows[0]), int(cols.min())
+            window = Window(top, left, int(rows[-1]) + 1 - top, int(cols.max()) + 1 - left)
+            yield values_at(case.read(window), rows - top, cols - left)
 
 
-def _matched(case: Case, read: Reader, margin: float) -> Iterable[np.ndarray]:
+def _compared(case: Case, roc: Roc, margin: float) -> tuple[Any, ...]:
+    """Add a map to the ROC. Returns the count of its searched pixels, and what `_matched` does."""
+    whole, searched, found = Window.whole(case.truth.shape), 0, [np.empty(0, PEAK)]
+    for core in whole.split(SEARCH_TILE):
+        window = core.grown(reach(case.separation)).clipped(whole)
+        scores = case.read(window)
+        searched += roc.add(scores[core.within(window).slices])
+        found.append(peaks_of(scores, window, core, case.separation, -np.inf))
+    return searched, *_matched(np.concatenate(found), case.truth.boxes, margin)
+
+
+def _matched(peaks: np.ndarray, boxes: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
     """The score of each object's best contact, and of every contact that is on no object."""
-    whole = Window.whole(case.truth.shape)
-    ranked = search(read, whole, whole.split(SEARCH_TILE), case.separation, None, None)
-    contacts = np.asarray(ranked).take(np.argsort(ranked["row"]))
+    contacts = peaks.take(np.argsort(peaks["row"], kind="stable"))
     rows, cols, scores = contacts["row"] + 0.5, contacts["col"] + 0.5, contacts["score"]
     best, is_hit = [], np.zeros(len(contacts), bool)
-    boxes = case.truth.boxes + margin * np.array([-1, -1, 1, 1])
+    boxes = boxes + margin * np.array([-1, -1, 1, 1])
     bands = map(slice, np.searchsorted(rows, boxes[:, 0]), rows.searchsorted(boxes[:, 2], "right"))
     for band, (left, right) in zip(bands, boxes[:, 1::2].tolist(), strict=True):
         inside = (cols[band] >= left) & (cols[band] <= right)

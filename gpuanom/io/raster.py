@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import queue
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -46,12 +46,13 @@ class RasterSource(FileSource):
     ) -> None:
         self.name, self._reading, self._open_options = name, reading, open_options
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
-        self._shared = False
+        self._shared = self._is_tiff = False
         self._held: tuple[np.ndarray, list[np.ndarray]] | None = None
         self._failure: Exception | None = None
         try:
             with self._dataset() as dataset:
                 _check_layout(dataset)
+                self._is_tiff = dataset.driver == "GTiff"
                 self._choose_bands(dataset, good, wavelengths)
                 self._describe_values(dataset)
                 self.georeference = Georeference.of(dataset)
@@ -121,7 +122,11 @@ class RasterSource(FileSource):
     def _dataset(self) -> Iterator[Any]:
         """A handle that no other thread is using."""
         # GDAL's short cut for whole PNG files does not notice one that is cut short.
-        with explained(InputError, "cannot be read"), rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
+        is_ready = self._is_tiff and rasterio.env.hasenv()  # an Env takes as long as a small read
+        with (
+            explained(InputError, "cannot be read"),
+            nullcontext() if is_ready else rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"),
+        ):
             try:
                 dataset = self._idle.get(block=self._shared)
             except queue.Empty:

@@ -52,9 +52,9 @@ def evaluate(
     several = isinstance(scores, list | tuple) and all(_is_one_item(item) for item in scores)
     items = list(scores) if several else [scores]
     if items and all(isinstance(item, str | os.PathLike) for item in items):
-        from .labelled_results import folder_cases
+        from .labelled_results import measure_folders
 
-        return measure(list(folder_cases(items, truth, pixel_area)), margin)
+        return measure_folders(items, truth, pixel_area, margin)
     if truth is None:
         raise OptionError("scores in an array need their truth")
     truths = list(truth) if several else [truth]

@@ -5,17 +5,20 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from ..api.contacts import Reader
-from ..api.evaluation import Case
+import numpy as np
+import rasterio
+
+from ..api.evaluation import Case, Evaluation, measure
 from ..errors import InputError
-from ..io.georeference import Georeference
 from ..io.labels import label_files, read_labels
 from ..io.scores import SavedScores
 from ..truth import Truth
+from ..window import Window
+from .run import memory
 from .run.inputs import PathLike
 from .store.folder import RECORD, SCORES
 from .store.record import read_run
@@ -23,8 +26,30 @@ from .store.record import read_run
 log = logging.getLogger(__name__)
 
 
-def folder_cases(
-    paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None
+class _OneOpen(ExitStack):
+    """The scores of any number of folders, of which only the latest are open."""
+
+    _latest: tuple[Path, SavedScores] | None = None
+
+    def scores(self, folder: Path) -> SavedScores:
+        if self._latest is None or self._latest[0] != folder:
+            self.close()
+            self._latest = folder, self.enter_context(SavedScores(folder / SCORES))
+        return self._latest[1]
+
+    def values(self, folder: Path, window: Window) -> np.ndarray:
+        return self.scores(folder).values(window)
+
+
+def measure_folders(
+    paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None, margin: float
+) -> Evaluation:
+    with rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE), _OneOpen() as files:
+        return measure(_cases(files, paths, labels, pixel_area), margin)
+
+
+def _cases(
+    saved: _OneOpen, paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None
 ) -> Iterator[Case]:
     folders = list(dict.fromkeys(folder for path in paths for folder in _results_in(Path(path))))
     records = [read_run(folder) for folder in folders]
@@ -34,23 +59,17 @@ def folder_cases(
             "%d of %d images have no label file, and count as empty", unlabelled, len(files)
         )
     for folder, record, file in zip(folders, records, files, strict=True):
-        with SavedScores(folder / SCORES) as scores:
-            shape, place = scores.scene.shape, scores.georeference
+        scores = saved.scores(folder)
+        shape, place = scores.scene.shape, scores.georeference
         separation = tuple(record["separation"])
         truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
         metres = place.pixel_metres(shape)
         yield Case(
-            partial(_reading, folder, place),
+            partial(saved.values, folder),
             truth,
             separation,
             math.prod(metres) if metres else pixel_area,
         )
-
-
-@contextmanager
-def _reading(folder: Path, place: Georeference) -> Iterator[Reader]:
-    with SavedScores(folder / SCORES, place) as scores:
-        yield scores.values
 
 
 def _results_in(path: Path) -> list[Path]:
