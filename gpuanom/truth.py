@@ -29,7 +29,7 @@ class Truth:
         if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
             raise InputError("a box must be (top, left, bottom, right), in that order")
         boxes = boxes[(boxes[:, :2] < shape).all(axis=1) & (boxes[:, 2:] > 0).all(axis=1)]
-        windows = [covered(box, shape) for box in boxes]
+        windows = covered(boxes, shape)
         _check_count(sum(window.size for window in windows))
         pixels = np.concatenate([_NO_PIXELS, *(_flat(shape, window) for window in windows)])
         pixels.sort()
@@ -58,16 +58,13 @@ def strips(shape: Shape) -> Iterator[Window]:
     return Window.whole(shape).split((max(_PIXELS_AT_ONCE // cols, 1), cols))
 
 
-def covered(box: np.ndarray, shape: Shape) -> Window:
-    """The pixels whose centres lie in a box; for a tiny box, the one under it."""
-    top, left, bottom, right = np.floor(np.clip(box, 0, shape * 2) + 0.5).astype(int).tolist()
-    if bottom <= top:
-        top = min(int(max(box[0] + box[2], 0) / 2), shape[0] - 1)
-        bottom = top + 1
-    if right <= left:
-        left = min(int(max(box[1] + box[3], 0) / 2), shape[1] - 1)
-        right = left + 1
-    return Window(top, left, bottom - top, right - left)
+def covered(boxes: np.ndarray, shape: Shape) -> list[Window]:
+    """For each box, the pixels whose centres lie in it; for a tiny box, the one under it."""
+    edges = np.floor(np.clip(boxes, 0, shape * 2) + 0.5)
+    sides = edges[:, 2:] - edges[:, :2]
+    under = np.clip(boxes[:, :2] / 2 + boxes[:, 2:] / 2, 0, np.subtract(shape, 1))
+    windows = np.hstack([np.where(sides > 0, edges[:, :2], under), np.maximum(sides, 1)])
+    return [Window(*numbers) for numbers in windows.astype(int).tolist()]
 
 
 def _check_count(pixels: int) -> None:

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, to_host
+from ..arrays import cut, to_host
 from ..ops.subspace import principal_chips
 from ..ops.targets import chip_window
 from ..window import Window
 from .ar_arch import shapes as ar_arch_shapes
 from .ar_arch.method import ArArch
-from .layer import Layer
 from .protocol import Tile
 from .sonar import shapes, waterfall
 from .sonar.method import Sonar
@@ -24,6 +23,7 @@ CONTEXT = 20  # pixels that a tile must hold around an object's box, besides the
 
 _HEADINGS = range(0, 360, 15)
 _BLUR_REACH = 4
+_PATCH = 2 * CONTEXT + 1
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,18 @@ class Learner:
     directions: int
 
 
-def _highlight(amplitude: Array, tile: Tile, layer: Layer, box: Window) -> Window | None:
-    """The brightest pixel of a box that the method searches, as a window of the layer."""
-    around = box.grown((_BLUR_REACH, _BLUR_REACH)).clipped(tile.core)
-    in_core = around.within(tile.core)
-    in_layer = Window(layer.core.top + in_core.top, layer.core.left + in_core.left, *around.shape)
-    weight = to_host(cut(layer.weight, in_layer))
-    values = to_host(cut(amplitude, around.within(tile.window))) * weight
-    total, share = (_blur(around.rows) @ x @ _blur(around.cols).T for x in (values, weight))
-    box = box.clipped(tile.core).within(around)
-    inside = np.where(weight > 0, total / np.maximum(share, 1e-6), -np.inf)[box.slices]
-    if inside.max() == -np.inf:
-        return None
+def _highlight(weighted: np.ndarray, box: Window) -> tuple[int, int] | None:
+    """The brightest searched pixel of a box. The planes are amplitude times weight, and weight."""
+    whole = Window.whole(weighted.shape)
+    around = box.grown((_BLUR_REACH, _BLUR_REACH)).clipped(whole)
+    box = box.clipped(whole)
+    down, across = box.within(around).slices
+    total, share = (
+        _blur(around.rows)[down] @ weighted[:, *around.slices] @ _blur(around.cols)[across].T
+    )
+    inside = np.where(weighted[1][box.slices] > 0, total / np.maximum(share, 1e-6), -np.inf)
     row, col = divmod(int(inside.argmax()), box.cols)
-    return Window(in_layer.top + box.top + row, in_layer.left + box.left + col, 1, 1)
+    return (box.top + row, box.left + col) if inside[row, col] > -np.inf else None
 
 
 @lru_cache(maxsize=64)
@@ -60,16 +58,21 @@ def _blur(length: int) -> np.ndarray:
 
 def _sonar_chips(detector: Sonar, tile: Tile, boxes: list[Window]) -> Iterator[np.ndarray]:
     for side, part, residual in detector.residuals(tile):
-        amplitude = detector.amplitude(part)
-        for box in (box for box in boxes if _middle(box).clipped(part.core).size):
-            if not (place := _highlight(amplitude, part, residual, box)):
-                continue
-            patch = to_host(cut(residual.values, place.grown((CONTEXT, CONTEXT))))
-            heading = 180 if side == waterfall.PORT else 0
-            if side is None:  # a mosaic does not say where the shadow falls, so take the likeliest
-                heading = _HEADINGS[int((_likenesses() @ patch.ravel()).argmax())]
-            chip = _facing_right(patch, heading)
-            yield np.stack([chip, chip[::-1]])[:, None]
+        # Three copies from a GPU for each tile, and not for each box.
+        weight = to_host(cut(residual.weight, residual.core))
+        amplitude = to_host(cut(detector.amplitude(part), part.local_core))
+        values = to_host(cut(residual.values, residual.core.grown((CONTEXT, CONTEXT))))
+        weighted = np.array([amplitude * weight, weight])
+        inside = (box.within(part.core) for box in boxes if _middle(box).clipped(part.core).size)
+        places = filter(None, (_highlight(weighted, box) for box in inside))
+        if not (patches := [values[row:, col:][:_PATCH, :_PATCH] for row, col in places]):
+            continue
+        headings = [180 if side == waterfall.PORT else 0] * len(patches)
+        if side is None:  # a mosaic does not say where the shadow falls, so take the likeliest
+            likeness = np.reshape(patches, (len(patches), -1)) @ _likenesses().T
+            headings = [_HEADINGS[best] for best in likeness.argmax(axis=1).tolist()]
+        chips = np.array(list(map(_facing_right, patches, headings)), float)
+        yield from np.stack([chips, chips[:, ::-1]], axis=1)[:, :, None]
 
 
 def _sonar_basis(chips: np.ndarray, count: int) -> np.ndarray:
@@ -79,7 +82,7 @@ def _sonar_basis(chips: np.ndarray, count: int) -> np.ndarray:
 
 def _facing_right(patch: np.ndarray, heading: float) -> np.ndarray:
     """The chip of a highlight in the middle of `patch`, turned to put its shadow on the right."""
-    return shapes.sampled(patch[None], _turning(heading)).reshape(shapes.CHIP, -1).astype(float)
+    return shapes.sampled(patch[None], _turning(heading)).reshape(shapes.CHIP, -1)
 
 
 @cache
@@ -94,7 +97,7 @@ def _likenesses() -> np.ndarray:
 def _turning(heading: float) -> shapes.SincWeights:
     rows, cols = shapes.chip_axes(-heading)
     towards = shapes.HIGHLIGHT_TO_CENTRE * np.exp(-1j * np.radians(heading))
-    weights = shapes.sinc_weights(2 * CONTEXT + 1, rows + towards.imag, cols + towards.real)
+    weights = shapes.sinc_weights(_PATCH, rows + towards.imag, cols + towards.real)
     down, across = np.array(weights, np.float32).reshape(2, rows.size, -1)  # for one product
     return down, across
 

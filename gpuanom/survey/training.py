@@ -242,7 +242,7 @@ def _chips_of_each_object(
     with threads(grid.threads) as workers:
         detector = Runner(example.source, backend, grid.tile, workers).fit(detector)
     loader, shape = Loader(example.source, detector.view, backend), detector.view.shape
-    boxes = (covered(x, shape) for x in example.boxes * np.tile(np.divide(shape, scene.shape), 2))
+    boxes = covered(example.boxes * np.tile(np.divide(shape, scene.shape), 2), shape)
     for group in _sharing_tiles([x for x in boxes if max(x.shape) <= _LARGEST_BOX], detector.halo):
         core = Window.around(group).grown((CONTEXT, CONTEXT)).clipped(Window.whole(shape))
         with backend.active():
