@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
@@ -16,9 +15,10 @@ from ..window import Shape, Window
 
 Places = list[list[int]]  # the row and column of each
 
+GROUP = 16  # places that are worked on together
+
 _OVERVIEW = 1280
 _VALUES_AT_ONCE = 1 << 19
-_PLACES_AT_ONCE = 256
 _LONGEST_PATCH = 384
 
 
@@ -70,9 +70,12 @@ def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice
 
 def shown_in(source: Source, window: Window, step: int = 1) -> np.ndarray:
     """`shown` for every `step`-th pixel of any window, with NaN beyond the raster."""
-    lattice, local = Lattice(step, len(shown_bands(source.scene.bands))), window.within(window)
-    planes, inside = lattice.blank(local), window.clipped(Window.whole(source.scene.shape))
+    inside = window.clipped(Window.whole(source.scene.shape))
     rows = max(_VALUES_AT_ONCE // (inside.cols * source.scene.bands), 1)
+    if inside == window and rows >= window.rows:
+        return shown(*source.read(window), (slice(None, None, step),) * 2)
+    lattice = Lattice(step, len(shown_bands(source.scene.bands)))
+    planes = lattice.blank(window.within(window))
     for strip in inside.split((rows, inside.cols)):
         part = strip.within(window)
         seen = shown(*source.read(strip), lattice.picks(part, part))
@@ -86,24 +89,25 @@ def affordable_step(shape: Shape) -> int:
 
 
 def by_block(contacts: np.ndarray) -> tuple[np.ndarray, list[Places]]:
-    """An order that decodes each block once, and the places in that order, grouped by block."""
+    """An order that decodes each block once, and the places in that order, in groups."""
     order = np.lexsort((contacts["col"], contacts["row"] // BLOCK))
     places = np.column_stack([contacts["row"], contacts["col"]])[order].tolist()
-    groups = groupby(places, lambda place: (place[0] // BLOCK, place[1] // BLOCK))
-    return order, [some for _, group in groups for some in batches(group, _PLACES_AT_ONCE)]
+    return order, [places[start : start + GROUP] for start in range(0, len(places), GROUP)]
 
 
 def patches(source: Source, places: Places, shape: Shape, step: int = 1) -> Iterator[np.ndarray]:
-    """What is shown around each of some nearby places; small patches come from one read."""
+    """What is shown around each place, in stacks of ``(some, planes, rows, cols)``."""
     windows = [Window(row - shape[0] // 2, col - shape[1] // 2, *shape) for row, col in places]
-    if step > 1 or max(shape) > 2 * BLOCK:
-        yield from (shown_in(source, window, step) for window in windows)
+    if step > 1 or max(shape) > BLOCK // 2:
+        yield from (shown_in(source, window, step)[None] for window in windows)
         return
-    around = Window.around(windows)
-    planes = shown_in(source, around)
-    yield from (planes[:, *window.within(around).slices] for window in windows)
+    found = []
+    for _, in_block in groupby(windows, _block_of_middle):  # one read for each block
+        around = Window.around(near := list(in_block))
+        planes = shown_in(source, around)
+        found += [planes[:, *window.within(around).slices] for window in near]
+    yield np.array(found)
 
 
-def batches(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
-    while some := list(islice(items, size)):
-        yield some
+def _block_of_middle(window: Window) -> Shape:
+    return (window.top + window.rows // 2) // BLOCK, (window.left + window.cols // 2) // BLOCK

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import shutil
+import sqlite3
 import struct
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,11 @@ def write(
         struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
     ]
     columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
-    with _ogr("cannot write the GeoPackage (is a disk full?)") as (ogr, local):
+    with (
+        _ogr("cannot write the GeoPackage (is a disk full?)") as ogr,
+        tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch,
+    ):
+        local = Path(scratch, "layers.gpkg")
         for layer, kind, geometry, fields in [
             (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
             *((name, "Polygon", np.array(x, object), {}) for name, x in areas.items()),
@@ -57,16 +62,23 @@ def write(
                 crs=crs.to_wkt(version="WKT2_2019") if crs else None,
                 dataset_options={"VERSION": "1.3"},  # a later one makes an older QGIS warn
             )
-            if ogr.read_info(local, layer=layer)["features"] != len(geometry):
-                raise OutputError("the GeoPackage came out incomplete; is the disk full?")
+        if _counts(local) != {CONTACTS_LAYER: len(shapes)} | {x: len(areas[x]) for x in areas}:
+            raise OutputError("the GeoPackage came out incomplete; is the disk full?")
         shutil.copyfile(local, path)
 
 
 def read_areas(path: Path) -> Areas:
-    with _ogr(f"cannot read the searched area from {path}") as (ogr, local):
-        shutil.copyfile(path, local)
-        names = (name for name, _ in ogr.list_layers(local) if name != CONTACTS_LAYER)
-        return {name: list(ogr.raw.read(local, layer=name)[2]) for name in names}
+    with _ogr(f"cannot read the searched area from {path}") as ogr:
+        warnings.filterwarnings("ignore", ".* non conformant file extension")
+        names = (name for name in _counts(path) if name != CONTACTS_LAYER)
+        return {name: list(ogr.raw.read(path.read_bytes(), layer=name)[2]) for name in names}
+
+
+def _counts(path: Path) -> dict[str, int]:
+    """The rows of each layer. GDAL takes as long to open the file again as to write a layer."""
+    with closing(sqlite3.connect(path)) as database:
+        names = database.execute("SELECT table_name FROM gpkg_contents ORDER BY rowid").fetchall()
+        return {x: database.execute(f'SELECT count(*) FROM "{x}"').fetchone()[0] for (x,) in names}
 
 
 def _polygon(rings: Polygon) -> bytes:
@@ -75,18 +87,18 @@ def _polygon(rings: Polygon) -> bytes:
 
 
 @contextmanager
-def _ogr(action: str) -> Iterator[tuple[Any, Path]]:
-    """pyogrio, and a file for it. It takes a path for a URL, and would misread ``!`` or ``;``."""
+def _ogr(action: str) -> Iterator[Any]:
+    """pyogrio. Give it no path of the user's, which it would misread as a URL at ``!`` or ``;``."""
     import pyogrio.raw
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    with warning_filters(), tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch:
+    with warning_filters():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         earlier = {name: pyogrio.get_gdal_config_option(name) for name in _UNSYNCED}
         pyogrio.set_gdal_config_options(_UNSYNCED)
         try:
-            yield pyogrio, Path(scratch, "layers.gpkg")
-        except (DataSourceError, DataLayerError) as error:
+            yield pyogrio
+        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
             raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
         finally:
             pyogrio.set_gdal_config_options(earlier)

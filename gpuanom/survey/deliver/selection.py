@@ -103,10 +103,10 @@ def _measured(
 ) -> np.ndarray:
     measures = np.full((len(places), 3), np.nan)
     around = patches(scores, places, (2 * separation[0] + 1, 2 * separation[1] + 1))
-    measures[:, 2] = [np.isnan(patch).any() for patch in around]
+    measures[:, 2] = np.concatenate([np.isnan(some).any(axis=(1, 2, 3)) for some in around])
     if source is not None:
         shape = sizes.surroundings(separation)
         step = affordable_step(shape)
-        extents = [sizes.extent(patch) for patch in patches(source, places, shape, step)]
-        measures[:, :2] = step * np.array(extents)
+        extents = [sizes.extent(some) for some in patches(source, places, shape, step)]
+        measures[:, :2] = step * np.concatenate(extents)
     return measures

@@ -14,7 +14,7 @@ _SAMPLING = 3  # for medians; smoothed neighbours say much the same
 _SIGMA_PER_MEDIAN_DEVIATION = 1.4826
 _LEAST_CONTRAST = 1.5  # deviations of the smoothed patch
 _LEAST_EVIDENCE = 60.0  # deviations, summed over a lobe; speckle alone seldom reaches it
-_NEIGHBOURS = np.ones((3, 3), bool)
+_NEIGHBOURS = np.pad(np.ones((1, 3, 3), bool), [(1, 1), (0, 0), (0, 0)])  # within one patch
 
 
 def surroundings(separation: Shape) -> Shape:
@@ -22,41 +22,51 @@ def surroundings(separation: Shape) -> Shape:
     return 3 * separation[0] // 2 * 2 + 1, 3 * separation[1] // 2 * 2 + 1
 
 
-def extent(patch: np.ndarray) -> tuple[float, float]:
+def extent(patches: np.ndarray) -> np.ndarray:
     """Rows and columns along the long axis of the bright lobe and the dark one in the middle.
 
-    `patch` is ``(planes, rows, cols)``, NaN where not valid. The result is NaN if neither shows.
+    `patches` is ``(..., planes, rows, cols)``, NaN where not valid. The result is ``(..., 2)``,
+    and NaN where neither lobe shows.
     """
-    contrast = _contrast(patch)
-    found = _lobe(contrast) | _lobe(-contrast)
-    if not found.any():
+    contrast = _contrast(patches.reshape(-1, *patches.shape[-3:]))
+    steps = np.divide(patches.shape[-2:], contrast.shape[1:])
+    lobes = _lobes(np.concatenate([contrast, -contrast]))
+    found = lobes[: len(contrast)] | lobes[len(contrast) :]
+    return np.array([_long_axis(x, steps) for x in found]).reshape(*patches.shape[:-3], 2)
+
+
+def _long_axis(found: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
+    if not len(pixels := np.flatnonzero(found)):
         return math.nan, math.nan
-    steps = np.divide(patch.shape[1:], found.shape)
-    rows, cols = ((x - x.mean()) * step for x, step in zip(found.nonzero(), steps, strict=True))
-    angle = math.atan2(2 * rows @ cols, rows @ rows - cols @ cols) / 2
+    places = np.divmod(pixels, found.shape[1]) * steps[:, None]
+    places -= places.sum(axis=1, keepdims=True) / len(pixels)
+    (tall, skew), (_, wide) = (places @ places.T).tolist()
+    angle = math.atan2(2 * skew, tall - wide) / 2
     down, across = math.cos(angle), math.sin(angle)
-    length = float(np.ptp(rows * down + cols * across)) + math.hypot(*steps * (down, across))
+    length = float(np.ptp((down, across) @ places)) + math.hypot(*steps * (down, across))
     return length * down, length * across
 
 
-def _contrast(patch: np.ndarray) -> np.ndarray:
+def _contrast(patches: np.ndarray) -> np.ndarray:
     """Smoothed brightness, in deviations from its median, and zero where there is no data."""
-    down, across = map(_smoothing, patch.shape[1:])
+    down, across = map(_smoothing, patches.shape[2:])
     with np.errstate(all="ignore"):
-        values = patch.sum(axis=0, dtype=np.float64)
-    if not (valid := np.isfinite(values)).any():
-        return np.zeros((len(down), len(across)))
-    values -= _median(values[valid][::_SAMPLING])
-    smooth = down @ np.where(valid, values, 0.0) @ across.T
-    if smooth.shape != valid.shape:
-        valid = _shrinking(valid.shape[0]) @ valid @ _shrinking(valid.shape[1]).T > 0
-    smooth -= _median(smooth[valid][::_SAMPLING])
-    spread = np.abs(smooth[valid])
-    # With no noise at all, the scale is set by the object itself.
-    smooth /= (
-        _SIGMA_PER_MEDIAN_DEVIATION * _median(spread[::_SAMPLING]) or 1e-3 * spread.max() or 1.0
-    )
-    return np.asarray(smooth * valid)
+        values = patches.sum(axis=1, dtype=np.float64)
+        gaps = ~np.isfinite(values)
+        values -= _medians(_sample(values, gaps))
+        values[gaps] = 0
+        smooth = down @ values @ across.T
+        if smooth.shape != gaps.shape:
+            gaps = _shrinking(gaps.shape[1]) @ ~gaps @ _shrinking(gaps.shape[2]).T == 0
+        sample = _sample(smooth, gaps)
+        smooth -= (level := _medians(sample))
+        smooth[gaps] = 0
+        spread = _SIGMA_PER_MEDIAN_DEVIATION * _medians(np.abs(sample - level[:, 0]))
+        if not spread.all():  # with no noise at all, the scale is set by the object itself
+            height = np.abs(smooth).max(axis=(1, 2), keepdims=True)
+            spread = np.where(spread, spread, 1e-3 * height)
+        smooth *= 1 / spread
+    return np.asarray(smooth)
 
 
 @lru_cache(maxsize=8)
@@ -76,17 +86,29 @@ def _smoothing(length: int) -> np.ndarray:
     return np.asarray(gaussian_filter1d(_shrinking(length), 1.0, axis=0))
 
 
-def _lobe(contrast: np.ndarray) -> np.ndarray:
-    """The weightiest region that reaches the middle third, cut at half the height found there."""
+def _lobes(contrast: np.ndarray) -> np.ndarray:
+    """In each patch, the weightiest region that reaches the middle third, at half its height."""
     from scipy.ndimage import label
 
-    middle = tuple(slice(length // 3, length - length // 3) for length in contrast.shape)
-    high = contrast >= max(contrast[middle].max() / 2, _LEAST_CONTRAST)
+    middle = ..., *(slice(length // 3, length - length // 3) for length in contrast.shape[1:])
+    half = contrast[middle].max(axis=(1, 2), keepdims=True) / 2
+    high = contrast >= np.maximum(half, _LEAST_CONTRAST)
     regions, count = label(high, _NEIGHBOURS)
-    evidence = np.bincount(regions[high], contrast[high], count + 1)
-    evidence *= np.bincount(regions[middle].ravel(), minlength=count + 1) > 0
-    return np.asarray((regions == evidence.argmax()) & (evidence.max() >= _LEAST_EVIDENCE))
+    pixels = np.flatnonzero(high)
+    evidence = np.bincount(regions.take(pixels), contrast.take(pixels), count + 1)
+    reaching = regions[middle].reshape(len(regions), -1)
+    best = reaching[np.arange(len(regions)), evidence.take(reaching).argmax(axis=1)]
+    best[evidence[best] < _LEAST_EVIDENCE] = -1
+    return np.asarray(regions == best[:, None, None])
 
 
-def _median(values: np.ndarray) -> float:
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+def _sample(patches: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    values, missing = (x.reshape(len(x), -1)[:, ::_SAMPLING] for x in (patches, gaps))
+    return np.where(missing, np.inf, values)
+
+
+def _medians(samples: np.ndarray) -> np.ndarray:
+    """Of the finite values of each row, which is sorted in place; ``(n, 1, 1)``."""
+    samples.sort()
+    middles = (samples < np.inf).sum(axis=1) // 2
+    return np.asarray(samples[np.arange(len(samples)), middles, None, None])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 
 import numpy as np
 from isal import isal_zlib
@@ -17,9 +17,9 @@ from ...tiling.runner import Progress, each
 from ...tiling.source import Source
 from ...window import Shape, Window
 from ..deliver.coverage import ALL, NONE, Coverage
-from ..samples import Lattice, Places, affordable_step, batches, patches
+from ..samples import GROUP, Lattice, Places, affordable_step, patches
 
-CHIP, SHEET = 64, 4  # pixels along a chip, and chips along a sheet of them
+CHIP, SHEET = 64, math.isqrt(GROUP)  # pixels along a chip, and chips along a sheet of them
 
 _CHIP_SEPARATIONS = 3.2
 _STRETCH = (0.005, 0.998)
@@ -61,40 +61,39 @@ class Overview:
 def chip_sheets(
     source: Source, groups: list[Places], separation: Shape, workers: Workers, progress: Progress
 ) -> Iterator[bytes]:
-    """JPEG sheets of a chip around each place, in the order given."""
+    """For each group, a JPEG sheet with a chip around each of its places."""
     rows, cols = (max(round(_CHIP_SEPARATIONS * pixels), CHIP // 2) for pixels in separation)
-    task = partial(_chips, source, (rows, cols))
-    chips = chain.from_iterable(each(workers, progress, "chips", task, groups))
-    for some in batches(chips, SHEET * SHEET):
-        size = min(len(some), SHEET) * CHIP, -(-len(some) // SHEET) * CHIP
-        sheet = Image.new(some[0].mode, size)
-        for index, chip in enumerate(some):
-            sheet.paste(chip, (index % SHEET * CHIP, index // SHEET * CHIP))
-        yield _jpeg(sheet)
+    return each(workers, progress, "chips", partial(_sheet, source, (rows, cols)), groups)
 
 
-def _chips(source: Source, shape: Shape, places: Places) -> list[Image.Image]:
+def _sheet(source: Source, shape: Shape, places: Places) -> bytes:
+    stacks = patches(source, places, shape, affordable_step(shape))
     method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
-    return [
-        _picture(_stretched(patch)).resize((CHIP, CHIP), method)
-        for patch in patches(source, places, shape, affordable_step(shape))
-    ]
+    chips = (_picture(planes) for stack in stacks for planes in _stretched(stack))
+    size = min(len(places), SHEET) * CHIP, -(-len(places) // SHEET) * CHIP
+    sheet = Image.new("RGB" if source.scene.bands >= 3 else "L", size)
+    for index, chip in enumerate(chips):
+        sheet.paste(
+            chip.resize((CHIP, CHIP), method), (index % SHEET * CHIP, index // SHEET * CHIP)
+        )
+    return _jpeg(sheet)
 
 
 def _stretched(planes: np.ndarray) -> np.ndarray:
-    """8-bit planes with the full range of contrast, and black where there is no data."""
-    stretched = np.zeros(planes.shape, np.uint8)
-    for plane, out in zip(planes, stretched, strict=True):
-        sample = plane.ravel()[:: plane.size // _STRETCH_SAMPLES + 1]
-        if 8 * np.count_nonzero(np.isfinite(sample)) < len(sample):  # it could miss a thin swath
-            sample = plane
-        if len(ordered := np.sort(sample[np.isfinite(sample)])):
-            low, high = (ordered[int(share * len(ordered))] for share in _STRETCH)
-            halves = np.fmax(np.minimum(plane, high), low) / 2  # a whole difference may overflow
-            halves -= low / 2
-            halves /= high / 2 - low / 2 or 1
-            np.multiply(halves, 255, out=out, casting="unsafe")
-    return stretched
+    """8-bit planes, each with the full range of contrast, and black where there is no data."""
+    flat = planes.reshape(-1, planes.shape[-2] * planes.shape[-1])
+    sample = flat[:, :: flat.shape[1] // _STRETCH_SAMPLES + 1]
+    if 8 * np.count_nonzero(finite := np.isfinite(sample)) < sample.size:
+        finite = np.isfinite(sample := flat)  # the sample could miss a thin swath
+    counts = finite.sum(axis=1, dtype=np.int32)
+    ordered = np.sort(sample if finite.all() else np.where(finite, sample, np.inf))
+    ends = np.take_along_axis(ordered, np.outer(counts, _STRETCH).astype(int), axis=1)
+    low, high = np.where(counts, ends.T, 0)[..., None]
+    halves = np.fmax(np.minimum(flat, high), low) / 2  # a whole difference may overflow
+    halves -= low / 2
+    halves /= np.where(high / 2 > low / 2, high / 2 - low / 2, 1)
+    halves *= 255
+    return halves.astype(np.uint8).reshape(planes.shape)
 
 
 def _picture(planes: np.ndarray) -> Image.Image:
