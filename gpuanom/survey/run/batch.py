@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,9 @@ from ...errors import InputError, OptionError, OutputError
 from ...io.reading import Ranges, Reading
 from ...io.sources import open_source
 from ...model import apply_model
-from ...threads import thread_count
 from ...tiling.cluster import connected
-from ...tiling.executor import OneEach, threads
-from ...tiling.runner import Progress, silent
+from ...tiling.executor import OneEach
+from ...tiling.runner import Progress
 from ..deliver import merged
 from ..deliver.deliverables import Detection
 from ..deliver.selection import Selection
@@ -30,11 +27,9 @@ from .inputs import Input, PathLike, find_inputs, placed
 from .job import run_job
 from .observer import Observer, Tally
 from .settings import Machine, Settings, plan_job
+from .small import after_the_small
 
 __all__ = ["Detection", "Observer", "detect"]
-
-_SMALL = 1 << 21  # values; such a raster has too few tiles to share among threads
-_SMALL_JOB = 96 * memory.MB
 
 
 def detect(
@@ -124,7 +119,7 @@ def detect(
             method, method_options, selection, reading, tile_size, overwrite, resume, machine
         )
         tally = Tally(inputs, observer, forgiven)
-        for item in _after_the_small(tally, output, settings):
+        for item in after_the_small(tally, output, settings):
             work = partial(_alone, item, output, settings, tally.observer.progress)
             tally.add(item, tally.attempt(item, work))
     is_survey = len(inputs) > 1 or (output / folder.SURVEY_RECORD).exists()
@@ -157,38 +152,3 @@ def _alone(item: Input, output: Path, settings: Settings, progress: Progress) ->
         plan = plan_job(source, settings)
         with rasterio.Env(GDAL_CACHEMAX=plan.cache):
             return run_job(item, source, plan, output, settings, progress)
-
-
-def _after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[Input]:
-    """Search the small inputs side by side, one to a thread, and return the others."""
-    machine, inputs = settings.machine, tally.inputs
-    wanted = (
-        machine.cluster.count
-        if machine.cluster
-        else machine.jobs or max(thread_count(None), machine.device_count)
-    )
-    count = min(wanted, len(inputs), (machine.limit - memory.PROGRAM) // _SMALL_JOB)
-    if count < 2:
-        return inputs
-    share = memory.PROGRAM + (machine.limit - memory.PROGRAM) // count
-    single = replace(settings, machine=replace(machine, jobs=1, max_memory=None))
-
-    def if_small(item: Input) -> Detection | None:
-        item.check()
-        with open_source(item.name, settings.reading) as source:
-            if math.prod(source.scene.shape) * source.scene.bands > _SMALL:
-                return None
-            plan = plan_job(source, single)
-            if plan.peak > share and not machine.cluster:
-                return None
-            return run_job(item, source, plan, output, single, silent)
-
-    others = []
-    with rasterio.Env(GDAL_CACHEMAX=count * memory.LEAST_CACHE), threads(count) as workers:
-        outcomes = workers.map(lambda item: tally.attempt(item, partial(if_small, item)), inputs)
-        for item, outcome in zip(inputs, outcomes, strict=True):
-            if outcome is None:
-                others.append(item)
-            else:
-                tally.add(item, outcome)
-    return others

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +30,18 @@ class Observer:
     def merged(self, path: Path, contacts: int, searched_km2: float | None) -> None: ...
 
 
+def _attempt(
+    forgiven: tuple[type[GpuanomError], ...], item: Input, work: Callable[[], Result]
+) -> Result | GpuanomError:
+    """The result, or an error that concerns this input alone."""
+    try:
+        return work()
+    except forgiven as error:
+        named = type(error)(f"{item.given}: {error}")
+        named.__cause__ = error.with_traceback(None)  # which would keep its arrays alive
+        return named
+
+
 class Tally:
     def __init__(
         self,
@@ -36,19 +49,11 @@ class Tally:
         observer: Observer | None,
         forgiven: tuple[type[GpuanomError], ...] = (InputError, OutputError),
     ) -> None:
-        self.inputs, self.observer, self._forgiven = inputs, observer or Observer(), forgiven
+        self.inputs, self.observer = inputs, observer or Observer()
+        self.attempt = partial(_attempt, forgiven)  # any thread or process may call this
         self.results: dict[Input, Detection] = {}
         self._errors: list[GpuanomError] = []
         self.observer.planned(inputs)
-
-    def attempt(self, item: Input, work: Callable[[], Result]) -> Result | GpuanomError:
-        """The result, or an error that concerns this input alone. Any thread may call this."""
-        try:
-            return work()
-        except self._forgiven as error:
-            named = type(error)(f"{item.given}: {error}")
-            named.__cause__ = error.with_traceback(None)  # which would keep its arrays alive
-            return named
 
     def add(self, item: Input, outcome: Detection | GpuanomError) -> None:
         if isinstance(outcome, Detection):

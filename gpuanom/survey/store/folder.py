@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +26,7 @@ RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, OVERVIEW, SEARCHED, *CH
 MERGED = (*LISTS, SEARCHED, SURVEY_RECORD)
 
 _STAGED, _MOVES = "partial-", "moves.json"
+_WAITS_AT_ONCE = 4
 
 
 @contextmanager
@@ -97,13 +99,15 @@ class Workspace:
     def publish(self, names: Sequence[str]) -> None:
         """Replace all of `names`. If this is cut short, the next run to come by completes it."""
         moves = {name: self.staged(name).exists() for name in names}
-        for name in filter(moves.get, names):
-            _sync(self.staged(name))
+        new = [name for name in names if moves[name]]
+        self.staged(_MOVES).write_text(json.dumps(moves), encoding="utf-8")
+        _together(_sync, map(self.staged, [*new, _MOVES]))
+        for name in new:
             # Freeing a large file takes a while, which must not fall between two of the moves.
             with suppress(OSError):
                 self.staged(f"earlier-{name}").hardlink_to(self.folder / name)
         self.folder.mkdir(exist_ok=True)
-        self.write(_MOVES, json.dumps(moves))
+        self.staged(_MOVES).replace(self.path / _MOVES)
         try:
             self._move()
         except KeyboardInterrupt:
@@ -111,14 +115,12 @@ class Workspace:
             raise
 
     def write(self, name: str, text: str) -> None:
-        """Keep a small file in the workspace, whole or not at all."""
+        """Keep a small file in the workspace, whole or not at all; a power cut may blank it."""
         self.staged(name).write_text(text, encoding="utf-8")
-        _sync(self.staged(name))
         self.staged(name).replace(self.path / name)
 
     def clear(self) -> None:
-        for path in self.path.iterdir():
-            path.unlink()
+        _together(Path.unlink, self.path.iterdir())
 
     def _move(self) -> None:
         if not (self.path / _MOVES).exists():
@@ -134,8 +136,7 @@ class Workspace:
 
     def _drop_staged(self) -> None:
         if not (self.path / _MOVES).exists():
-            for path in self.path.glob(f"{_STAGED}*"):
-                path.unlink()
+            _together(Path.unlink, self.path.glob(f"{_STAGED}*"))
 
 
 @contextmanager
@@ -161,6 +162,12 @@ def claimed(folder: Path, *, shared: bool = False) -> Iterator[Workspace]:
                 path.rmdir()  # unless it holds tiles
             with suppress(OSError):
                 lock.unlink()  # while it is held; whoever waited on it then makes another
+
+
+def _together(wait: Callable[[Path], None], paths: Iterable[Path]) -> None:
+    """A disk takes little longer over several requests than over one."""
+    with ThreadPoolExecutor(_WAITS_AT_ONCE) as pool:
+        list(pool.map(wait, paths))
 
 
 def _sync(path: Path) -> None:

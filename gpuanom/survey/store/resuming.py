@@ -57,8 +57,10 @@ def begin(
 
 
 def _unfinished(workspace: Workspace, forgive: bool) -> Record | None:
+    path = workspace.path / JOB
     try:
-        return record.read(workspace.path / JOB, _JOB)
+        # Like the tiles, it is never synced, and a power cut soon after the start leaves it blank.
+        return record.read(path, _JOB) if any(path.read_bytes()) else None
     except FileNotFoundError:
         return None
     except OutputError:
