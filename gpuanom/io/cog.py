@@ -86,6 +86,7 @@ def _tags_by_gdal(path: Path, place: Georeference) -> _Tags:
     blocks = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "deflate"}
     layout = {"driver": "GTiff", "bigtiff": "YES", "endianness": "LITTLE", "sparse_ok": True}
     path.write_bytes(bytes(1 << 16))  # on a full disk this raises, where GDAL might not
+    path.unlink()  # or GDAL tries every driver on it
     with (
         explained(OutputError, "cannot write the scores"),
         open_dataset(path, "w", **band, **blocks, **layout, **place.profile) as dataset,

@@ -17,6 +17,8 @@ PEAK = np.dtype([("row", np.int64), ("col", np.int64), ("score", np.float64)])
 _VALUES_AT_ONCE = 1 << 20
 _PIXELS_IN_CACHE = 1 << 18
 _FILTERED_FOR_A_LOOKUP = 2  # pixels that can be filtered in the time it takes to look one up
+_FILTERED_FOR_A_CANDIDATE = 32  # and to compare one with its neighbours
+_FEW = 100
 
 
 def reach(separation: Shape) -> Shape:
@@ -61,10 +63,13 @@ def _local_maxima(scores: Array, core: Window, radius: Shape, threshold: float) 
     xp, box = namespace(scores), (2 * radius[0] + 1) * (2 * radius[1] + 1)
     with np.errstate(over="ignore"):  # rounding the threshold lets no peak slip
         high = scores[core.slices] >= threshold
-    if xp is np and np.count_nonzero(high) * box * _FILTERED_FOR_A_LOOKUP < core.size:
+    if xp is np and np.count_nonzero(high) * _FILTERED_FOR_A_CANDIDATE < core.size:
         rows, cols = _places(high, core)
-        keep = _are_peaks(scores, rows, cols, radius)
-        return rows[keep], cols[keep]
+        if len(rows) > _FEW:
+            rows, cols = _over_neighbours(scores, rows, cols)
+        if len(rows) * box * _FILTERED_FOR_A_LOOKUP < core.size:
+            keep = _are_peaks(scores, rows, cols, radius)
+            return rows[keep], cols[keep]
 
     height = max(_PIXELS_IN_CACHE // core.cols, 8 * radius[0]) if xp is np else core.rows
     found = []
@@ -84,6 +89,17 @@ def _places(chosen: Array, window: Window) -> Places:
     flat = to_host(xp.nonzero(xp.reshape(chosen, (-1,)))[0])
     rows = flat // window.cols  # several times quicker than `divmod`
     return rows + window.top, flat - rows * window.cols + window.left
+
+
+def _over_neighbours(scores: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> Places:
+    """The places that none of the four pixels next to them outscores."""
+    last_row, last_col = scores.shape[0] - 1, scores.shape[1] - 1
+    before = np.fmax(scores[np.maximum(rows - 1, 0), cols], scores[rows, np.maximum(cols - 1, 0)])
+    after = np.fmax(
+        scores[np.minimum(rows + 1, last_row), cols], scores[rows, np.minimum(cols + 1, last_col)]
+    )
+    keep = ~(np.fmax(before, after) > scores[rows, cols])
+    return rows[keep], cols[keep]
 
 
 def _are_peaks(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
@@ -122,13 +138,18 @@ def _boxes(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> 
 def _leads(scores: Array, core: Window, radius: Shape) -> tuple[Array, Array]:
     """Where a pixel is over all before it and under none after it; and the greatest before it."""
     xp, (down, across) = namespace(scores), radius
-    padded = _filled(scores, core.grown(radius))
-    runs = _running_maxima(padded.T, across).T
-    left, centre, right = runs[:, : core.cols], padded[:, across:-across], runs[:, across + 1 :]
-    lines = xp.maximum(xp.maximum(left, right), centre)
-    boxes, level = _running_maxima(lines, down), slice(down, -down)
-    before, centre = xp.maximum(boxes[: core.rows, :], left[level, :]), centre[level, :]
-    leads = (centre > before) & (centre >= lines[level, :]) & (centre >= boxes[down + 1 :, :])
+    # As one long line, which is quicker. The ends of rows run together in columns that are dropped.
+    padded = _filled(scores, core.grown((down + 1, across)))
+    width = padded.shape[1]
+    line, size = xp.reshape(padded, (-1,))[width:], (core.rows + 2 * down) * width
+    runs = _running_maxima(line, across, 1)
+    left, centre, right = runs[:size], line[across:][:size], runs[across + 1 :][:size]
+    rows = xp.maximum(xp.maximum(left, right), centre)
+    boxes, level = _running_maxima(rows, down, width), slice(down * width, -down * width)
+    above, below, centre = boxes[: core.rows * width], boxes[(down + 1) * width :], centre[level]
+    before = xp.maximum(above, left[level])
+    leads = (centre > before) & (centre >= rows[level]) & (centre >= below)
+    leads, before = (xp.reshape(x, (core.rows, width))[:, : core.cols] for x in (leads, before))
     return leads, before
 
 
@@ -145,12 +166,12 @@ def _filled(scores: Array, window: Window) -> Array:
     return values
 
 
-def _running_maxima(values: Array, length: int) -> Array:
-    """The greatest of every `length` rows, by doubling."""
-    xp, covered = namespace(values), 1
+def _running_maxima(line: Array, length: int, stride: int) -> Array:
+    """The greatest of every `length` values that are `stride` apart, by doubling."""
+    xp, covered = namespace(line), 1
     while step := min(covered, length - covered):
-        values, covered = xp.maximum(values[:-step, :], values[step:, :]), covered + step
-    return values
+        line, covered = xp.maximum(line[: -step * stride], line[step * stride :]), covered + step
+    return line
 
 
 def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: Shape) -> Places:

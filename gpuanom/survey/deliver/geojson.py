@@ -12,6 +12,7 @@ from rasterio import warp
 from rasterio.crs import CRS
 
 from ...io.gdal import GDAL_ERRORS
+from ...io.georeference import reprojected
 from .contact_files import records
 from .coverage import Polygon
 
@@ -40,12 +41,23 @@ def contact_features(contacts: np.ndarray) -> Iterator[Feature]:
 
 def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feature]:
     """RFC 7946: outer rings run anticlockwise, and are cut at the antimeridian."""
-    shapes = [{"type": "Polygon", "coordinates": [x.tolist() for x in rings]} for rings in polygons]
-    for uncut in _polygons(_reprojected(shapes, crs, LONLAT)):
+    for uncut in _in_lonlat(polygons, crs):
         for rings in _within_one_turn(uncut):
             wound = [_wound(ring, index == 0).round(9).tolist() for index, ring in enumerate(rings)]
             outline = {"type": "Polygon", "coordinates": wound}
             yield {"type": "Feature", "geometry": outline, "properties": {"input": name}}
+
+
+def _in_lonlat(polygons: list[Polygon], crs: CRS) -> Iterable[Polygon]:
+    """Point by point, which is far quicker, unless a shape may need to be cut or left out."""
+    if not (rings := [ring for polygon in polygons for ring in polygon]):
+        return []
+    points = reprojected(np.concatenate(rings).T, crs, LONLAT)[:2].T
+    if np.ptp(points[:, 0]) < 90:
+        placed = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
+        return [[next(placed) for _ in polygon] for polygon in polygons]
+    shapes = [{"type": "Polygon", "coordinates": [x.tolist() for x in rings]} for rings in polygons]
+    return _polygons(_reprojected(shapes, crs, LONLAT))
 
 
 def _reprojected(shapes: list[Feature], source: CRS | str, target: CRS | str) -> list[Feature]:

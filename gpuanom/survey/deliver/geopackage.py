@@ -24,8 +24,13 @@ Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
 CONTACTS_LAYER, SEARCHED_LAYER, PARTLY_LAYER = "contacts", "searched", "partly_searched"
 
 _WKB_POINT, _WKB_POLYGON = 1, 3
-# SQLite would wait for the disk dozens of times. The finished file is synced when it is published.
-_UNSYNCED = {"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "MEMORY"}
+_QUICKLY = {
+    # SQLite would wait for the disk dozens of times. The file is synced when it is published.
+    "OGR_SQLITE_SYNCHRONOUS": "OFF",
+    "OGR_SQLITE_JOURNAL": "MEMORY",
+    "OGR_SQLITE_PRAGMA": "locking_mode=EXCLUSIVE",
+    "SPATIALITE_LOAD": "OFF",  # a third of the time, for SQL functions that nothing here calls
+}
 
 
 def areas(searched: Iterable[Polygon], partly: list[Polygon]) -> Areas:
@@ -57,6 +62,7 @@ def write(
                 list(fields.values()),
                 list(fields),
                 layer=layer,
+                append=local.exists(),
                 driver="GPKG",
                 geometry_type=kind,
                 crs=crs.to_wkt(version="WKT2_2019") if crs else None,
@@ -94,8 +100,8 @@ def _ogr(action: str) -> Iterator[Any]:
 
     with warning_filters():
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        earlier = {name: pyogrio.get_gdal_config_option(name) for name in _UNSYNCED}
-        pyogrio.set_gdal_config_options(_UNSYNCED)
+        earlier = {name: pyogrio.get_gdal_config_option(name) for name in _QUICKLY}
+        pyogrio.set_gdal_config_options(_QUICKLY)
         try:
             yield pyogrio
         except (DataSourceError, DataLayerError, sqlite3.Error) as error:

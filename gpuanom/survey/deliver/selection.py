@@ -16,6 +16,7 @@ from ...tiling.executor import Workers
 from ...tiling.runner import Progress, each
 from ...tiling.source import Source
 from ...window import Shape
+from ..review.distribution import edge_under
 from ..samples import affordable_step, by_block, patches
 from ..store.record import Record
 from . import sizes
@@ -23,6 +24,7 @@ from . import sizes
 MOST_CONTACTS = 100_000
 
 _SEARCH_TILE = (1024, 1024)
+_PIXELS_FOR_A_PEAK = (32, 256)  # guesses, tried in turn
 
 log = logging.getLogger(__name__)
 
@@ -58,17 +60,7 @@ def choose(
     # Only a count that the user gave may pass the cap. One more shows whether the cap was met.
     is_guarded = selection.top is None and (top is None or top > MOST_CONTACTS)
     most = MOST_CONTACTS + 1 if is_guarded else top
-    cores, (down, across) = scores.whole.split(_SEARCH_TILE), run["separation"]
-    peaks: np.ndarray = search(
-        scores.values,
-        scores.whole,
-        cores,
-        (down, across),
-        threshold,
-        most,
-        workers,
-        scores.reaching,
-    )
+    peaks = _strongest(scores, run, -math.inf if threshold is None else threshold, most, workers)
     if capped := is_guarded and len(peaks) > MOST_CONTACTS:
         peaks = peaks[:MOST_CONTACTS]
         log.warning(
@@ -79,6 +71,24 @@ def choose(
         )
     facts = {"threshold": threshold, "top": selection.top, "per_km2": selection.per_km2}
     return peaks, facts | {"contacts": len(peaks), "capped": capped}
+
+
+def _strongest(
+    scores: SavedScores, run: Record, threshold: float, most: int | None, workers: Workers
+) -> np.ndarray:
+    """A search above a higher threshold is far quicker, and the same if it finds enough."""
+    whole, (down, across) = scores.whole, run["separation"]
+    guesses = {
+        edge_under(**run["distribution"], pixels=x * (most or 0)) for x in _PIXELS_FOR_A_PEAK
+    }
+    for least in [*sorted((x for x in guesses if most and x > threshold), reverse=True), threshold]:
+        cores = whole.split(_SEARCH_TILE)
+        peaks = search(
+            scores.values, whole, cores, (down, across), least, most, workers, scores.reaching
+        )
+        if len(peaks) == most:
+            break
+    return peaks
 
 
 def measure(

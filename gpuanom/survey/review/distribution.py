@@ -14,6 +14,12 @@ def counts(*blocks: np.ndarray) -> np.ndarray:
     return np.bincount(np.concatenate(leading, dtype=np.intp).ravel(), minlength=_BINS)
 
 
+def edge_under(edges: list[float], counts: list[int], pixels: int) -> float:
+    """The highest edge of the `bars` that has about so many scores over it."""
+    bars_over = int(np.searchsorted(np.cumsum(counts[::-1]), pixels)) + 1
+    return edges[-1 - bars_over] if bars_over < len(counts) else -np.inf
+
+
 def bars(fine: np.ndarray) -> dict[str, list[float]]:
     """Edges and counts, even in asinh: linear among ordinary scores, logarithmic in the tail."""
     used = np.flatnonzero(fine).astype(np.uint32)

@@ -75,12 +75,9 @@ def after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[
 
 def _suit_processes(inputs: Sequence[Input], settings: Settings) -> bool:
     """A GPU, a cluster's client and GDAL's files in memory all belong to this process."""
-    is_on_cpu = settings.machine.cluster is None and settings.machine.backend.xp is np
-    return is_on_cpu and len(inputs) >= _WORTH_PROCESSES and not any(map(_is_virtual, inputs))
-
-
-def _is_virtual(item: Input) -> bool:
-    return "/vsimem/" in item.name
+    machine, in_memory = settings.machine, any("/vsimem/" in item.name for item in inputs)
+    is_on_cpu = machine.cluster is None and machine.backend.xp is np and not machine.backend.on_gpu
+    return is_on_cpu and len(inputs) >= _WORTH_PROCESSES and not in_memory
 
 
 def _if_small(
@@ -88,7 +85,7 @@ def _if_small(
 ) -> Outcome:
     def work() -> Detection | None:
         item.check()
-        with open_source(item.name, settings.reading) as source:
+        with rasterio.Env(), open_source(item.name, settings.reading) as source:
             if math.prod(source.scene.shape) * source.scene.bands > _SMALL:
                 return None
             plan = plan_job(source, settings)

@@ -63,8 +63,12 @@ def write_scores(
     """Write the scores, and return where they are and their `distribution.counts`."""
     blocks, levels = journal.blocks, []
     coverage, counts = Coverage(blocks[:, :2]), distribution.counts(np.empty(0, np.float32))
-    for number, level_shape in enumerate(cog.level_shapes(shape)):
+    shapes = cog.level_shapes(shape)
+    for number, level_shape in enumerate(shapes):
         level = _Level(level_shape, blocks)
+        levels.append(level.whole)
+        if 0 < number == len(shapes) - 1:  # the last overview, which nothing is made from
+            break
         task = partial(_family, journal, level, None if number else coverage)
         families = each(workers, progress, f"overview 1:{2 << number}", task, level.parents)
         blocks = np.column_stack([level.parents, np.zeros_like(level.parents)])
@@ -74,7 +78,6 @@ def write_scores(
                 level.whole[row, col] = journal.append(data), len(data)
             if family.counts is not None:
                 counts += family.counts
-        levels.append(level.whole)
 
     spans = np.concatenate([level[level[..., 1] > 0] for level in reversed(levels)])
     stored = each(Workers(None, 1), progress, "writing", lambda span: journal.read(*span), spans)
