@@ -37,6 +37,14 @@ def test_choosing_again_equals_detecting_that_way(cli, folder, monkeypatch, opti
     assert list(expected.contacts.id[:5]) == list(first.contacts.id[: len(expected.contacts)])
 
 
+@pytest.mark.parametrize("guesses", [(1,), (1, 4), (32, 256), (10**6,)])
+def test_no_guess_at_the_threshold_changes_the_strongest(monkeypatch, guesses):
+    monkeypatch.setattr(selection, "_PIXELS_FOR_A_PEAK", guesses)
+    (result,) = gpuanom.detect("bay.tif", "out", top=30)
+    peaks = gpuanom.find_contacts(read(result.folder / "score.tif"))[:30]
+    assert result.contacts[["row", "col", "score"]].tolist() == peaks.tolist()
+
+
 def test_choosing_again_needs_only_the_scores_and_keeps_edits(cli, folder):
     (result,) = gpuanom.detect("bay.tif", "out")
     (folder / "bay.tif").unlink()

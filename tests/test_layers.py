@@ -134,7 +134,8 @@ def test_a_gap_between_the_overviews_samples_is_hatched(folder):
 
 
 def test_the_geopackage_has_a_spatial_index_and_counts(folder):
-    (result,) = gpuanom.detect("bay.tif", "out %41?#!")
+    gpuanom.detect("bay.tif", "out %41?#!")
+    (result,) = gpuanom.select_contacts("out %41?#!")
     path, first = shutil.copy(result.folder / "contacts.gpkg", folder), result.contacts[0]
     info = pyogrio.read_info(path, "contacts", force_total_bounds=True)
     assert (info["features"], info["capabilities"]["fast_spatial_filter"]) == (len(TARGETS), True)

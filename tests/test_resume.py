@@ -80,6 +80,27 @@ def test_ctrl_c_loses_no_finished_tile(cli, folder, interrupted):
     assert (code, "2 contacts" in out, contents(folder / "out/bay")) == (0, True, before)
 
 
+@pytest.mark.parametrize("left", [b"", bytes(700)])
+def test_a_job_that_a_power_cut_left_blank_starts_again(cli, folder, interrupted, left):
+    interrupted()
+    (folder / "out/.unfinished-bay/job.json").write_bytes(left)
+    assert_resumes(cli, folder, TILES)
+
+
+def test_every_file_is_on_the_disk_before_any_is_published(cli, folder, monkeypatch):
+    synced, replace, late = set(), Path.replace, []
+
+    def checked(path, target):
+        if target.name != "job.json" and path.stat().st_ino not in synced:
+            late.append(target.name)
+        return replace(path, target)
+
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
+    monkeypatch.setattr(Path, "replace", checked)
+    assert (cli(*DETECT, "out")[0], late) == (0, [])
+    assert {path.stat().st_ino for path in (folder / "out/bay").iterdir()} <= synced
+
+
 def test_a_run_resumes_with_smaller_tiles(cli, folder, interrupted):
     interrupted()
     assert cli(*DETECT, "out", "--resume", "--tile-size", 64)[0] == 0

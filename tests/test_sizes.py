@@ -39,6 +39,15 @@ def test_a_window_read_in_strips_has_every_third_pixel(monkeypatch):
     np.testing.assert_array_equal(found, [expected])
 
 
+@pytest.mark.parametrize("side", [31, 61, 95])
+def test_a_patch_has_the_same_size_among_others(side):
+    patches = np.array([seabed((side, side), [(side // 2,) * 2], seed=n)[None] for n in range(6)])
+    patches[1], patches[2], patches[3, :, :9], patches[4] = np.nan, 7, np.inf, patches[4] * 1e30
+    together = sizes.extent(patches)
+    np.testing.assert_allclose(together, [sizes.extent(patch) for patch in patches])
+    assert np.isnan(together[:, 0]).tolist() == [False, True, True, False, False, False]
+
+
 def test_bare_seabed_seldom_has_a_size_and_a_bar_has_its_length():
     patches = [seabed((61, 61), seed=seed)[None] for seed in range(50)]
     assert sum(np.isfinite(sizes.extent(patch)[0]) for patch in patches) <= 7

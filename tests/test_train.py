@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import binary_dilation
 
 import gpuanom
+from gpuanom.ops.subspace import principal_chips
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, waterfall, write
 
@@ -145,3 +146,11 @@ def test_objects_that_share_a_tile_give_the_same_model(options, rng, monkeypatch
     apart = gpuanom.train(image, boxes, directions=2, **options)
     assert shared.objects == apart.objects
     assert abs(np.vdot(shared.basis[0, 0], apart.basis[0, 0])) > 0.999
+
+
+@pytest.mark.parametrize(("chips", "rank"), [(20, 20), (90, 49), (20, 3)])
+def test_the_strongest_directions_are_those_of_the_svd(rng, chips, rank):
+    rows = rng.standard_normal((chips, rank)) @ rng.standard_normal((rank, 49))
+    basis = principal_chips(rows.reshape(-1, 7, 7), 5).reshape(-1, 49)
+    expected = np.linalg.svd(rows / np.linalg.norm(rows, axis=1, keepdims=True))[2][: min(rank, 5)]
+    np.testing.assert_allclose(np.abs(basis @ expected.T), np.eye(len(expected)), atol=1e-9)

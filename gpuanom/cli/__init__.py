@@ -10,6 +10,7 @@ import click
 
 from .. import __version__
 from ..errors import BatchError, GpuanomError, OptionError
+from ..survey.process import start_quickly
 from .contacts import contacts
 from .demo import demo
 from .detect import detect
@@ -18,8 +19,6 @@ from .evaluate import evaluate
 from .simulate import simulate
 from .spectrum import spectrum
 from .train import train
-
-_UNUSED_BY_COMMANDS = ("geopandas", "pandas", "pyarrow")
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
 
@@ -55,12 +54,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    # Imports make a great many objects and no garbage, and at exit there is no need to look.
-    gc.set_threshold(50_000)
-    # pyogrio loads these if it can, for data frames that no command makes. They cost a second.
-    sys.modules.update(dict.fromkeys(_UNUSED_BY_COMMANDS))  # type: ignore[arg-type]
+    start_quickly()
     code = run()
-    gc.freeze()
+    gc.freeze()  # at exit there is no need to look for garbage
     sys.exit(code)
 
 

@@ -6,6 +6,7 @@ GDAL only makes the tags, so empty blocks cost nothing and each worker compresse
 
 from __future__ import annotations
 
+import os
 import struct
 import zlib
 from collections.abc import Iterable, Sequence
@@ -24,6 +25,7 @@ _Tags = dict[int, tuple[int, int, bytes]]  # code: type, count, values
 
 _SUBFILE, _WIDTH, _LENGTH, _OFFSETS, _SIZES, _NODATA = 254, 256, 257, 324, 325, 42113
 _FIRST_GEO_TAG = 1 << 15
+_CACHED_BYTES, _BLOCKS_AT_ONCE = 1 << 27, 64
 _TYPES = {"<u4": 4, "<u8": 16}
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 12: 8, 16: 8}
 _ENTRY = struct.Struct("<HHQ8s")  # code, type, count; the values if they fit, or their offset
@@ -74,8 +76,11 @@ def write_cog(
         position += int(framed.sum())
     with path.open("wb") as file:
         file.write(_header(tags, shapes, sizes, offsets))
-        for block in blocks:
+        for count, block in enumerate(blocks, 1):
             file.writelines([struct.pack("<I", len(block)), block, block[-4:]])
+            # Send all but the start on to the disk, and reuse its pages: new ones are slow to get.
+            if count % _BLOCKS_AT_ONCE == 0 and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
     if path.stat().st_size != position:
         raise _incomplete()
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from rasterio.crs import CRS
@@ -82,7 +83,8 @@ def read_areas(path: Path) -> Areas:
 
 def _counts(path: Path) -> dict[str, int]:
     """The rows of each layer. GDAL takes as long to open the file again as to write a layer."""
-    with closing(sqlite3.connect(path)) as database:
+    address = f"file:{quote(bytes(path), safe='')}?immutable=1"
+    with closing(sqlite3.connect(address, uri=True)) as database:
         names = database.execute("SELECT table_name FROM gpkg_contents ORDER BY rowid").fetchall()
         return {x: database.execute(f'SELECT count(*) FROM "{x}"').fetchone()[0] for (x,) in names}
 

@@ -38,7 +38,7 @@ def extent(patches: np.ndarray) -> np.ndarray:
 def _long_axis(found: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
     if not len(pixels := np.flatnonzero(found)):
         return math.nan, math.nan
-    places = np.divmod(pixels, found.shape[1]) * steps[:, None]
+    places = np.array(np.divmod(pixels, found.shape[1])) * steps[:, None]
     places -= places.sum(axis=1, keepdims=True) / len(pixels)
     (tall, skew), (_, wide) = (places @ places.T).tolist()
     angle = math.atan2(2 * skew, tall - wide) / 2
@@ -90,13 +90,13 @@ def _lobes(contrast: np.ndarray) -> np.ndarray:
     """In each patch, the weightiest region that reaches the middle third, at half its height."""
     from scipy.ndimage import label
 
-    middle = ..., *(slice(length // 3, length - length // 3) for length in contrast.shape[1:])
-    half = contrast[middle].max(axis=(1, 2), keepdims=True) / 2
+    down, across = (slice(length // 3, length - length // 3) for length in contrast.shape[1:])
+    half = contrast[:, down, across].max(axis=(1, 2), keepdims=True) / 2
     high = contrast >= np.maximum(half, _LEAST_CONTRAST)
     regions, count = label(high, _NEIGHBOURS)
     pixels = np.flatnonzero(high)
     evidence = np.bincount(regions.take(pixels), contrast.take(pixels), count + 1)
-    reaching = regions[middle].reshape(len(regions), -1)
+    reaching = regions[:, down, across].reshape(len(regions), -1)
     best = reaching[np.arange(len(regions)), evidence.take(reaching).argmax(axis=1)]
     best[evidence[best] < _LEAST_EVIDENCE] = -1
     return np.asarray(regions == best[:, None, None])

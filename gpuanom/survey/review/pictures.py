@@ -93,7 +93,7 @@ def _stretched(planes: np.ndarray) -> np.ndarray:
     halves -= low / 2
     halves /= np.where(high / 2 > low / 2, high / 2 - low / 2, 1)
     halves *= 255
-    return halves.astype(np.uint8).reshape(planes.shape)
+    return np.reshape(halves.astype(np.uint8), planes.shape)
 
 
 def _picture(planes: np.ndarray) -> Image.Image:

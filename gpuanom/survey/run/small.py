@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import multiprocessing
 import signal
 import warnings
 from collections.abc import Callable, Generator, Sequence
@@ -16,7 +17,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-import numpy as np
 import rasterio
 
 from ...backend import select
@@ -26,6 +26,7 @@ from ...threads import thread_count
 from ...tiling.executor import Workers, threads
 from ...tiling.runner import silent
 from ..deliver.deliverables import Detection
+from ..process import start_quickly
 from . import memory
 from .inputs import Input
 from .job import run_job
@@ -74,10 +75,15 @@ def after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[
 
 
 def _suit_processes(inputs: Sequence[Input], settings: Settings) -> bool:
-    """A GPU, a cluster's client and GDAL's files in memory all belong to this process."""
-    machine, in_memory = settings.machine, any("/vsimem/" in item.name for item in inputs)
-    is_on_cpu = machine.cluster is None and machine.backend.xp is np and not machine.backend.on_gpu
-    return is_on_cpu and len(inputs) >= _WORTH_PROCESSES and not in_memory
+    machine = settings.machine
+    return (
+        len(inputs) >= _WORTH_PROCESSES
+        and not multiprocessing.current_process().daemon  # which may not start any
+        # A GPU, a cluster's client and GDAL's files in memory all belong to this process.
+        and machine.backend.library == "numpy"
+        and machine.cluster is None
+        and not any("/vsimem/" in item.name for item in inputs)
+    )
 
 
 def _if_small(
@@ -108,11 +114,7 @@ def _in_processes(search: Search, inputs: Sequence[Input], count: int) -> Outcom
     gdal = rasterio.env.getenv() if rasterio.env.hasenv() else {}
     task = partial(_overheard, search, gdal, log.getEffectiveLevel())
     pool = loky.ProcessPoolExecutor(
-        count,
-        timeout=_IDLE_SECONDS,
-        initializer=signal.signal,  # Ctrl-C is left to this process
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-        env=_ONE_THREAD,
+        count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD
     )
     try:
         with pool:
@@ -126,6 +128,11 @@ def _in_processes(search: Search, inputs: Sequence[Input], count: int) -> Outcom
         raise BackendError(
             "a worker died, perhaps for lack of memory; go on with --resume and fewer --jobs"
         ) from error
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is left to the parent
+    start_quickly()
 
 
 def _overheard(
