@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 
 from ..api.evaluation import array_truth
 from ..backend import Backend, select
@@ -167,7 +168,7 @@ def _from_files(
 
     @contextmanager
     def opening(item: Input, file: Path | None) -> Iterator[_Example]:
-        with item.named_in_errors(), open_source(item.name, reading) as source:
+        with item.named_in_errors(), rasterio.Env(), open_source(item.name, reading) as source:
             shape, place = source.scene.shape, source.georeference
             sized = in_pixels(options, partial(place.pixel_metres, shape))
             point = np.broadcast_to(sized.get("target_size") or NATIVE_SIZE, 2).tolist()
