@@ -190,12 +190,20 @@ def test_maps_of_two_precisions_share_one_exact_roc(rng):
     assert gpuanom.evaluate(maps, [truth, truth]).auc == pytest.approx(expected, abs=1e-12)
 
 
+def test_scores_on_a_gpu_that_cannot_be_written_are_searched_on_the_host(rng, monkeypatch):
+    scores = rng.standard_normal((60, 80), np.float32)
+    held = pytest.importorskip("jax.numpy").asarray(scores)
+    monkeypatch.setattr(type(held), "__cuda_array_interface__", {}, raising=False)
+    assert gpuanom.find_contacts(held).tolist() == gpuanom.find_contacts(scores).tolist()
+    assert gpuanom.evaluate(held, scores > 2).auc == 1
+
+
 def test_scores_on_a_device_are_not_copied_from_it(backend, rng, monkeypatch):
     scores = rng.integers(50, size=(90, 120)).astype("f4")
     scores[rng.random(scores.shape) < 0.1], scores[:30, :40] = np.nan, 7
     boxes = np.array([(40, 50, 50, 70), (0, 0, 4, 4)])
     peaks, expected = gpuanom.find_contacts(scores, threshold=5), gpuanom.evaluate(scores, boxes)
-    monkeypatch.setattr(contacts, "_is_on_gpu", lambda array: True)
+    monkeypatch.setattr(contacts, "_stays_on_gpu", lambda array: True)
     monkeypatch.delattr(contacts, "on_host")
     assert gpuanom.find_contacts(backend.upload(scores), threshold=5).tolist() == peaks.tolist()
     found = gpuanom.evaluate(backend.upload(scores), boxes)

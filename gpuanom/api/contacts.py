@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from numbers import Integral
 
+import array_api_compat
 import numpy as np
 
 from ..arrays import Array, namespace
@@ -64,22 +65,28 @@ def find_contacts(
 
 
 def score_map(scores: Array) -> tuple[Window, Reader]:
-    """The extent of a caller's scores, and a way to read them by windows. A GPU's stay on it."""
+    """The extent of a caller's scores, and a way to read them by windows. A GPU's can stay."""
     array = as_array(scores, "scores")
     if len(array.shape) != 2:
         raise InputError(f"scores must have 2 axes, not shape {tuple(array.shape)}")
 
     def read(window: Window) -> Array:
         piece = loaded(array[window.slices])
-        piece = piece if _is_on_gpu(piece) else on_host(piece, "scores")
+        piece = piece if _stays_on_gpu(piece) else on_host(piece, "scores")
         xp = namespace(piece)
         return piece if piece.dtype in (xp.float32, xp.float64) else xp.astype(piece, xp.float64)
 
     return Window.whole(array.shape), read
 
 
-def _is_on_gpu(array: Array) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+def _stays_on_gpu(array: Array) -> bool:
+    """The search writes into arrays, which JAX forbids, and CuPy works on its current card."""
+    if array_api_compat.is_cupy_array(array):
+        import cupy
+
+        return bool(array.device == cupy.cuda.Device())
+    on_gpu = hasattr(array, "__cuda_array_interface__")
+    return on_gpu and array_api_compat.is_writeable_array(array)
 
 
 def separation_in(shape: Shape, separation: int | Shape) -> Shape:
