@@ -145,7 +145,8 @@ def deliver(
     def around(plane: np.ndarray, reach: int) -> list[np.ndarray]:
         return [_patch(plane, *place, reach) for place in zip(rows, cols, strict=True)]
 
-    size = np.array([np.hypot(*extent(x[None])) for x in around(image, 3 * separation // 2)])
+    patches = np.array(around(image, 3 * separation // 2))
+    size = np.hypot(*extent(patches[:, None]).T) if len(patches) else np.empty(0)
     near_edge = np.array([np.isnan(patch).any() for patch in around(scores, separation)], bool)
     columns = {"rank": np.arange(len(found)) + 1, "score": found, "row": rows, "col": cols}
     columns |= {"x": x, "y": y, "lon": lon, "lat": lat, "near_edge": near_edge}
@@ -167,7 +168,8 @@ def _patch(plane: np.ndarray, row: int, col: int, reach: int) -> np.ndarray:
 def _write_lists(columns: dict[str, np.ndarray], crs: Any, output: Path) -> None:
     import pyogrio.raw
 
-    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "OFF"})
+    unwanted = "OGR_SQLITE_SYNCHRONOUS", "OGR_SQLITE_JOURNAL", "SPATIALITE_LOAD"
+    pyogrio.set_gdal_config_options(dict.fromkeys(unwanted, "OFF"))
     table = list(zip(*(column.tolist() for column in columns.values()), strict=True))
     with (output / "contacts.csv").open("w", newline="") as file:
         csv.writer(file).writerows([list(columns), *table])
