@@ -14,9 +14,15 @@ from gpuanom.survey.review import distribution
 
 from .support.bay import IMAGE
 from .support.bay import folder as folder
+from .support.scenes import assert_close, read
 
 
-@pytest.mark.parametrize("tile_size", [None, 150])
+def test_a_file_and_its_array_differ_only_by_the_rounding_of_their_own_tiles():
+    (result,) = gpuanom.detect("bay.tif", "out")
+    assert_close(read(result.folder / "score.tif"), gpuanom.score(IMAGE), 1e-5)
+
+
+@pytest.mark.parametrize("tile_size", [512, 150])
 def test_the_scores_are_a_cog_whose_overviews_keep_every_maximum(tile_size):
     (result,) = gpuanom.detect("bay.tif", "out", tile_size=tile_size)
     path = result.folder / "score.tif"
