@@ -27,6 +27,7 @@ _CORES = sorted(os.sched_getaffinity(0))
 _MOST_SECONDS_FOR_A_ROW = 150
 _FEWEST_BYTES = 20_000  # a copy of less times only the call
 _SECONDS_OF_ROUNDS, _MOST_ROUNDS = 0.5, 25
+_FEWEST_ROUNDS, _SECONDS_FOR_THE_FEWEST = 3, 5
 
 
 def measure(case: Case, clock: Clock) -> dict[str, Any]:
@@ -108,11 +109,13 @@ def _against_one_core(trial: Trial, cores: int) -> dict[str, Any]:
 def _best_seconds(
     calls: dict[Any, Callable[[], Any]], clock: Clock, budget: float = _SECONDS_OF_ROUNDS
 ) -> dict[Any, float]:
-    """Calls take turns. One that has used up the budget sits out the later rounds."""
+    """Calls take turns. One that has used up the budget sits out, but not after one stall."""
     taken: dict[Any, list[float]] = {name: [] for name in calls}
     for _ in range(_MOST_ROUNDS):
         for name, call in calls.items():
-            if sum(taken[name]) < 2 * budget / max(len(calls), 2):
+            is_early = len(taken[name]) < _FEWEST_ROUNDS
+            allowed = _SECONDS_FOR_THE_FEWEST if is_early else 2 * budget / max(len(calls), 2)
+            if sum(taken[name]) < allowed:
                 started = clock()
                 call()
                 taken[name].append(clock() - started)
@@ -173,7 +176,7 @@ def _floor(operations: float, traffic: int, dtype: str, clock: Clock) -> float |
 
 @cache
 def _operations_a_second(dtype: str, clock: Clock) -> float:
-    a, b = np.ones((2, 768, 768), dtype)
+    a, b = np.ones((2, 768, 768), np.promote_types(dtype, np.float32))  # integers are widened
     return 2 * len(a) ** 3 / _best_seconds({"product": lambda: a @ b}, clock)["product"]
 
 

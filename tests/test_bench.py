@@ -41,6 +41,17 @@ def test_a_peer_with_another_answer_is_refused(answer):
 
 
 @linux_only
+def test_one_stalled_call_does_not_stand_as_a_peers_time():
+    from bench.runner import _best_seconds
+
+    now, lengths = [0.0], iter([0.9, 0.25, 0.3])
+
+    def call():
+        now[0] += next(lengths)
+
+    assert _best_seconds({"peer": call}, lambda: now[0]) == {"peer": pytest.approx(0.25)}
+
+
 def test_a_crash_costs_one_row():
     from bench.__main__ import attempt, worker
 
