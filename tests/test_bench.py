@@ -41,6 +41,7 @@ def test_a_peer_with_another_answer_is_refused(answer):
 
 
 @linux_only
+@linux_only
 def test_one_stalled_call_does_not_stand_as_a_peers_time():
     from bench.runner import _best_seconds
 
