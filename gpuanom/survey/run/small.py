@@ -7,9 +7,9 @@ import math
 import multiprocessing
 import signal
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from logging.handlers import QueueHandler
@@ -40,7 +40,7 @@ Search = Callable[[Input], Outcome]
 _SMALL = 1 << 21  # values
 _SMALL_JOB = 96 * memory.MB
 _WORTH_PROCESSES = 128  # inputs; fewer are done before processes would have started
-_IDLE_SECONDS = 10  # after which a process ends, even if its parent was killed
+_IDLE_SECONDS = 10  # after which a process ends, or 30 later if its parent was killed
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 log = logging.getLogger("gpuanom")
@@ -109,16 +109,11 @@ def _on_threads(search: Search, inputs: Sequence[Input], count: int) -> Outcomes
 
 def _in_processes(search: Search, inputs: Sequence[Input], count: int) -> Outcomes:
     """Most of a small input's time is in Python, at which threads would only take turns."""
-    import loky  # unlike multiprocessing, it does not run the caller's script again
-
     gdal = rasterio.env.getenv() if rasterio.env.hasenv() else {}
     task = partial(_overheard, search, gdal, log.getEffectiveLevel())
-    pool = loky.ProcessPoolExecutor(
-        count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD
-    )
     try:
-        with pool:
-            for outcome, records, warned in Workers(pool, count).map(task, inputs):
+        with _processes(count) as workers:
+            for outcome, records, warned in workers.map(task, inputs):
                 for record in records:
                     logging.getLogger(record.name).handle(record)
                 for warning in warned:
@@ -128,6 +123,23 @@ def _in_processes(search: Search, inputs: Sequence[Input], count: int) -> Outcom
         raise BackendError(
             "a worker died, perhaps for lack of memory; go on with --resume and fewer --jobs"
         ) from error
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Workers]:
+    import loky  # unlike multiprocessing, it does not run the caller's script again
+
+    pool = loky.ProcessPoolExecutor(
+        count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD
+    )
+    try:
+        yield Workers(pool, count)
+    finally:
+        try:
+            pool.shutdown()
+        except KeyboardInterrupt:  # a second Ctrl-C, after which Python would hang as it exits
+            pool.shutdown(kill_workers=True)
+            raise
 
 
 def _start() -> None:

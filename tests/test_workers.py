@@ -1,0 +1,45 @@
+"""The worker processes of a large batch of small inputs."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+
+PRELUDE = "import os, signal, time\nfrom gpuanom.survey.run import small\n"
+
+
+def run(script, folder):
+    """The output of a script, once it and every process that it started have ended."""
+    command = [sys.executable, "-P", "-c", PRELUDE + script]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, start_new_session=True, **pipes
+    ) as process:
+        try:
+            return process.communicate(timeout=30)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_a_second_ctrl_c_stops_the_workers(tmp_path):
+    script = """
+def impatient(_):
+    for _ in range(2):
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(0.5)
+    time.sleep(100)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    list(small._in_processes(impatient, [0], 1))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert run(script, tmp_path) == "interrupted\n"
