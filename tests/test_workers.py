@@ -15,7 +15,9 @@ PRELUDE = "import os, signal, time\nfrom gpuanom.survey.run import small\n"
 
 def run(script, folder):
     """The output of a script, once it and every process that it started have ended."""
-    command = [sys.executable, "-P", "-c", PRELUDE + script]
+    (folder / "bin").mkdir()
+    (folder / "bin/script.py").write_text(PRELUDE + script)
+    command = [sys.executable, "bin/script.py"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with subprocess.Popen(
@@ -43,3 +45,12 @@ except KeyboardInterrupt:
     print("interrupted")
 """
     assert run(script, tmp_path) == "interrupted\n"
+
+
+def test_no_python_file_in_the_current_folder_is_run(tmp_path):
+    (tmp_path / "signal.py").write_text("print('a script of the user')")
+    script = """
+before = dict(os.environ)
+print(*small._in_processes(abs, [-1, -2], 2), os.environ == before)
+"""
+    assert run(script, tmp_path) == "1 2 True\n"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import math
 import multiprocessing
+import os
 import signal
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from logging.handlers import QueueHandler
@@ -42,6 +43,7 @@ _SMALL_JOB = 96 * memory.MB
 _WORTH_PROCESSES = 128  # inputs; fewer are done before processes would have started
 _IDLE_SECONDS = 10  # after which a process ends, or 30 later if its parent was killed
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+_SAFE_PATH = "PYTHONSAFEPATH"
 
 log = logging.getLogger("gpuanom")
 
@@ -129,9 +131,11 @@ def _in_processes(search: Search, inputs: Sequence[Input], count: int) -> Outcom
 def _processes(count: int) -> Iterator[Workers]:
     import loky  # unlike multiprocessing, it does not run the caller's script again
 
-    pool = loky.ProcessPoolExecutor(
-        count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD
-    )
+    with _safe_path():
+        pool = loky.ProcessPoolExecutor(
+            count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD | {_SAFE_PATH: "1"}
+        )
+        pool.submit(int)  # starts the last of loky's own processes, which `env` does not reach
     try:
         yield Workers(pool, count)
     finally:
@@ -140,6 +144,16 @@ def _processes(count: int) -> Iterator[Workers]:
         except KeyboardInterrupt:  # a second Ctrl-C, after which Python would hang as it exits
             pool.shutdown(kill_workers=True)
             raise
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """Or a new Python would take a ``signal.py`` in the current folder for its own."""
+    with ExitStack() as stack:
+        if not os.environ.get(_SAFE_PATH):
+            os.environ[_SAFE_PATH] = "1"
+            stack.callback(os.environ.pop, _SAFE_PATH, None)
+        yield
 
 
 def _start() -> None:
