@@ -7,6 +7,10 @@ import sys
 from contextlib import suppress
 
 import pytest
+import rasterio
+from rasterio.session import DummySession
+
+from gpuanom.survey.run import small
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 
@@ -54,3 +58,13 @@ before = dict(os.environ)
 print(*small._in_processes(abs, [-1, -2], 2), os.environ == before)
 """
     assert run(script, tmp_path) == "1 2 True\n"
+
+
+def test_workers_get_the_callers_gdal_options_and_session():
+    class Session(DummySession):  # as an `AWSSession`, which needs boto3
+        def get_credential_options(self):
+            return {"AWS_ACCESS_KEY_ID": "made up"}
+
+    with rasterio.Env(Session(), GDAL_HTTP_MAX_RETRY=7):
+        names = "AWS_ACCESS_KEY_ID", "GDAL_HTTP_MAX_RETRY"
+        assert list(small._in_processes(rasterio.env.get_gdal_config, names, 1)) == ["made up", 7]

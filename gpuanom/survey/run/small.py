@@ -168,9 +168,8 @@ def _overheard(
     records: SimpleQueue[logging.LogRecord] = SimpleQueue()
     log.handlers = [QueueHandler(records)]
     log.setLevel(level)
-    with (
-        rasterio.Env(**gdal | {"GDAL_CACHEMAX": memory.LEAST_CACHE}),
-        warnings.catch_warnings(record=True) as warned,
-    ):
+    with rasterio.Env(), warnings.catch_warnings(record=True) as warned:
+        # `Env` would refuse the keys that an AWS session has put among the options.
+        rasterio.env.setenv(**gdal | {"GDAL_CACHEMAX": memory.LEAST_CACHE})
         outcome = search(item)
     return outcome, [records.get() for _ in range(records.qsize())], [x.message for x in warned]
