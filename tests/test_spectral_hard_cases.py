@@ -43,14 +43,26 @@ def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
 
 
 @pytest.mark.parametrize(
-    ("method", "fill"), [("semip", -9999), ("local-rx", -9999), ("pca", 65535), ("rx", -3.4e38)]
+    ("method", "fill"),
+    [("semip", -9999), ("local-rx", -9999), ("pca", 65535), ("rx", -3.4e38), ("fld", -1)],
 )
-def test_untagged_fill_changes_no_score_beyond_its_windows(backend, method, fill):
+def test_untagged_fill_is_the_same_as_nodata(backend, method, fill):
     values = cube((24, 60), targets=[(9, 45)])
     values[:, :32] = fill
     found = score(values, method, tile_size=30, backend=backend)
     values[:, :32] = np.nan
-    assert_close(found[:, 41:], score(values, method)[:, 41:], 1e-3)
+    assert_close(found, score(values, method), 1e-3)
+
+
+def test_a_saturated_target_is_searched_beside_fill_and_alone():
+    values = cube((100, 120), targets=[])
+    values[40:49, 60:69] = 65535
+    found = score(values, "rx")
+    assert found[40:49, 60:69].min() == pytest.approx(found.max())
+    values[:, :30] = -9999
+    found = score(values, "rx")
+    assert np.isnan(found[:, :30]).all()
+    assert found[40:49, 60:69].min() == pytest.approx(np.nanmax(found))
 
 
 @pytest.mark.parametrize("method", ["semip", "rx", "fld"])

@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
@@ -20,6 +21,7 @@ from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, checked_size
 from .features import Projection, Statistics
+from .fill import Fill
 from .moments import Moments, MomentsPass
 
 Components: TypeAlias = int | Literal["all"]
@@ -43,6 +45,7 @@ class Spectral(Detector):
     needs_every_row: bool = field(default=False, kw_only=True)
     kept: tuple[int, ...] = field(default=(), kw_only=True)  # indices of the bands that count
     condense: Condense | None = field(default=None, kw_only=True)  # None if nothing is searched
+    fill: Fill | None = field(default=None, kw_only=True)
 
     wildness: ClassVar[float] = 25.0  # standard deviations in one band; real targets reach 12
 
@@ -57,7 +60,10 @@ class Spectral(Detector):
     def view(self) -> View:
         if not self.is_fitted:
             return View(self.scene.shape, unchecked=True)
-        return View(self.scene.shape, condense=self.condense or _no_features)
+        condense = self.condense or _no_features
+        if self.fill:
+            condense = partial(self.fill.left_out_of, condense)
+        return View(self.scene.shape, condense=condense)
 
     @property
     def halo(self) -> tuple[int, int]:
@@ -112,12 +118,12 @@ class Spectral(Detector):
             return statistics.whitening()
         return statistics.components(self.components)[0]
 
-    def _solved(self, moments: Moments | None) -> Self:
+    def _solved(self, moments: Moments | None, fill: Fill | None) -> Self:
         statistics = None if moments is None else Statistics.of(moments)
         usable = statistics.pixels if statistics and len(statistics.kept) else 0
         if self._samples_rows and usable < _AMPLE_PIXELS_FOR_A_BAND * self.scene.bands:
             return replace(self, needs_every_row=True)
-        done = replace(self, is_fitted=True)
+        done = replace(self, is_fitted=True, fill=fill)
         too_small = any(self.halo) and max(self.scene.shape) < self.background.outer
         if statistics is None or not usable or too_small:
             return done

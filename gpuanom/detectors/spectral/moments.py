@@ -19,6 +19,7 @@ from ...ops.spectra import scatter_about, sift
 from ...window import Window
 from ..pieces import into_memory_order, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
+from .fill import Fill
 
 _VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
 _HELD_BACK = 64
@@ -84,15 +85,19 @@ class _Summary(NamedTuple):
         outliers = self.outliers[order]
         return _Summary(self.bulk.including(outliers[count:]), outliers[:count], self.flat)
 
-    def with_flat(self, wildness: float) -> Moments:
-        """The bulk, and the flat pixels unless they are wild beside it."""
+    def with_flat(self, wildness: float) -> tuple[Moments, Fill | None]:
+        """The bulk, and the flat pixels unless they are fill or wild beside it."""
         bulk, (pixels, mean, scatter), bands = self.bulk, self.flat, self.outliers.shape[1]
         if not pixels:
-            return bulk
+            return bulk, None
         flat = Moments(pixels, np.repeat(mean, bands), np.tile(scatter, (bands, bands)))
-        can_judge = pixels <= _MOST_FILL * bulk.pixels and np.trace(bulk.scatter) > 0
-        is_fill = can_judge and bulk.deviations(flat.mean[None])[0] > wildness
-        return bulk if is_fill else bulk.joined(flat)
+        if pixels > _MOST_FILL * bulk.pixels or not np.trace(bulk.scatter) > 0:  # cannot be judged
+            return bulk.joined(flat), None
+        is_wild = bool(bulk.deviations(flat.mean[None])[0] > wildness)
+        fill = Fill(float(mean[0]), float(bulk.mean.mean()))
+        if fill.is_certain(pixels, bulk.pixels, is_wild):
+            return bulk, fill
+        return bulk if is_wild else bulk.joined(flat), None
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,7 @@ class MomentsPass(FitPass[_Summary]):
     wildness: float  # a pixel with a band this many standard deviations out is left out
     samples_rows: bool  # the same rows are used however the scene is stored or tiled
     may_round: bool  # see `scatter_about`
-    then: Callable[[Moments | None], Detector]
+    then: Callable[[Moments | None, Fill | None], Detector]
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         tile, parts = next(iter(tiles)).shape, [whole := Window.whole(self.scene.shape)]
@@ -146,14 +151,14 @@ class MomentsPass(FitPass[_Summary]):
 
     def solve(self, summary: _Summary | None) -> Detector:
         if summary is None:
-            return self.then(None)
+            return self.then(None, None)
         # A pixel can be judged only against most of the scene, and a scene that varies.
         pixels = summary.bulk.pixels + len(summary.outliers) + summary.flat.pixels
         summary = summary.keeping(min(pixels // 4, _HELD_BACK))
-        bulk, outliers = summary.with_flat(self.wildness), summary.outliers
+        (bulk, fill), outliers = summary.with_flat(self.wildness), summary.outliers
         if np.trace(bulk.scatter) > 0:
             outliers = outliers[bulk.deviations(outliers) <= self.wildness]
-        return self.then(bulk.including(outliers) if pixels else None)
+        return self.then(bulk.including(outliers) if pixels else None, fill)
 
 
 def _on_host(spectra: Array, pixels: np.ndarray) -> np.ndarray:
