@@ -7,6 +7,7 @@ import inspect
 from functools import cache
 from typing import Any
 
+from ..checks import one_of
 from ..errors import OptionError
 from .protocol import Detector, Scene
 
@@ -28,9 +29,7 @@ _signature = cache(inspect.signature)
 def choose_method(method: str | None, scene: Scene) -> str:
     if method is None:
         return "semip" if scene.is_cube else "sonar"
-    if method not in METHODS:
-        raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    return method
+    return one_of(method, "method", METHODS)
 
 
 def build_detector(method: str, scene: Scene, options: dict[str, Any]) -> Detector:

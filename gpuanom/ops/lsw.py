@@ -16,10 +16,10 @@ import numpy as np
 from ..arrays import Array, empty, full, namespace
 from ..backend import Backend, hot_loop
 from ..checks import whole_number
-from ..tables import Tables
 from ..window import Shape, Window
+from .mirroring import mirrored
 from .noise import Key, unit_gaussian
-from .wavelets import HIGH, LOW, Wavelet, centres, inner_products
+from .wavelets import HIGH, LOW, Wavelet, centres, filter_tables, inner_products
 
 MOST_LEVELS = 14
 BOUNDARIES = ("symmetric", "periodic")
@@ -29,7 +29,6 @@ DIRECTIONS = {"cH": (HIGH, LOW), "cV": (LOW, HIGH), "cD": (HIGH, HIGH)}  # filte
 ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one
 
 _KINDS = list(DIRECTIONS.values())
-_INDICES = Tables()
 
 
 @dataclass(frozen=True)
@@ -76,11 +75,7 @@ class Basis:
 
         The first tap is the sum of all, and the others weigh differences from the first pixel.
         """
-        return self._filters.table(like, _on_differences)
-
-    @cached_property
-    def _filters(self) -> Tables:
-        return Tables(np.array(self.wavelet.taps))
+        return filter_tables(self.wavelet).table(like, _on_differences)
 
 
 _basis = lru_cache(maxsize=16)(Basis)
@@ -95,16 +90,10 @@ def periodogram(
         before = max(map(max, anchors))
         after = max(basis.wavelet.support(n + 1) - 1 - min(x) for n, x in enumerate(anchors))
         for axis in (1, 0):
-            index = _INDICES.table(image, _reflected, shape[axis], before, after)
-            image = backend.xp.take(image, index, axis=axis)
+            stop = min(shape[axis] + after, 2 * shape[axis] - before)  # a whole period can wrap
+            image = mirrored(image, axis, -before, stop)
     starts = [(before - low, before - high) for low, high in anchors]
     return backend.run(squared_details, image, basis.taps(image), starts, shape)
-
-
-def _reflected(length: int, before: int, after: int) -> np.ndarray:
-    """Indices into an axis with mirrored margins. They stop at a period, which can wrap."""
-    index = np.arange(-before, min(length + after, 2 * length - before)) % (2 * length)
-    return np.minimum(index, 2 * length - 1 - index)
 
 
 def simulate(spectrum: Array, basis: Basis, key: Key, backend: Backend) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..backend import Backend, hot_loop
 from ..errors import OptionError
 from ..tables import Tables
 from ..window import Window
-from .wavelets import HIGH, LOW, Wavelet, centres
+from .wavelets import HIGH, LOW, Wavelet, centres, filter_tables
 
 _WIDEST_MARGIN = 512
 
@@ -84,14 +83,9 @@ class WaveletLayers:
             return cut(band, Window(margin - down, margin - across, *shape))
 
         for level, (low, high) in enumerate(centres(self.wavelet, self.levels)):
-            bands = backend.run(subbands, plane, _filters(self.wavelet), 2**level)
+            bands = backend.run(subbands, plane, filter_tables(self.wavelet), 2**level)
             plane = bands[0, ...]
             details = placed(bands[1, ...], high, low), placed(bands[2, ...], low, high)
             yield from [details[0] + details[1]] if self.merged else details
             yield placed(bands[3, ...], high, high)
         yield placed(plane, low, low)
-
-
-@cache
-def _filters(wavelet: Wavelet) -> Tables:
-    return Tables(np.array(wavelet.taps))

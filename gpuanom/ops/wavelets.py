@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionError
+from ..tables import Tables
 
 LOW, HIGH = 0, 1
 
@@ -44,6 +45,11 @@ def _names() -> frozenset[str]:
     import pywt
 
     return frozenset(pywt.wavelist(kind="discrete"))
+
+
+@cache
+def filter_tables(wavelet: Wavelet) -> Tables:
+    return Tables(np.array(wavelet.taps))
 
 
 @cache

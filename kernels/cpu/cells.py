@@ -10,6 +10,7 @@ from ..cells import cell_contrast, cell_distance, sum_cell_across, sum_products_
 from ..lanes import Plane, constant, store_inside
 from ..matrices import packed, work_rows
 from .memory import scratch
+from .staging import rounded_up
 from .target import kernel, with_dense_rows
 from .vectors import WIDEST_VECTOR, lane_count
 
@@ -50,7 +51,7 @@ def cell_moments(planes: Array, cell: Cell) -> Array:
     count, rows, cols = planes.shape
     out = empty((packed(count), rows + 1 - cell.outer, cols + 1 - cell.outer), planes)
     # Whole, aligned vectors to a row, so that no load needs a check.
-    padded = empty((count, rows, -(-cols // WIDEST_VECTOR) * WIDEST_VECTOR), planes)
+    padded = empty((count, rows, rounded_up(cols, WIDEST_VECTOR)), planes)
     padded[..., :cols], padded[..., cols:] = planes, 0
     _cell_moments(padded, cell, out)
     return out

@@ -10,7 +10,8 @@ from ...cells import SemipCells
 from ..lanes import Plane, load, load_inside, store, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel
-from .target import cuda, kernel, pieces, scalar_like
+from .pixels import BLOCK, blocks_for, pixel_of
+from .target import cuda, kernel, scalar_like
 from .workspace import workspace
 
 _THREADS = 64
@@ -54,10 +55,9 @@ def _semip_scores(
         )
 
 
-@kernel(block=(_THREADS, 1))
+@kernel(block=BLOCK)
 def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
-    pixel = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
-    row, col = pixel // out.shape[1], pixel % out.shape[1]
+    row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
     store_inside(out, row, col, pool_pixel(scores, pooling, row, col))
 
 
@@ -87,5 +87,5 @@ def semip_scores(
 
 def pooled(scores: Array, pooling: float) -> Array:
     out = empty((scores.shape[0] - 2, scores.shape[1] - 2), scores)
-    _pooled(pieces(out.size, _THREADS), scores, scalar_like(out, pooling), out)
+    _pooled(blocks_for(out), scores, scalar_like(out, pooling), out)
     return out

@@ -10,13 +10,11 @@ from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
-import numpy as np
-
 from ...arrays import Array, full, namespace
 from ...backend import Backend
 from ...cells import Cell
 from ...errors import OptionError
-from ...tables import Tables
+from ...ops.mirroring import mirrored
 from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, checked_size
@@ -31,7 +29,6 @@ TARGET_SIZE, LARGEST_TARGET = 5, 50
 
 _LARGE_SCENE, _LONG_ROW = 1 << 27, 1 << 15  # in values; such a scene is fitted on a sample of rows
 _AMPLE_PIXELS_FOR_A_BAND = 100
-_INDICES = Tables()  # tiles at the same border share theirs
 
 
 @dataclass(frozen=True)
@@ -131,18 +128,11 @@ class Spectral(Detector):
 
     def _reflected(self, tile: Tile, planes: Array) -> Array:
         """The core and its whole halo, mirrored where that lies outside the scene."""
-        xp, needed = namespace(planes), tile.core.grown(self.halo)
-        for axis in (0, 1):
-            length, before = tile.window.shape[axis], tile.window[axis] - needed[axis]
-            if needed.shape[axis] != length:
-                after = needed.shape[axis] - length - before
-                index = _INDICES.table(planes, _mirrored, length, before, after)
-                planes = xp.take(planes, index, axis=planes.ndim - 2 + axis)
+        needed = tile.core.grown(self.halo).within(tile.window)
+        for axis, (start, stop) in enumerate(needed.ranges, planes.ndim - 2):
+            if stop - start != planes.shape[axis]:
+                planes = mirrored(planes, axis, start, stop)
         return planes
-
-
-def _mirrored(length: int, before: int, after: int) -> np.ndarray:
-    return np.pad(np.arange(length), (before, after), "symmetric")
 
 
 def _no_features(pixels: Array, backend: Backend) -> Array:

@@ -113,10 +113,20 @@ class Coverage:
             return _divided(np.column_stack([rows[down], cols[across]]) * cell)
 
         polygons = [[in_pixels(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
-        rings = [ring for polygon in polygons for ring in polygon]
-        pixels = np.concatenate(rings) + self._corner * BLOCK - 0.5  # `xy` counts from centres
-        placed = iter(np.split(place.xy(*pixels.T).T, np.cumsum([len(ring) for ring in rings])))
-        return [[next(placed) for _ in polygon] for polygon in polygons]
+        pixels = points_of(polygons) + self._corner * BLOCK - 0.5  # `xy` counts from centres
+        return with_points(polygons, place.xy(*pixels.T).T)
+
+
+def points_of(polygons: list[Polygon]) -> np.ndarray:
+    """All of them, ``(n, 2)``, so that one call can transform them."""
+    return np.concatenate([ring for polygon in polygons for ring in polygon])
+
+
+def with_points(polygons: list[Polygon], points: np.ndarray) -> list[Polygon]:
+    """The same rings, through `points` in the place of their `points_of`."""
+    ends = np.cumsum([len(ring) for polygon in polygons for ring in polygon])
+    rings = iter(np.split(points, ends))
+    return [[next(rings) for _ in polygon] for polygon in polygons]
 
 
 def _changes(cells: np.ndarray) -> np.ndarray:

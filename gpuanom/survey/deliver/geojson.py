@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from ...io.gdal import GDAL_ERRORS
 from ...io.georeference import reprojected
 from .contact_files import records
-from .coverage import Polygon
+from .coverage import Polygon, points_of, with_points
 
 Feature = dict[str, Any]
 
@@ -50,12 +50,11 @@ def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feat
 
 def _in_lonlat(polygons: list[Polygon], crs: CRS) -> Iterable[Polygon]:
     """Point by point, which is far quicker, unless a shape may need to be cut or left out."""
-    if not (rings := [ring for polygon in polygons for ring in polygon]):
+    if not polygons:
         return []
-    points = reprojected(np.concatenate(rings).T, crs, LONLAT)[:2].T
+    points = reprojected(points_of(polygons).T, crs, LONLAT)[:2].T
     if np.ptp(points[:, 0]) < 90:
-        placed = iter(np.split(points, np.cumsum([len(ring) for ring in rings])))
-        return [[next(placed) for _ in polygon] for polygon in polygons]
+        return with_points(polygons, points)
     shapes = [{"type": "Polygon", "coordinates": [x.tolist() for x in rings]} for rings in polygons]
     return _polygons(_reprojected(shapes, crs, LONLAT))
 

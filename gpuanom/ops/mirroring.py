@@ -1,0 +1,21 @@
+"""Margins that mirror an array, as ``np.pad`` makes them in its symmetric mode."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..tables import Tables
+
+_INDICES = Tables()  # tiles at the same border share theirs
+
+
+def mirrored(array: Array, axis: int, start: int, stop: int) -> Array:
+    """The places from `start` to `stop` along an axis, which may reach any way outside it."""
+    index = _INDICES.table(array, _indices, array.shape[axis], start, stop)
+    return namespace(array).take(array, index, axis=axis)
+
+
+def _indices(length: int, start: int, stop: int) -> np.ndarray:
+    index = np.arange(start, stop) % (2 * length)
+    return np.minimum(index, 2 * length - 1 - index)
