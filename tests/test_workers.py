@@ -10,11 +10,11 @@ import pytest
 import rasterio
 from rasterio.session import DummySession
 
-from gpuanom.survey.run import small
+from gpuanom.survey.run import processes
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 
-PRELUDE = "import os, signal, time\nfrom gpuanom.survey.run import small\n"
+PRELUDE = "import os, signal, time\nfrom gpuanom.survey.run import processes\n"
 
 
 def run(script, folder):
@@ -44,7 +44,7 @@ def impatient(_):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    list(small._in_processes(impatient, [0], 1))
+    list(processes.in_processes(impatient, [0], 1))
 except KeyboardInterrupt:
     print("interrupted")
 """
@@ -55,7 +55,7 @@ def test_no_python_file_in_the_current_folder_is_run(tmp_path):
     (tmp_path / "signal.py").write_text("print('a script of the user')")
     script = """
 before = dict(os.environ)
-print(*small._in_processes(abs, [-1, -2], 2), os.environ == before)
+print(*processes.in_processes(abs, [-1, -2], 2), os.environ == before)
 """
     assert run(script, tmp_path) == "1 2 True\n"
 
@@ -67,4 +67,7 @@ def test_workers_get_the_callers_gdal_options_and_session():
 
     with rasterio.Env(Session(), GDAL_HTTP_MAX_RETRY=7):
         names = "AWS_ACCESS_KEY_ID", "GDAL_HTTP_MAX_RETRY"
-        assert list(small._in_processes(rasterio.env.get_gdal_config, names, 1)) == ["made up", 7]
+        assert list(processes.in_processes(rasterio.env.get_gdal_config, names, 1)) == [
+            "made up",
+            7,
+        ]
