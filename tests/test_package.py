@@ -21,6 +21,7 @@ LAYERS = [
     "api",
     "io",
     "tiling",
+    "inputs",
     "detectors",
     "ops",
     "backend",

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from ..arrays import Array, cut
 from ..backend import Backend
 from ..window import Shape, Window
+from .account import Description, Unsearched
 
 Summary = TypeVar("Summary")
 
@@ -63,6 +64,15 @@ class Tile:
     window: Window  # where the arrays lie in the image
     core: Window
     backend: Backend
+    # What `note_unsearched` was told, and of which core. Parts of a tile share its list.
+    notes: list[tuple[Unsearched, Window, Array]] = field(default_factory=list)
+
+    def note_unsearched(self, cause: Unsearched, pixels: Array) -> None:
+        """Say why some pixels get no score. `pixels` is a mask with the shape of the core.
+
+        It may cover pixels that are not valid. Where several notes cover a pixel, the first counts.
+        """
+        self.notes.append((cause, self.core, pixels))
 
     @property
     def local_core(self) -> Window:
@@ -132,6 +142,10 @@ class Detector(ABC):
     @abstractmethod
     def separation(self) -> int:
         """Peaks this near a stronger one belong to the same object."""
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """What to tell the user, once the detector is fitted."""
 
     def next_pass(self) -> FitPass[Any] | None:
         return None

@@ -20,6 +20,7 @@ from ...ops.windows import box_sums
 from ...stencil import checked_order
 from ...tables import FilterBank
 from ...window import Shape, Window
+from ..account import Description
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
@@ -93,6 +94,9 @@ class ArArch(Detector):
     @property
     def separation(self) -> int:
         return NATIVE_SIZE
+
+    def describe(self) -> Description:
+        return Description(NATIVE_SIZE)
 
     def next_pass(self) -> FitPass[Any] | None:
         return self.background.next_pass(self._with)

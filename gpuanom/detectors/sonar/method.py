@@ -17,6 +17,7 @@ from ...ops.correlation import correlate
 from ...ops.ring import Ring, ring_energy
 from ...tables import FilterBank
 from ...window import Shape, Window
+from ..account import Description
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
@@ -101,6 +102,9 @@ class Sonar(Detector):
     @property
     def separation(self) -> int:
         return NATIVE_SIZE
+
+    def describe(self) -> Description:
+        return Description(NATIVE_SIZE)
 
     def next_pass(self) -> FitPass[Any] | None:
         shape = self.grid.shape

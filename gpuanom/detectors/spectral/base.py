@@ -15,6 +15,7 @@ from ...backend import Backend
 from ...cells import Cell
 from ...errors import OptionError
 from ...ops.mirroring import mirrored
+from ..account import Description
 from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, checked_size
@@ -79,6 +80,9 @@ class Spectral(Detector):
     @property
     def bytes_per_pixel(self) -> int:
         return reading_bytes(self.scene) + self._working_bytes
+
+    def describe(self) -> Description:
+        return Description((self.background.inner + 1) // 2)
 
     def next_pass(self) -> FitPass[Any] | None:
         if self.is_fitted:

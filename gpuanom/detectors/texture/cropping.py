@@ -11,6 +11,7 @@ import numpy as np
 
 from ...arrays import Array, full, to_host
 from ...window import Shape, Window
+from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
 
 
@@ -60,6 +61,9 @@ class Cropped(Detector):
     @property
     def separation(self) -> int:
         return self.inner.separation
+
+    def describe(self) -> Description:
+        return self.inner.describe()
 
     def next_pass(self) -> FitPass[Any] | None:
         inner_pass = self.inner.next_pass()

@@ -18,6 +18,7 @@ from ...ops.tv_tables import Objective
 from ...ops.windows import box_sums
 from ...tables import Tables
 from ...window import Shape, Window
+from ..account import Description
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
 from .cropping import Cropped, FindExtent
@@ -95,6 +96,9 @@ class Texture(Detector):
     @property
     def separation(self) -> int:
         return NATIVE_SIZE
+
+    def describe(self) -> Description:
+        return Description(NATIVE_SIZE)
 
     def next_pass(self) -> FitPass[Any] | None:
         if not self.is_placed:

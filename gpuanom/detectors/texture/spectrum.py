@@ -14,6 +14,7 @@ from ...errors import OptionError
 from ...ops.local_power import totals
 from ...ops.spectrum import CONTEXT, Estimator
 from ...window import Shape, Window
+from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
 
 _MOST_VALUES = 1 << 30
@@ -62,6 +63,9 @@ class Spectrum(Detector):
     @property
     def separation(self) -> int:
         return 1
+
+    def describe(self) -> Description:
+        return Description(self.estimator.window)
 
     def next_pass(self) -> FitPass[Any] | None:
         return _MeanPower(self) if self.means is None else None

@@ -1,0 +1,1 @@
+"""Which pixels hold data. Every method and every container gets its answer here."""
