@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from numba.core import event
+
+from .cache_key import cache_key
 
 _NOT_KEPT = "Set NUMBA_CACHE_DIR to a folder that can be written, to keep them."
 
 log = logging.getLogger(__name__)
 
 
-@cache
-def _sources_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
 def jit_cached(jit: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
-    """``jit(function)``, cached on disk for as long as no kernel source changes."""
+    """``jit(function)``, cached on disk while the kernels and their imports stay the same."""
     # Numba watches only the function's own file, and would miss an edit to a shared body.
-    function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
+    function.__qualname__ = f"{function.__name__}_{cache_key()}"
     try:
         return jit(function, cache=True, **options)
     except RuntimeError:  # neither the package folder nor the home folder is writable
