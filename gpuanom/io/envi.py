@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import glob
 import re
-import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from rasterio.io import MemoryFile
 
 from ..errors import InputError
 from ..limits import check_scene
 from .cube import BAND, COL, ROW, Cube, unreadable
-from .gdal import explained, open_dataset
-from .georeference import Georeference
+from .envi_map import envi_georeference
 from .mapped import MappedArray
 from .reading import in_nanometres
 
@@ -24,7 +20,6 @@ _TYPES |= {12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _INTERLEAVES = {"bsq": (BAND, ROW, COL), "bil": (ROW, BAND, COL), "bip": (ROW, COL, BAND)}
 _DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip", ".envi", ".cube")
 _FIELD = re.compile(r"^([^=;\n]++)=(?:\s*+\{([^}]*+)|(.*))", re.MULTILINE)
-_PLACE_FIELDS = ("map info", "coordinate system string", "projection info", "geo points")
 _LONGEST_HEADER = 1 << 22
 _MOST_DIGITS = 20
 
@@ -144,7 +139,7 @@ def open_envi(path: Path, header: Header) -> Cube:
     for row, values in enumerate((gain, offset)):
         scaling[row] = scaling[row] if values is None else values
     nodata = header.numbers("data ignore value", 1)
-    place, colour = _georeference(path, header), header.text("default bands").split(",")
+    place, colour = envi_georeference(path, header.text), header.text("default bands").split(",")
     is_colour = sorted(band.strip() for band in colour) == ["1", "2", "3"]
     return Cube(
         array,
@@ -157,23 +152,3 @@ def open_envi(path: Path, header: Header) -> Cube:
         colour=[int(band) for band in colour] if is_colour else None,
         files=(str(path), str(header.path)),
     )
-
-
-def _georeference(path: Path, header: Header) -> Georeference:
-    """GDAL's reading of the map fields alone, as the header of a one-pixel image.
-
-    Given the real header, it refuses a byte-order mark and silently stops at a very long line.
-    """
-    lines = ["ENVI", "samples = 1", "lines = 1", "bands = 1", "data type = 1"]
-    lines += [f"{name} = {{{header.text(name)}}}" for name in _PLACE_FIELDS if header.text(name)]
-    files = {"image": bytes(2), "image.hdr": "\n".join([*lines, ""]).encode()}
-    if (sidecar := Path(f"{path}.aux.xml")).is_file():
-        with unreadable(OSError):
-            files["image.aux.xml"] = sidecar.read_bytes()
-    folder = uuid.uuid4().hex
-    with explained(InputError, "its map info cannot be read"), ExitStack() as stack:
-        image, *_ = [
-            stack.enter_context(MemoryFile(content, dirname=folder, filename=name))
-            for name, content in files.items()
-        ]
-        return Georeference.of(stack.enter_context(open_dataset(image.name, driver="ENVI")))
