@@ -65,17 +65,17 @@ def dots(a: Plane, first: int, b: Plane, lane: int, depth: int) -> Dots:
 
 
 @body
-def sift_pixel(spectra: Plane, lane: int, centre: Plane, out: Plane, col: int) -> None:
-    """From column `lane` of `spectra` to column `col` of `out`."""
-    distance = zero_if_finite = zero = constant(out, 0)
+def pixel_range(spectra: Plane, lane: int, bands: int, out: Plane, col: int) -> None:
+    """Write the least and the greatest band of column `lane` down column `col` of `out`."""
+    zero_if_finite = zero = constant(out, 0)
     least = most = load(spectra, 0, lane)
-    for band in range(centre.shape[1]):
+    for band in range(bands):
         value = load(spectra, band, lane)
-        gap = value - broadcast(centre, 0, band)
-        distance, zero_if_finite = distance + gap * gap, zero_if_finite + zero * value
-        least, most = minimum(least, value), maximum(most, value)
-    store_inside(out, 0, col, distance)
-    store_inside(out, 1, col, where_less(least, most, constant(out, 1), zero) + zero_if_finite)
+        zero_if_finite = zero_if_finite + zero * value
+        least = minimum(least, value)
+        most = maximum(most, value)
+    store_inside(out, 0, col, least + zero_if_finite)
+    store_inside(out, 1, col, most + zero_if_finite)
 
 
 @body

@@ -13,7 +13,7 @@ from gpuanom.arrays import to_host
 from gpuanom.cells import Axis
 from gpuanom.detectors.spectral.features import _leading_eigenpairs
 from gpuanom.ops.contrast import cell_contrasts
-from gpuanom.ops.spectra import project, scatter_about, sift
+from gpuanom.ops.spectra import project, scatter_about, value_range
 from gpuanom.tables import Tables
 
 from .support.scenes import assert_close
@@ -27,7 +27,7 @@ def test_sums_over_spectra(backend, dtype, rng, bands, order):
     weights, gaps = np.tril(rng.normal(size=(min(bands, 20), bands)), 3), spectra - centre[:, None]
     x, c, w = map(backend.upload, (spectra, centre, wanted))
     for found, exact in [
-        (backend.run(sift, x, c)[0, :], (gaps**2).sum(axis=0)),
+        (backend.run(value_range, x), np.stack([spectra.min(axis=0), spectra.max(axis=0)])),
         (
             backend.run(scatter_about, c, x, w, False),
             np.vstack([gaps * wanted @ gaps.T, gaps @ wanted]),
@@ -54,15 +54,15 @@ def test_spectra_that_are_not_finite_are_told_from_wild_and_flat_ones(backend, r
     spectra[[0, 2, -1], [3, 40, 69]] = np.nan, np.inf, -np.inf
     spectra[:, 5], spectra[:, 6], spectra[:, 7] = np.inf, -3.4e38, 0.5
     spectra[:2, 8] = 3.4e38, -3.4e38
-    expected = np.ones(70)
-    expected[[3, 5, 40, 69]], expected[[6, 7]] = np.nan, 0
+    expected = np.stack([spectra.min(axis=0), spectra.max(axis=0)])
+    expected[:, [3, 5, 40, 69]] = np.nan
     centre = np.full(bands, 1e38, np.float32)
     x, tables = backend.upload(spectra), Tables(np.eye(2, bands), centre)
     with backend.active():
-        np.testing.assert_equal(to_host(backend.run(sift, x, backend.upload(centre)))[1], expected)
+        np.testing.assert_equal(to_host(backend.run(value_range, x)), expected)
         for summed in (False, True):
             features = to_host(backend.run(project, x, tables, 4, summed))
-            assert (np.isfinite(features) == np.isfinite(expected)).all()
+            assert (np.isfinite(features) == np.isfinite(expected[0])).all()
 
 
 def test_the_kernels_agree_on_narrow_vectors():

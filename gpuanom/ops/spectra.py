@@ -19,8 +19,8 @@ def _example() -> tuple[np.ndarray, np.ndarray]:
     return rng.standard_normal((7, 300)), rng.standard_normal(7)
 
 
-def _sifting_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield tuple(map(upload, _example()))
+def _range_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield (upload(_example()[0]),)
 
 
 def _scatter_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -35,21 +35,17 @@ def _projection_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tupl
 
 
 def _zero_if_finite(spectra: Array) -> Array:
-    """And otherwise NaN. Half a mean cannot overflow, and needs no array the size of the cube."""
+    """Return 0 for each finite spectrum and NaN for the others, with no large temporary."""
+    # Half a mean cannot overflow.
     bands = spectra.shape[0]
     return 0 * (full((bands,), 0.5 / bands, spectra) @ spectra)
 
 
-@hot_loop("spectra", _sifting_examples)
-def sift(spectra: Array, centre: Array) -> Array:
-    """Two rows: each spectrum's squared distance from `centre`, and whether it *varies*.
-
-    That is one, or zero where all bands are equal, or NaN where any is not finite.
-    """
-    xp, gaps = namespace(spectra), spectra - centre[:, None]
-    gaps *= gaps
-    varies = xp.astype(xp.any(spectra != spectra[0, :], axis=0), spectra.dtype)
-    return xp.stack([xp.sum(gaps, axis=0), varies + _zero_if_finite(spectra)])
+@hot_loop("spectra", _range_examples)
+def value_range(spectra: Array) -> Array:
+    """Return two rows: each spectrum's least and greatest value, or NaN if one is not finite."""
+    xp = namespace(spectra)
+    return xp.stack([xp.min(spectra, axis=0), xp.max(spectra, axis=0)]) + _zero_if_finite(spectra)
 
 
 @hot_loop("spectra", _scatter_examples)

@@ -5,22 +5,22 @@ from __future__ import annotations
 from ...arrays import Array, empty
 from ...tables import Tables
 from ..lanes import Plane, constant
-from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, plan, sift_pixel
+from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, pixel_range, plan
 from .memory import scratch, with_registers
 from .scatter import scatter_about as scatter_about
 from .staging import as_stored, fetch_ahead, rounded_up, stage_pixels
-from .target import kernel, with_dense_rows
+from .target import kernel
 from .vectors import lane_count
 
 
 @kernel(registers=2)
-def _sift(stored: Plane, by_pixel: bool, centre: Plane, out: Plane) -> None:
+def _value_range(stored: Plane, by_pixel: bool, bands: int, out: Plane) -> None:
     lanes, stored = lane_count(out), with_registers(stored, 1)
     side = lane_count(stored)
-    square, tile = scratch(stored, side, side), scratch(out, rounded_up(centre.size, side), lanes)
+    square, tile = scratch(stored, side, side), scratch(out, rounded_up(bands, side), lanes)
     for col in range(0, out.shape[1], lanes):
         stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), 0)
-        sift_pixel(tile, 0, centre, out, col)
+        pixel_range(tile, 0, bands, out, col)
 
 
 @kernel(registers=2)
@@ -39,9 +39,9 @@ def _project(
             total = add_features(tile, 0, table, group * DOTS, job, bound, total, out, col)
 
 
-def sift(spectra: Array, centre: Array) -> Array:
+def value_range(spectra: Array) -> Array:
     out = empty((2, spectra.shape[1]), spectra)
-    _sift(*as_stored(spectra), with_dense_rows(centre[None]), out)
+    _value_range(*as_stored(spectra), spectra.shape[0], out)
     return out
 
 

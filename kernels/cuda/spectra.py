@@ -19,8 +19,8 @@ from ..spectra import (
     by_band,
     centre_pixel,
     gap,
+    pixel_range,
     plan,
-    sift_pixel,
 )
 from .target import cuda, kernel, pieces, scalar_like
 
@@ -34,10 +34,10 @@ _MOST_BLOCKS = 512
 
 
 @kernel(block=(_THREADS, 1))
-def _sift(spectra: Plane, centre: Plane, out: Plane) -> None:
+def _value_range(spectra: Plane, out: Plane) -> None:
     col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     if col < out.shape[1]:
-        sift_pixel(spectra, col, centre, out, col)
+        pixel_range(spectra, col, spectra.shape[0], out, col)
 
 
 @kernel(block=(_THREADS, 1))
@@ -71,9 +71,9 @@ def _scatter(centre: Plane, by_pixel: Plane, wanted: Plane, partial: Array) -> N
         cuda.syncthreads()
 
 
-def sift(spectra: Array, centre: Array) -> Array:
+def value_range(spectra: Array) -> Array:
     out = empty((2, spectra.shape[1]), spectra)
-    _sift(pieces(spectra.shape[1], _THREADS), spectra, centre[None], out)
+    _value_range(pieces(spectra.shape[1], _THREADS), spectra, out)
     return out
 
 

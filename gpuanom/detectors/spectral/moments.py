@@ -15,7 +15,7 @@ import numpy as np
 
 from ...arrays import Array, beside, device, namespace, to_host
 from ...backend import Backend, select
-from ...ops.spectra import scatter_about, sift
+from ...ops.spectra import scatter_about, value_range
 from ...window import Window
 from ..pieces import into_memory_order, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
@@ -173,10 +173,12 @@ def _few(pixels: np.ndarray) -> np.ndarray:
 
 
 def _sifted(backend: Backend, spectra: Array, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median of a few of these `pixels`, and what `sift` makes of each about that centre."""
+    """The median of a few of these `pixels`, and how far each strays, and whether it varies."""
     few = np.sort(_on_host(spectra, _few(pixels)), axis=0)
     centre = few[len(few) // 2]
-    return centre, to_host(backend.run(sift, spectra, beside(spectra, centre))).take(pixels, axis=1)
+    least, most = to_host(backend.run(value_range, spectra)).take(pixels, axis=1)
+    distances = np.maximum(most - centre.max(), centre.min() - least)
+    return centre, np.stack([distances, np.sign(most - least)])
 
 
 def _scatter_in_float64(
