@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib.util
 import os
 import sys
@@ -17,6 +16,8 @@ import array_api_compat
 import numpy as np
 
 from .arrays import Array, device, namespace, to_host
+from .availability import Failure, NotFaultyError, first_line, nvidia_driver
+from .checks import as_listed
 from .errors import BackendError, BackendWarning, OptionError
 from .labelled import is_labelled, labelled, storage
 
@@ -30,7 +31,7 @@ Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[A
 
 _lock = threading.RLock()
 _probed: dict[str, Backend] = {}
-_failures: dict[str, str] = {}
+_failures: dict[str, Failure] = {}
 _condemned: dict[str, str] = {}  # backends that passed their probe, and then failed in use
 _checked: set[tuple[Any, ...]] = set()
 
@@ -128,7 +129,7 @@ class Backend:
                 except MemoryError:
                     raise
                 except Exception as error:
-                    _condemned["cuda"] = f"the {loop.name} kernel failed: {_first_line(error)}"
+                    _condemned["cuda"] = f"the {loop.name} kernel failed: {first_line(error)}"
                     if self.may_drop:
                         message = f"using the slower cupy backend, because {_condemned['cuda']}"
                         warnings.warn(message, BackendWarning, stacklevel=2)
@@ -150,9 +151,13 @@ def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
     """The backend of this name. A GPU backend works on the device that holds `near`, if any."""
     if isinstance(backend, Backend):
         return backend
-    name = (os.environ.get("GPUANOM_BACKEND") or "auto") if backend == "auto" else backend
+    known = ("auto", *NAMES)
+    backend = as_listed(backend, known)
+    name = backend
+    if backend == "auto":
+        name = as_listed(os.environ.get("GPUANOM_BACKEND") or "auto", known)
     if name == "auto":
-        chosen = replace(_probed[next(n for n in NAMES if failure(n) is None)], may_drop=True)
+        chosen = replace(_probed[_fastest_working()], may_drop=True)
     elif name not in NAMES:
         origin = "GPUANOM_BACKEND" if backend == "auto" else "backend"
         raise OptionError(f"{origin} must be one of auto, {', '.join(NAMES)}, not {name!r}")
@@ -161,6 +166,21 @@ def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
     else:
         chosen = _probed[name]
     return _on_callers_device(chosen, storage(near)) if chosen.on_gpu else chosen
+
+
+def _fastest_working() -> str:
+    """The name that ``auto`` stands for. A faster backend that is broken gets one warning."""
+    with _lock:
+        chosen = next(name for name in NAMES if failure(name) is None)
+        causes = []
+        for name in NAMES[: NAMES.index(chosen)]:
+            if name in _failures and _failures[name].needs_warning:
+                _failures[name].needs_warning = False
+                causes.append(f"{name} cannot run: {_failures[name].reason}")
+    if causes:
+        message = f"using the slower {chosen} backend, because {', and '.join(causes)}"
+        warnings.warn(f"{message} (see `gpuanom doctor`)", BackendWarning, stacklevel=3)
+    return chosen
 
 
 def every_device(backend: Backend) -> list[Backend]:
@@ -180,8 +200,8 @@ def failure(name: str) -> str | None:
             try:
                 _probed[name] = _PROBES[name]()
             except Exception as error:
-                _failures[name] = _first_line(error)
-        return _condemned.get(name) or _failures.get(name)
+                _failures[name] = Failure.of(error)
+        return _failures[name].reason if name in _failures else _condemned.get(name)
 
 
 def deliver(result: Array, like: Array) -> Array:
@@ -239,13 +259,6 @@ def _unavailable(name: str) -> BackendError:
     return BackendError(f"the {name} backend cannot run: {failure(name)} (see `gpuanom doctor`)")
 
 
-def _first_line(error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError):
-        return f"{error.name} is not installed"
-    lines = [line.strip() for line in str(error).splitlines() if any(map(str.isalpha, line))]
-    return lines[0] if lines else type(error).__name__
-
-
 def _probe_numpy() -> Backend:
     return Backend("numpy", np, "cpu")
 
@@ -254,21 +267,14 @@ def _probe_numba() -> Backend:
     import numba
 
     if numba.config.DISABLE_JIT:
-        raise RuntimeError("NUMBA_DISABLE_JIT is set")
+        raise NotFaultyError("NUMBA_DISABLE_JIT is set")
     importlib.import_module(".kernels.cpu.target", __package__)
     return Backend("numpy", np, "cpu", target="cpu")
 
 
-def nvidia_driver() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None
-
-
 def _probe_cupy() -> Backend:
     if "cupy" not in sys.modules and importlib.util.find_spec("cupy") and not nvidia_driver():
-        raise RuntimeError("CuPy has no driver")  # which takes it half a second to find out
+        raise NotFaultyError("CuPy has no driver")  # which takes it half a second to find out
     import cupy
 
     # Importing works with no driver. This needs one, and the compiler and cuFFT as well.
@@ -280,7 +286,7 @@ def _probe_cupy() -> Backend:
 
 def _probe_cuda() -> Backend:
     if reason := failure("cupy"):
-        raise RuntimeError(reason)
+        raise NotFaultyError(reason)
     backend = replace(_probed["cupy"], target="cuda")
     windows = importlib.import_module(".kernels.cuda.windows", __package__)
     sums = windows.column_sums(backend.upload(np.ones((3, 2), np.float32)), 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -26,9 +27,21 @@ def not_negative(value: Any, name: str) -> float:
 
 
 def one_of(value: Any, name: str, known: Collection[str]) -> str:
-    if not (isinstance(value, str) and value in known):
+    listed = as_listed(value, known)
+    if not (isinstance(listed, str) and listed in known):
         raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
-    return value
+    return listed
+
+
+def as_listed(value: Any, known: Collection[str]) -> Any:
+    """The known name that `value` is, but for capitals and separators; or else `value` itself."""
+    if not isinstance(value, str) or value in known:
+        return value
+    return next((name for name in known if _bare(name) == _bare(value)), value)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name.lower())
 
 
 def tile_side(tile_size: Any, default: int) -> int:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import platform
 import sys
+import warnings
 from collections.abc import Iterator
 from importlib import metadata
 
 from . import __version__
-from .backend import NAMES, failure, nvidia_driver, select
-from .errors import GpuanomError
+from .availability import nvidia_driver
+from .backend import NAMES, failure, select
+from .errors import BackendWarning, GpuanomError
 from .threads import thread_count
 
 _PACKAGES = (
@@ -51,7 +53,9 @@ def report() -> Iterator[str]:
             yield f"{name:6} yes  {where}"
     yield ""
     try:
-        yield f"The default backend is {select().name}."
+        with warnings.catch_warnings(action="ignore", category=BackendWarning):  # said above
+            default = select().name
+        yield f"The default backend is {default}."
     except GpuanomError as error:
         yield f"GPUANOM_BACKEND leaves no default backend: {error}"
 

@@ -71,7 +71,8 @@ def test_without_cupy_auto_takes_numba_and_a_name_is_an_error(no_gpu):
             gpuanom.score(IMAGE, backend=name)
 
 
-def test_no_driver(cupy, cli):
+def test_no_driver(cupy, cli, monkeypatch):
+    monkeypatch.setattr("gpuanom.availability.nvidia_driver", lambda: None)
     cupy.module.arange = raises(RuntimeError("cudaErrorInsufficientDriver: too old\nmore"))
     assert backends.select().name == "numba"
     code, out, _ = cli("doctor")
@@ -89,8 +90,43 @@ def test_a_cupy_that_computes_wrongly_is_not_used(cupy):
 
 def test_a_broken_numba_drops_to_cupy(cupy):
     cupy.windows.column_sums = raises(RuntimeError("libNVVM cannot be found"))
-    assert backends.select().name == "cupy"
+    with pytest.warns(gpuanom.BackendWarning, match="slower cupy .* cuda cannot run: libNVVM"):
+        assert backends.select().name == "cupy"
     assert backends.failure("cuda") == "libNVVM cannot be found"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("the compiler library is missing"),
+        RuntimeError("cudaErrorInsufficientDriver: too old"),
+        ModuleNotFoundError("No module named 'fastrlock'", name="fastrlock"),
+    ],
+)
+def test_auto_warns_once_of_a_broken_cupy(cupy, cli, monkeypatch, error):
+    monkeypatch.setattr("gpuanom.availability.nvidia_driver", object)
+    cupy.module.arange = raises(error)
+    assert backends.select("numba").name == "numba"  # a choice by name drops nothing
+    with pytest.warns(gpuanom.BackendWarning) as warned:
+        assert [backends.select().name for _ in range(2)] == ["numba", "numba"]
+    assert len(warned) == 1
+    assert str(warned[0].message).count(backends.failure("cupy")) == 1
+
+
+def test_auto_is_quiet_with_no_card_or_no_numba_cuda(cupy, monkeypatch):
+    monkeypatch.setattr("gpuanom.availability.nvidia_driver", object)
+    cupy.windows.column_sums = raises(ImportError("numba-cuda is not installed"))
+    assert backends.select().name == "cupy"
+    backends._probed.clear()
+    cupy.module.arange = raises(RuntimeError("cudaErrorNoDevice: no CUDA-capable device"))
+    assert backends.select().name == "numba"
+
+
+def test_auto_warns_of_a_broken_numba(no_gpu, monkeypatch):
+    error = ImportError("Numba needs NumPy 2.4 or less")
+    monkeypatch.setitem(backends._PROBES, "numba", raises(error))
+    with pytest.warns(gpuanom.BackendWarning, match="slower numpy .* needs NumPy 2.4"):
+        assert backends.select().name == "numpy"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ LAYERS = [
     "stencil",
     "tables threads model truth cells newton cleaning",
     "arrays labelled lengths limits",
-    "checks",
+    "checks quantities availability",
     "window errors __version__",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

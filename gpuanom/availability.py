@@ -1,0 +1,56 @@
+"""Why a backend cannot run, and whether that is a fault or only how the machine is equipped."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import sys
+from dataclasses import dataclass
+
+_LIBRARIES = ("cupy", "numba")
+_NO_NUMBA_CUDA = "numba-cuda is not installed"  # as `kernels.cuda.target` says it
+_NO_CARD = re.compile(r"no_?device|stub_?library|no CUDA-capable device", re.IGNORECASE)
+_ABOUT_THE_DRIVER = re.compile(r"driver|libcuda\.|nvcuda\.", re.IGNORECASE)
+
+
+class NotFaultyError(RuntimeError):
+    """A backend cannot run for a reason that needs no warning of its own."""
+
+
+@dataclass
+class Failure:
+    """The outcome of a probe that failed."""
+
+    reason: str
+    needs_warning: bool  # the library is installed but broken, and the user has not been told
+
+    @classmethod
+    def of(cls, error: Exception) -> Failure:
+        return cls(first_line(error), needs_warning=not _is_expected(error))
+
+
+def nvidia_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+
+def first_line(error: Exception) -> str:
+    """The cause of an error, in one line."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return f"{error.name} is not installed"
+    lines = [line.strip() for line in str(error).splitlines() if any(map(str.isalpha, line))]
+    return lines[0] if lines else type(error).__name__
+
+
+def _is_expected(error: Exception) -> bool:
+    """Whether the library is not installed, or the machine has no NVIDIA driver or card."""
+    if isinstance(error, NotFaultyError) or str(error) == _NO_NUMBA_CUDA:
+        return True
+    if isinstance(error, ModuleNotFoundError) and error.name in _LIBRARIES:
+        return True
+    if _NO_CARD.search(str(error)):
+        return True
+    # CUDA has one error for a driver that is missing and one that is too old.
+    return bool(_ABOUT_THE_DRIVER.search(str(error))) and nvidia_driver() is None
