@@ -34,7 +34,8 @@ def on_host(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
 
 
 def _in_memory(value: Any, name: str, ndim: int | None) -> Array:
-    if type(value) is np.ndarray and value.dtype.kind in "biuf" and ndim in (None, value.ndim):
+    is_plain = type(value) is np.ndarray and value.dtype.isbuiltin == 1  # unlike JAX's float8
+    if is_plain and value.dtype.kind in "biuf" and ndim in (None, value.ndim):
         return value
     array = as_array(value, name)
     if ndim is not None and len(array.shape) != ndim:

@@ -45,7 +45,9 @@ def as_array(value: Any, name: str) -> Array:
             ) from error
     if any(length != length for length in array.shape):
         raise InputError(f"{name} has a length that is unknown; call its compute_chunk_sizes()")
-    if is_foreign(stored := storage(value)):
+    if _is_of_ml_dtypes(array.dtype):
+        real = True
+    elif is_foreign(stored := storage(value)):
         real = namespace(stored).isdtype(array.dtype, ("bool", "integral", "real floating"))
     else:
         real = np.dtype(array.dtype).kind in "biuf"
@@ -60,7 +62,14 @@ def loaded(piece: Any) -> Array:
         piece = piece.compute()
     if array_api_compat.is_torch_array(piece) and piece.is_floating_point() and piece.itemsize < 4:
         return piece.float()  # NumPy and CuPy have no bfloat16
-    return piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
+    piece = piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
+    return piece.astype("float32") if _is_of_ml_dtypes(piece.dtype) else piece
+
+
+def _is_of_ml_dtypes(dtype: Any) -> bool:
+    """Whether this is bfloat16, a float8 or another of the small real types that JAX brings."""
+    is_theirs = isinstance(dtype, np.dtype) and dtype.type.__module__.startswith("ml_dtypes")
+    return is_theirs and np.can_cast(dtype, np.float32)
 
 
 class ArraySource:
