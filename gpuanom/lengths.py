@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from .errors import InputError, OptionError
+from .quantities import METRES_IN, parse_quantity
+
+_PIXELS = dict.fromkeys(["", "px", "pix", "pixel"], 1.0)
 
 PixelMetres: TypeAlias = Callable[[], tuple[float, float] | None]  # between rows, and columns
 
@@ -20,10 +22,12 @@ class Length:
 
     @classmethod
     def parse(cls, text: str, origin: str) -> Length:
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(m|px|)\s*", text, re.IGNORECASE)
-        if not match or not float(match[1]):
-            raise OptionError(f"give {origin} in metres (2.5m) or pixels (49px), not {text!r}")
-        return cls(float(match[1]), match[2].lower() == "m", origin)
+        """From text such as ``2.5m``, ``2,5 m``, ``6ft``, ``49px`` or ``49``."""
+        if metres := parse_quantity(text, METRES_IN):
+            return cls(metres, True, origin)
+        if pixels := parse_quantity(text, _PIXELS):
+            return cls(pixels, False, origin)
+        raise OptionError(f"give {origin} in metres (2.5m) or pixels (49px), not {text!r}")
 
     def pixels(self, pixel_metres: PixelMetres | None) -> tuple[float, float]:
         """How many rows, and how many columns, the length spans."""

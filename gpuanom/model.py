@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .checks import as_listed
 from .errors import InputError, OptionError
 from .lengths import parsed
 from .limits import check_basis, check_text
@@ -68,7 +69,7 @@ def apply_model(method: str | None, options: dict[str, Any]) -> tuple[str | None
     options = parsed(dict(options))
     if (model := options.pop("model", None)) is not None:
         model = model if isinstance(model, Model) else Model.load(model)
-        if method not in (None, model.method):
+        if as_listed(method, [model.method]) not in (None, model.method):
             raise OptionError(f"the model was trained for {model.method}, not {method}")
         given = {name: value for name, value in options.items() if value is not None}
         defaults = parsed(model.options, "the target size that the model was trained with")

@@ -83,7 +83,7 @@ def fit_arch(
     >>> gpuanom.fit_arch(x).coef.round(2)
     array([0.05, 0.01, 0.07, 0.04])
     """
-    one_of(method, "method", ARCH_METHODS)
+    method = one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
     field = Field(x, mask, tile_size, backend, jobs)
     scaling = Scaling(0, _typical_size(_sample(field)), squares=True)
@@ -122,7 +122,7 @@ def fit_ar(
     >>> tuple(model.order), model.coef.round(2)
     ((1, 0), array([0.3]))
     """
-    one_of(method, "method", AR_METHODS)
+    method = one_of(method, "method", AR_METHODS)
     wanted, largest = _orders(order, max_order)
     field = Field(image, mask, tile_size, backend, jobs)
     sample = _sample(field)

@@ -10,7 +10,26 @@ from typing import Any, TypeAlias
 
 import click
 
+from ..quantities import parse_number
+
 Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class _Number(click.types.FloatParamType):
+    """A float, which may be typed with a decimal comma."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        number = parse_number(value) if isinstance(value, str) else None
+        return super().convert(value if number is None else number, param, ctx)
+
+
+class _NotNegative(_Number, click.FloatRange):
+    def __init__(self) -> None:
+        click.FloatRange.__init__(self, min=0)
+
+
+NUMBER = _Number()
+NOT_NEGATIVE = _NotNegative()
 
 backend = click.option(
     "--backend",
@@ -40,7 +59,7 @@ labels = click.option(
     help="A YOLO, GeoJSON or mask file, or a folder of them.  [default: beside the images]",
 )
 threshold = click.option(
-    "--threshold", type=float, help="The least score of a contact.  [default: the method's]"
+    "--threshold", type=NUMBER, help="The least score of a contact.  [default: the method's]"
 )
 top = click.option(
     "--top",
@@ -49,7 +68,7 @@ top = click.option(
 )
 per_km2 = click.option(
     "--per-km2",
-    type=click.FloatRange(min=0),
+    type=NOT_NEGATIVE,
     help="Like --top, with this many contacts for each km2 that was searched.",
 )
 tile_size = click.option(
@@ -74,7 +93,7 @@ reading = together(
     click.option(
         "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
     ),
-    click.option("--nodata", type=float, help="A value that marks missing data."),
+    click.option("--nodata", type=NUMBER, help="A value that marks missing data."),
     click.option(
         "--bounds",
         metavar="BOX",

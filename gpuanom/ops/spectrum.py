@@ -63,7 +63,8 @@ class Estimator:
     ) -> Estimator:
         """The user's options, checked."""
         name = estimator or ("weighted" if tv_weight is None else "TVK(P)")
-        usual, penalised = _ESTIMATORS[one_of(name, "estimator", _ESTIMATORS)]
+        name = one_of(name, "estimator", _ESTIMATORS)
+        usual, penalised = _ESTIMATORS[name]
         window = whole_number(usual if window is None else window, "window", 1, WIDEST_WINDOW)
         if name == "TV(P)" and window != 1:
             raise OptionError("TV(P) has no window; with one it is TVK(P)")

@@ -18,6 +18,7 @@ import rasterio
 
 from ..api.evaluation import array_truth
 from ..backend import Backend, select
+from ..checks import as_listed
 from ..detectors import build_detector
 from ..detectors.learning import CONTEXT, LEARNERS
 from ..detectors.sonar.method import NATIVE_SIZE
@@ -109,6 +110,7 @@ def train(
     >>> gpuanom.train(chips)
     Model(method='sonar', options={}, objects=30)
     """
+    method = as_listed(method, LEARNERS)
     if method not in LEARNERS:
         raise OptionError(f"only {' and '.join(LEARNERS)} can be trained, not {method!r}")
     if directions is not None and not (isinstance(directions, Integral) and directions >= 1):

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from ...arrays import Array, namespace
 from ...cells import SEPARATED, Cell, SemipCells
-from ...checks import not_negative
+from ...checks import as_listed, not_negative
 from ...errors import InputError, OptionError
 from ...ops.logistic import fit_pairs
 from ...ops.semip import pooled, semip_scores
@@ -38,6 +38,7 @@ def build(
     test_size: int = 1,
     pooling: float | None = None,
 ) -> Detector:
+    statistic = as_listed(statistic, _STATISTICS)
     if statistic not in _STATISTICS:
         raise OptionError(f"statistic must be {' or '.join(_STATISTICS)}, not {statistic!r}")
     if components == "all" and scene.bands == 1:

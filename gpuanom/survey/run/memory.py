@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from ...detectors.protocol import Detector, Scene
 from ...errors import OptionError
+from ...quantities import parse_quantity
 from ...tiling.grid import BLOCK, Grid
 from ...window import Shape
 
@@ -23,16 +23,28 @@ _DEFAULT, _DEFAULT_FOR_A_THREAD = 1024 * MB, 384 * MB
 _RESULT_BYTES = 20  # a pixel's score: on the host, in its block, and twice in the queue
 _INDEX_BYTES = 400  # for each block of the scores
 _SMALLEST_SIDE = 16
+_BYTES_IN = {
+    spelling: size
+    for size, spellings in {
+        1: "b byte",
+        10**3: "k kb kilobyte",
+        10**6: "m mb meg megabyte",
+        10**9: "g gb gig gigabyte",
+        10**12: "t tb terabyte",
+        2**10: "ki kib kibibyte",
+        2**20: "mi mib mebibyte",
+        2**30: "gi gib gibibyte",
+        2**40: "ti tib tebibyte",
+    }.items()
+    for spelling in spellings.split()
+} | {"": 1}
 
 
 def parse_size(size: int | str) -> int:
     """Bytes, from a number or from text such as ``512M``, ``1.5 GB`` or ``2GiB``."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?)b?\s*", str(size), re.IGNORECASE)
-    if not match:
+    amount = parse_quantity(str(size), _BYTES_IN)
+    if amount is None:
         raise OptionError(f"give the memory as a size such as 800MB or 4GB, not {size!r}")
-    amount = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(
-        match[2].lower() or " "
-    )
     if amount < (least := PROGRAM + LEAST_CACHE + LEAST_FOR_A_THREAD):
         raise OptionError(f"--max-memory must be at least {in_words(least)}, not {size}")
     return int(amount)
