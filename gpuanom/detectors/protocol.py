@@ -96,6 +96,10 @@ class FitPass(ABC, Generic[Summary]):
     def halo(self) -> Shape:
         return 0, 0
 
+    def view(self, usual: View) -> View:
+        """The form in which this pass wants the scene, given the detector's."""
+        return usual
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         """The cores to summarise. A pass that cannot work on any tiling names its own."""
         return tiles

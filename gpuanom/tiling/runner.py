@@ -39,7 +39,7 @@ class Runner:
 
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
-            view, shape = detector.view, self.source.scene.shape
+            view, shape = fit_pass.view(detector.view), self.source.scene.shape
             rows, cols = (
                 max(side * viewed // length, 1)
                 for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
