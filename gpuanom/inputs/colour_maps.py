@@ -14,15 +14,15 @@ from ..arrays import Array, clip, device, namespace
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 """The weights of red, green and blue in brightness, as JPEG has them (ITU-R BT.601)."""
 
-RAINBOWS = ("jet", "MATLAB jet", "turbo", "rainbow", "hsv", "gist_rainbow", "nipy_spectral")
-RAINBOWS += ("gist_ncar", "brg")
+_JETS = ("jet", "MATLAB jet")
+RAINBOWS = (*_JETS, "turbo", "rainbow", "hsv", "gist_rainbow", "nipy_spectral", "gist_ncar", "brg")
 """Maps so vivid that they can be recognised after JPEG has blurred their colours."""
 
 UNDONE = (*RAINBOWS, "coolwarm", "bwr", "seismic", "terrain", "ocean", "gist_stern", "cool")
 """Maps that luma does not follow, and whose low end is settled by custom."""
 
-TWO_WAY = ("Spectral", "RdYlBu", "RdYlGn", "RdBu", "RdGy", "PiYG", "PRGn", "BrBG", "PuOr")
-TWO_WAY += ("twilight",)
+_BREWER = ("Spectral", "RdYlBu", "RdYlGn", "RdBu", "RdGy", "PiYG", "PRGn", "BrBG", "PuOr")
+TWO_WAY = (*_BREWER, "twilight")
 """Maps that luma does not follow, and that are used in either direction."""
 
 _SEQUENTIAL = """
@@ -62,14 +62,16 @@ def nearest_entries(colours: np.ndarray, entries: np.ndarray) -> np.ndarray:
     return np.asarray(closeness.argmax(axis=1))
 
 
-def misfit(colours: np.ndarray, name: str) -> float:
-    """The mean distance from a map, in 8-bit levels, of the 85% of the colours nearest to it.
+def misfit(groups: np.ndarray, name: str) -> float:
+    """How far (count, size, 3) groups of colours are from a map, in 8-bit levels.
 
-    The rest may be a collar, text or track lines.
+    Errors are averaged within a group, where those of JPEG cancel. The worst fifth of the groups
+    do not count, as they may be under a collar, text or track lines.
     """
     entries = table(name)
-    distances = np.linalg.norm(colours - entries[nearest_entries(colours, entries)], axis=1)
-    return float(np.sort(distances)[: round(0.85 * len(colours))].mean())
+    nearest = entries[nearest_entries(groups.reshape(-1, 3), entries)].reshape(groups.shape)
+    distances = np.linalg.norm((groups - nearest).mean(axis=1), axis=1)
+    return float(np.sort(distances)[: round(0.8 * len(groups))].mean())
 
 
 def positions(pixels: Array, name: str, white: float) -> Array:

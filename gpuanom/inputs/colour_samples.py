@@ -16,6 +16,7 @@ _CANDIDATE_BLOCKS = 2048
 _PROBES = 64
 _MAX_NEIGHBOURS = 12
 _MAX_DETOUR = 1.15
+_JPEG_STEPS = np.arange(2, 33, dtype=np.float32)
 _LUMA_KNOTS = np.linspace(0, 255, 12, dtype=np.float32)
 
 
@@ -73,11 +74,23 @@ def _distinct_from_the_next(patch: np.ndarray) -> np.ndarray:
     return np.asarray(pixels[:, kept].T)
 
 
-def distinct(pixels: np.ndarray) -> np.ndarray:
-    """The different colours among some pixels."""
+def without_overlay(sample: ColourSample) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels that are least likely to be text, lines or a collar, and their distinct colours.
+
+    The soft edges of text have colours that occur only once, so the half of the blocks that have
+    most such colours are left out.
+    """
+    pixels = sample.blocks.reshape(-1, 3) if len(sample.blocks) else sample.pixels
     # Sorting by one mixture of the channels is far quicker than sorting rows.
-    _, first = np.unique(pixels @ np.sqrt([2.0, 3.0, 5.0]), return_index=True)
-    return np.asarray(pixels[first])
+    keys = pixels @ np.sqrt([2.0, 3.0, 5.0])
+    _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    kept = (which > 0) & (which < len(counts) - 1)  # a collar is the darkest or the brightest
+    if len(sample.blocks):
+        rare = (counts[which] == 1).reshape(len(sample.blocks), -1).sum(axis=1)
+        kept &= np.repeat(rare <= np.median(rare), _SIDE**2)
+    colours = np.empty((len(counts), 3), pixels.dtype)
+    colours[which] = pixels
+    return pixels[kept], colours[np.bincount(which[kept], minlength=len(counts)) > 0]
 
 
 def probes_on_a_curve(pixels: np.ndarray, colours: np.ndarray) -> tuple[np.ndarray, float]:
@@ -102,44 +115,54 @@ def probes_on_a_curve(pixels: np.ndarray, colours: np.ndarray) -> tuple[np.ndarr
     return probes[in_file], float(in_file.mean())
 
 
-@dataclass(frozen=True)
-class ChromaFit:
-    """Chroma as a function of luma, fitted to the means of blocks, which JPEG preserves."""
+def distance_from_a_curve(blocks: np.ndarray) -> float:
+    """The median distance of a block's mean chroma from a function of luma, in 8-bit levels.
 
-    residual: float
-    """The median distance of a block from the fit, in 8-bit levels."""
-    detail: float
-    """The finest detail in the chroma, as a share of what the fit expects from the luma."""
-    colours: np.ndarray
-    """(count, 3): what the fit gives at the luma of some of the pixels."""
-
-    @classmethod
-    def of(cls, blocks: np.ndarray) -> ChromaFit:
-        """Fit (count, 64, 3) blocks of 8-bit levels with a piecewise linear function."""
-        luma = blocks @ LUMA
-        chroma = blocks - luma[..., None]
-        hats = np.maximum(1 - np.abs(luma[..., None] - _LUMA_KNOTS) / _LUMA_KNOTS[1], 0)
-        mean = np.full(_SIDE**2, _SIDE**-2, np.float32)
-        design = mean @ hats
-        observed = mean @ chroma
-        # A slight penalty on bends settles the knots that few pixels are near.
-        bends = np.diff(np.eye(len(_LUMA_KNOTS)), 2, axis=0)
-        penalty = 1e-4 * bends.T @ bends
-        weights = np.ones(len(blocks))
-        for _ in range(4):  # reweighted, so that blocks under text or lines count for little
-            weighted = design.T * weights
-            knots = np.linalg.lstsq(weighted @ design + penalty, weighted @ observed)[0]
-            residuals = np.linalg.norm(observed - design @ knots, axis=1)
-            residual = float(np.median(residuals))
-            weights = 1 / (1 + (residuals / (residual + 0.5)) ** 2)
-        expected = hats @ knots.astype(np.float32)
-        detail = np.median(_checkerboard(chroma) / np.maximum(_checkerboard(expected), 1e-3))
-        colours = evenly((expected + luma[..., None]).reshape(-1, 3), _PROBES)
-        return cls(residual, float(detail), colours)
+    JPEG moves a pixel far from its ramp, but preserves the mean of a block. The function is
+    piecewise linear, and is applied to each pixel before the mean is taken.
+    """
+    luma = blocks @ LUMA
+    mean = np.full(_SIDE**2, _SIDE**-2, np.float32)
+    observed = mean @ blocks - (luma @ mean)[:, None]
+    hats = np.maximum(1 - np.abs(luma - _LUMA_KNOTS[:, None, None]) / _LUMA_KNOTS[1], 0)
+    design = (hats @ mean).T
+    # A slight penalty on bends settles the knots that few pixels are near.
+    bends = np.diff(np.eye(len(_LUMA_KNOTS)), 2, axis=0)
+    penalty = 1e-4 * bends.T @ bends + 1e-9 * np.eye(len(_LUMA_KNOTS))
+    weights = np.ones(len(blocks))
+    for _ in range(3):  # reweighted, so that blocks under text or lines count for little
+        weighted = design.T * weights
+        knots = np.linalg.solve(weighted @ design + penalty, weighted @ observed)
+        distances = np.linalg.norm(observed - design @ knots, axis=1)
+        distance = float(np.median(distances))
+        weights = 1 / (1 + (distances / (distance + 0.5)) ** 2)
+    return distance
 
 
-def _checkerboard(blocks: np.ndarray) -> np.ndarray:
-    """The strength in each block of the highest spatial frequency, plus that of rounding."""
+def has_blurred_chroma(blocks: np.ndarray) -> bool:
+    """Whether strong colours lack the finest detail that the luma has, as in most JPEGs.
+
+    This holds for a crop too, whose blocks are no longer JPEG's own.
+    """
+    means = np.full(_SIDE**2, _SIDE**-2, np.float32) @ blocks
+    shade = means.sum(axis=0) / max(float((means @ LUMA).sum()), 1)  # the colour of a unit of luma
+    if np.ptp(shade) < 0.5:
+        return False
     squares = blocks.reshape(-1, _SIDE // 2, 2, _SIDE // 2, 2, 3)
     vertical = squares[:, :, 0] - squares[:, :, 1]
-    return np.asarray(np.abs(vertical[..., 0, :] - vertical[..., 1, :]).sum(axis=(1, 2, 3)) + 4)
+    checkerboard = (vertical[..., 0, :] - vertical[..., 1, :]).reshape(-1, 3)
+    luma = (checkerboard @ LUMA)[:, None]
+    return bool(np.abs(checkerboard - luma).sum() < 0.35 * np.abs(luma * (shade - 1)).sum())
+
+
+def has_quantised_cosines(blocks: np.ndarray) -> bool:
+    """Whether the luma's cosine transform has JPEG's mark: coefficients at multiples of a step."""
+    frequency = np.arange(_SIDE)[:, None]
+    cosines = np.cos(np.pi * frequency * (np.arange(_SIDE) + 0.5) / _SIDE)
+    cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
+    transform = np.kron(cosines, cosines)[1:].astype(np.float32)
+    multiples = np.abs((blocks @ LUMA) @ transform.T) / _JPEG_STEPS[:, None, None]
+    counted = multiples > 0.5  # in any smooth image, many are near zero
+    agreement = (np.cos(np.float32(2 * np.pi) * multiples) * counted).sum(axis=1)
+    z_scores = agreement / np.sqrt(counted.sum(axis=1) / 2 + 1)
+    return bool((z_scores.max(axis=0) > 4).sum() >= 4)

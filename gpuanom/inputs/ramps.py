@@ -7,28 +7,38 @@ or lie near one and show JPEG's blurred chroma, or lie near a map that is known 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Array, namespace
 from ..errors import InputError
-from . import colour_maps
+from . import colour_maps, colour_samples
 from .colour_maps import LUMA, RAINBOWS, SEQUENTIAL, TWO_WAY, UNDONE
-from .colour_samples import ChromaFit, ColourSample, distinct, evenly, probes_on_a_curve
+from .colour_samples import ColourSample, evenly
 
 _UNNAMED = "colour ramp"
-_MIN_COLOURS = 6  # fewer lie on some curve, whatever they are
+_MIN_COLOURS = 4
+_MIN_UNNAMED_COLOURS = 12  # fewer may line up by chance
 _MAX_PALETTE = 64
 _MIN_SHARE_ON_CURVE = 0.7
 _MIN_SHARE_OF_GREY_BLOCKS = 0.4
+_MIN_GREYS_IN_A_BLOCK = 7
 _MAX_COLOUR_PER_LUMA = 12  # from black to pure blue, colour changes 8.8 times as fast as luma
-_MAX_JPEG_DETAIL = 0.5
 # Distances in 8-bit levels.
-_MAX_JPEG_RESIDUAL = 6.0
 _MAX_MISFIT = 3.0
-_MAX_RAINBOW_MISFIT = 60.0
+_MAX_JPEG_DISTANCE = 4.0  # of block means from a curve; real sonar frames reach 2.6
+_MAX_JPEG_MISFIT = 8.0
+_MAX_RAINBOW_MISFIT = 45.0  # JPEG blurs the colours of speckle, and then clips them
+_MIN_VIVID_CHROMA = 70.0
+
+# Maps share stretches, so the misfit of each is weighed by how seldom it is used.
+_EXACT_RARITY = dict.fromkeys((*UNDONE, *TWO_WAY), 1.5) | dict.fromkeys(SEQUENTIAL, 1.0)
+_EXACT_RARITY |= dict.fromkeys(("jet", "MATLAB jet", "turbo"), 1.1)
+_BLURRED_RARITY = dict.fromkeys(_EXACT_RARITY, 2.5) | dict.fromkeys((*SEQUENTIAL, *RAINBOWS), 1.0)
+_BLURRED_RARITY |= {"jet": 0.6, "MATLAB jet": 0.6, "turbo": 0.8, "gist_ncar": 2.0}
+_BLUE_FIRST_RARITY = 2.0
 
 
 @dataclass(frozen=True)
@@ -71,21 +81,21 @@ def find_ramp(patches: Sequence[np.ndarray]) -> Ramp | None:
     sample = ColourSample.of(patches)
     if _is_grey(sample):
         return Ramp("grey")
-    colours = distinct(sample.pixels)
+    pixels, colours = colour_samples.without_overlay(sample)
     if len(colours) < _MIN_COLOURS:
         return None
-    white = _white(sample.pixels)
-    levels = np.clip(evenly(sample.pixels, 128), -white, 2 * white) * (255 / white)
-    on_curve, share = probes_on_a_curve(sample.pixels, colours)
-    if share >= _MIN_SHARE_ON_CURVE:
-        return _exact_ramp(on_curve, levels, white)
+    white = _white(pixels)
+    on_curve, share = colour_samples.probes_on_a_curve(pixels, colours)
+    levels = _in_levels(evenly(pixels, 128), white)
+    if share >= _MIN_SHARE_ON_CURVE and len(colours) >= _MIN_UNNAMED_COLOURS:
+        return _exact_ramp(on_curve, _in_levels(evenly(colours, 128), white), white)
     # A short palette turns too sharply from one colour to the next to pass for a curve.
     if len(colours) <= _MAX_PALETTE and _hue_varies(levels):
-        named, misfit = _nearest_map(levels, white)
+        named, misfit = _nearest_map(_in_levels(colours, white)[:, None], white)
         if misfit <= _MAX_MISFIT:
             return named
     if len(sample.blocks) and _has_8_bits(levels):
-        return _blurred_ramp(np.clip(sample.blocks, 0, white) * (255 / white), levels, white)
+        return _blurred_ramp(_in_levels(sample.blocks, white), levels, white)
     return None
 
 
@@ -98,7 +108,7 @@ def _is_grey(sample: ColourSample) -> bool:
     first = sample.blocks[..., 0]
     equal = ((first == sample.blocks[..., 1]) & (first == sample.blocks[..., 2])).all(axis=1)
     # Similar bands that were rounded coarsely are equal by chance where they hardly vary.
-    varied = (np.diff(np.sort(first, axis=1), axis=1) > 0).sum(axis=1) >= _MIN_COLOURS
+    varied = (np.diff(np.sort(first, axis=1), axis=1) > 0).sum(axis=1) >= _MIN_GREYS_IN_A_BLOCK
     return bool((equal & varied).mean() >= _MIN_SHARE_OF_GREY_BLOCKS)
 
 
@@ -109,50 +119,67 @@ def _white(pixels: np.ndarray) -> float:
     return 1.0 if typical <= 1 else 255.0 if typical <= 255 else 65535.0
 
 
+def _in_levels(colours: np.ndarray, white: float) -> np.ndarray:
+    """Colours on a scale of 0 to 255. Wild values stay outside it, but cannot overflow."""
+    return np.asarray(np.clip(colours, -white, 2 * white) * (255 / white))
+
+
 def _has_8_bits(levels: np.ndarray) -> bool:
     """Whether the levels are whole numbers, as they are out of a JPEG."""
     return bool((np.abs(levels - np.round(levels)) < 0.01).mean() > 0.8)
 
 
-def _exact_ramp(on_curve: np.ndarray, levels: np.ndarray, white: float) -> Ramp:
-    """The ramp of an image whose colours are known to lie on a curve."""
+def _exact_ramp(on_curve: np.ndarray, colours: np.ndarray, white: float) -> Ramp | None:
+    """The ramp of an image whose colours lie on a curve, given some pixels that are on it."""
+    if np.ptp(on_curve, axis=1).max() <= 0.03 * np.abs(on_curve).max() + (white > 1) * 2:
+        # Nobody draws with a ramp that is nearly grey. These are similar bands, coarsely rounded.
+        return None if np.ptp(on_curve, axis=1).any() else Ramp("grey")
     follows_luma = _luma_orders(on_curve)
-    if follows_luma and _is_warm(levels):
+    if follows_luma and _is_warm(colours):
         return Ramp(_UNNAMED)
     # Luma also orders the blue half of jet, where a seabed lies, but not the targets beyond it.
-    named, misfit = _nearest_map(levels, white)
+    named, misfit = _nearest_map(colours[:, None], white)
     return named if misfit <= _MAX_MISFIT else Ramp(_UNNAMED, follows_luma)
 
 
 def _blurred_ramp(blocks: np.ndarray, levels: np.ndarray, white: float) -> Ramp | None:
-    """The ramp, if any, of an image that JPEG or resampling may have moved off it."""
-    fit = ChromaFit.of(blocks)
-    near_curve = fit.residual <= _MAX_JPEG_RESIDUAL
-    is_jpeg = near_curve and fit.detail <= _MAX_JPEG_DETAIL
-    if is_jpeg and _is_warm(fit.colours):
+    """The ramp, if any, of an 8-bit image that JPEG or resampling may have moved off it."""
+    is_jpeg = colour_samples.has_blurred_chroma(blocks)
+    is_jpeg = is_jpeg or colour_samples.has_quantised_cosines(blocks)
+    means = blocks.mean(axis=1)
+    chroma = float(np.median(np.ptp(means, axis=1)))
+    is_vivid = chroma >= _MIN_VIVID_CHROMA
+    if not is_jpeg and not (is_vivid and _hue_varies(levels)):
+        return None
+    # A photograph with little colour is near some curve, so faint colours must be nearer.
+    distance = colour_samples.distance_from_a_curve(blocks)
+    near_curve = distance <= min(_MAX_JPEG_DISTANCE, chroma / 4)
+    is_warm = _is_warm(means)
+    if is_jpeg and near_curve and is_warm:
         return Ramp(_UNNAMED)
-    if _is_vivid(levels) and (is_jpeg or _hue_varies(levels)):
-        named, misfit = _nearest_map(levels, white)
-        if named.name in RAINBOWS and misfit <= _MAX_RAINBOW_MISFIT:
-            return named
-    if near_curve:
-        named, misfit = _nearest_map(fit.colours, white)
-        if misfit <= _MAX_MISFIT and (is_jpeg or _hue_varies(levels)):
-            return named
-    return Ramp(_UNNAMED) if is_jpeg else None
+    rarity = _BLURRED_RARITY
+    if not near_curve:
+        rarity = {name: rarity[name] for name in (*UNDONE, *TWO_WAY)}
+    named, misfit = _nearest_map(evenly(blocks, 24)[:, 16:48], white, rarity)
+    if named.name in RAINBOWS and is_vivid and not is_warm:
+        tolerance = _MAX_RAINBOW_MISFIT if is_jpeg else 2 * _MAX_JPEG_MISFIT
+    else:
+        tolerance = min(_MAX_JPEG_MISFIT if is_jpeg else _MAX_MISFIT, chroma / 4)
+    if misfit <= tolerance:
+        return named
+    return Ramp(_UNNAMED) if is_jpeg and near_curve else None
 
 
-def _nearest_map(levels: np.ndarray, white: float) -> tuple[Ramp, float]:
-    """The named map that is nearest to some colours, and its misfit."""
+def _nearest_map(
+    groups: np.ndarray, white: float, rarity: Mapping[str, float] = _EXACT_RARITY
+) -> tuple[Ramp, float]:
+    """The likeliest named map for (count, size, 3) groups of colours, and its misfit."""
     found = []
-    for blue_first in (False, True):
-        colours = levels[:, ::-1] if blue_first else levels
-        for name in (*SEQUENTIAL, *UNDONE, *TWO_WAY):
-            misfit = colour_maps.misfit(colours, name)
-            # Maps share stretches. The likelier reading wins unless it is plainly the worse fit.
-            handicap = (1 + 0.3 * blue_first) * (1 + 0.1 * (name not in SEQUENTIAL))
-            ramp = Ramp(name, name in SEQUENTIAL, white, blue_first)
-            found.append(((misfit + 1) * handicap, ramp, misfit))
+    for name in rarity:
+        for blue_first in (False, True):
+            misfit = colour_maps.misfit(groups[..., ::-1] if blue_first else groups, name)
+            cost = (misfit + 2) * rarity[name] * (_BLUE_FIRST_RARITY if blue_first else 1)
+            found.append((cost, Ramp(name, name in SEQUENTIAL, white, blue_first), misfit))
     _, ramp, misfit = min(found, key=lambda entry: entry[0])
     return ramp, misfit
 
@@ -168,12 +195,12 @@ def _luma_orders(colours: np.ndarray) -> bool:
 
 def _is_warm(levels: np.ndarray) -> bool:
     """Whether the colours are greys, browns, reds and yellows, as in the usual sonar palettes."""
-    return bool((np.diff(levels, axis=1) <= 4).all(axis=1).mean() >= 0.85)
-
-
-def _is_vivid(levels: np.ndarray) -> bool:
-    """Whether most colours are far from grey."""
-    return bool(np.median(np.ptp(levels, axis=1)) >= 100)
+    steps = np.diff(levels, axis=1)
+    if (steps <= 4).all(axis=1).mean() >= 0.85:
+        return True
+    # In OpenCV's order they are blues, like the low half of jet. But jet is never so dark.
+    has_dark = (levels.max(axis=1) < 110).mean() >= 0.02
+    return bool(has_dark and (steps >= -4).all(axis=1).mean() >= 0.95)
 
 
 def _hue_varies(levels: np.ndarray) -> bool:
