@@ -10,6 +10,8 @@ from bench.peers import texture as peers
 from gpuanom import OptionError
 from gpuanom.ops import lsw
 
+from .reference import REFERENCE
+
 
 def filters(wavelet, levels):
     """Each channel's 2-D filter, built in full."""
@@ -24,8 +26,8 @@ def filters(wavelet, levels):
     ]
 
 
-def test_the_model_is_ls2ws(backend, dtype, data):
-    reference = np.load(data / "reference" / "ls2w_reference.npz")
+def test_the_model_is_ls2ws(backend, dtype):
+    reference = np.load(REFERENCE / "ls2w.npz")
     for wavelet, levels in [*(("haar", n) for n in range(1, 6)), ("db2", 3)]:
         expected = reference[f"A_{wavelet}_J{levels}"]
         np.testing.assert_allclose(gpuanom.lsw_matrix(levels, wavelet), expected, atol=1e-9)

@@ -12,10 +12,12 @@ from gpuanom.backend import select
 from gpuanom.ops import tv, tv_solver
 from gpuanom.ops.local_power import filled
 
+from .reference import REFERENCE
+
 
 @pytest.mark.parametrize(("tv_weight", "suffix"), [(5, ""), (0, "_lam0")])
-def test_the_solver_reaches_cvxpys_optimum(backend, dtype, data, tv_weight, suffix):
-    case = np.load(data / "reference" / "tv_case.npz")
+def test_the_solver_reaches_cvxpys_optimum(backend, dtype, tv_weight, suffix):
+    case = np.load(REFERENCE / "tv.npz")
     tol = 1e-6 if dtype == np.float32 else 1e-8
     given = case["I"].astype(dtype)
     found = gpuanom.lsw_solve(given, case["A"], tv_weight=tv_weight, tol=tol, backend=backend)

@@ -7,6 +7,7 @@ import gpuanom
 from gpuanom import newton
 from gpuanom.ops.logistic import fit_pairs
 
+from .reference import REFERENCE
 from .support import spectral as oracles
 
 INF, NAN = np.inf, np.nan
@@ -36,9 +37,9 @@ def test_it_agrees_with_statsmodels(rng):
     np.testing.assert_allclose([fit.alpha + np.log(17 / 60), fit.beta], [intercept, slope], 1e-9)
 
 
-def test_the_reference_cases(data, backend, dtype):
+def test_the_reference_cases(backend, dtype):
     slack = 1e-4 if dtype == np.float32 else 1e-7
-    for case in json.loads((data / "reference" / "semip_cases.json").read_text())["cases"]:
+    for case in json.loads((REFERENCE / "semip.json").read_text()):
         samples = np.array(case["x1"], dtype), np.array(case["x0"], dtype)
         ridge, mle = case["ridge"], case["mle"]
         found = fitted(*samples, tau=0.2, backend=backend)[[0, 1, 3]]
