@@ -216,9 +216,11 @@ def test_the_level_is_the_same_however_the_image_is_stored(backend, rng):
     source, levels = ArraySource(backend.upload(image)), set()
     for block in [(1, 1111), (256, 256)]:
         detector = build_detector("sonar", replace(source.scene, block=block), {})
-        levels.add(Runner(source, backend, (512, 512), Workers(None, 1)).fit(detector).level)
+        fitted = Runner(source, backend, (512, 512), Workers(None, 1)).fit(detector)
+        levels.add(fitted.calibration.level)
     (level,) = levels
-    assert level == pytest.approx(np.nanmedian(image), rel=0.3)
+    gains = np.where(np.isnan(image), np.nan, 2 * np.linspace(1, 9, 1111))
+    assert level == pytest.approx(np.nanmedian(gains), rel=0.3)
 
 
 @pytest.mark.parametrize(

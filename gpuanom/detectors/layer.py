@@ -25,8 +25,12 @@ class Layer:
         weight = namespace(values).astype(tile.valid, values.dtype)
         return cls(values, weight, tile.local_core, tile.backend)
 
+    def around_core(self, halo: Shape) -> Window:
+        """The core with as much of `halo` as the arrays hold."""
+        return self.core.grown(halo).clipped(Window.whole(self.values.shape))
+
     def trimmed(self, halo: Shape) -> Layer:
-        window = self.core.grown(halo).clipped(Window.whole(self.values.shape))
+        window = self.around_core(halo)
         values, weight = (dense(cut(plane, window)) for plane in (self.values, self.weight))
         return Layer(values, weight, self.core.within(window), self.backend)
 

@@ -104,8 +104,9 @@ def sonar_waterfall(image):
     scores = []
     for side in (np.s_[:, half - 1 :: -1], np.s_[:, half:]):
         bottom = []
-        for row in smooth[side]:
-            outer = np.sort(row[half // 4 :][row[half // 4 :] > 0.1371])[::-1]
+        for row, ping in zip(smooth[side], h[side], strict=True):
+            black = 0.1371 * min(max(ping[: half // 4].mean(), ping[half // 4 :].mean()), 1)
+            outer = np.sort(row[half // 4 :][row[half // 4 :] > black])[::-1]
             darkest = 6 + row[6 : half // 4].argmin()
             beyond = (row[darkest:] > (outer[len(outer) // 2] / 2 if len(outer) else 0)).argmax()
             bottom.append(darkest + beyond if beyond else 0)
@@ -121,10 +122,13 @@ def sonar_waterfall(image):
 
 
 def _relative(image):
+    """For a small image of plain amplitudes, whose only flat areas are zero."""
     valid = np.isfinite(image)
-    positive = np.sort(image[image > 0])[::-1]
-    positive = positive[positive > 0.05 * positive[len(positive) // 20]]
-    return np.where(valid, image / positive[len(positive) // 2], 0).astype(np.float64), valid
+    corners = product(range(0, image.shape[0], 8), range(0, image.shape[1], 8))
+    cells = [image[row:, col:][:8, :8].astype(np.float64) for row, col in corners]
+    cells = [cell[np.isfinite(cell)] for cell in cells]
+    means = [cell.mean() for cell in cells if len(cell) >= 16 and (cell == 0).mean() <= 0.5]
+    return np.where(valid, image / np.median(means), 0).astype(np.float64), valid
 
 
 def _ratios(h, valid, gain_boxes, outer, inner, chips):

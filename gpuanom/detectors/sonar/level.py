@@ -1,123 +1,167 @@
-"""A scene's typical brightness, which neither the tiling nor a wild pixel can move."""
+"""How an image's values stand for the strength of the echo, and how strong the typical echo is.
+
+Everything here is a median over small cells, so no region short of most of the image can move it.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace, to_host
+from ...arrays import Array, clip, namespace, only
 from ...errors import InputError
-from ...window import Shape, Window
-from ..protocol import Detector, FitPass, Tile
+from ..validity.black import cells_with_signal
 
-_BLOCK = 1024
-_PATCH = 64
-_PIXELS_FOR_A_PATCH = 1 << 18
-_FEWEST_PATCHES, _MOST_PATCHES = 16, 256
-_ENOUGH_PATCHES = 8
-# Values under this share of the brightest twentieth are the noise that JPEG leaves in black.
-_NOISE, _BRIGHT = 0.05, 0.05
-_MOST_NEGATIVE = 0.1  # a few negative values are overshoot from resampling
-_TOO_FEW_TO_SEARCH = 100
+_MAX_AMPLITUDE = 1e8  # in levels; it keeps sums of wild values finite
 
+_MAX_NEGATIVE_SHARE = 0.1  # a few negative values are overshoot from resampling
+_MIN_PIXELS_TO_REFUSE = 100  # fewer cannot be searched in any case
 
-class _Patch(NamedTuple):
-    level: float  # the median, or the other quantile that was asked for, of the lit values
-    lit: int
-    positive: int
-    negative: int
+_MAX_WHITE = 8  # times the brightest value of a typical cell; anything brighter is not seabed
+_WILD_SHARE = 1e-3  # of the pixels may lie beyond white, or under the darkest echo
+_OVERSHOOT = 1.05
+
+# Speckle has a long bright tail, with a skewness of 0.2 or more. Its logarithm has a long dark one.
+_MIN_SPECKLE_SKEWNESS = 0.1
+_USUAL_SKEWNESS = 0.5
+# Contrast is a cell's standard deviation over its mean.
+_USUAL_CONTRAST = 0.25
+_MAX_RESTORED_CONTRAST = 0.6
+_MAX_LOGARITHMIC_CONTRAST = 0.16
+
+# An offset is removed if it makes up this share of the level. The lower limit is for a scene whose
+# darkest values pile up, as a water column's do, since they show for certain where zero lies.
+_MIN_OFFSET = 0.5
+_MIN_OFFSET_UNDER_A_PILE = 0.1
+_PILE_SHARE = 0.02
+_MAX_PILE_HEIGHT = 0.15  # of the darkest value, and of the way from there to the level
+_STRAY_BLACK = 0.1  # a cell with a value under this share of its mean lies on a border
 
 
 @dataclass(frozen=True)
-class LevelPass(FitPass[list[_Patch]]):
-    """The median positive amplitude, from a fixed lattice of patches or, failing that, all pixels.
+class Calibration:
+    """Turns stored values into amplitudes, in units of the scene's level."""
 
-    `then` gets the level, which is zero if the scene has no positive value, or None if the lattice
-    met too little data and an exhaustive pass is needed.
-    """
+    decibels: bool = False
+    white_shadows: bool = False
+    white: float | None = None  # the value that stands for no echo, if shadows are drawn white
+    offset: float = 0.0
+    counts_per_neper: float | None = None  # if the values are logarithms; `offset` is then typical
+    level: float = 1.0  # the typical amplitude, or zero if the scene has no echo
 
-    shape: Shape
-    exhaustive: bool
-    stored_in_lines: bool  # then a row of patches costs no more to read than one
-    amplitude: Callable[[Tile], Array]
-    then: Callable[[float | None], Detector]
-    brighter: float = 0.5  # the share of the lit values that lie above the level
+    def amplitude(self, pixels: Array, valid: Array) -> Array:
+        """The strength of the echo, and zero where a pixel is not valid."""
+        values = self.linear(pixels)
+        if values is not pixels:
+            values = only(values, valid)
+        return clip(values / self.level, 0.0, _MAX_AMPLITUDE)
+
+    def linear(self, pixels: Array) -> Array:
+        """Values that are in proportion to the amplitude."""
+        if self.decibels:
+            return 10.0 ** (pixels / (-20 if self.white_shadows else 20))
+        values = self.white - pixels if self.white else pixels
+        if self.offset:
+            values = values - self.offset
+        if self.counts_per_neper:
+            return namespace(values).exp(values / self.counts_per_neper)
+        return values
 
     @property
-    def _reads_all(self) -> bool:
-        return self.exhaustive or self.shape[0] * self.shape[1] <= _BLOCK**2
-
-    @cached_property
-    def _patches(self) -> dict[Window, list[Window]]:
-        """By the window that they are read in."""
-        whole = Window.whole(self.shape)
-        if self._reads_all:
-            blocks = [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
-            return {block: [block] for block in blocks}
-        count = min(max(whole.size // _PIXELS_FOR_A_PATCH, _FEWEST_PATCHES), _MOST_PATCHES)
-        spacing = math.ceil(max(math.sqrt(whole.size / count), max(self.shape) / count))
-        together = max(_BLOCK**2 // (_PATCH * spacing), 1) if self.stored_in_lines else 1
-        found = {}
-        for strip in whole.split((spacing, together * spacing)):
-            first, *_ = patches = [_middle_patch(cell) for cell in strip.split((spacing, spacing))]
-            found[first._replace(cols=patches[-1].right - first.left)] = patches
-        return found
-
-    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        return list(self._patches)
-
-    def summarise(self, tile: Tile) -> list[_Patch]:
-        values = self.amplitude(tile)
-        if self._reads_all:
-            return [self._measured(values)]
-        patches = [cut(values, patch.within(tile.window)) for patch in self._patches[tile.core]]
-        sheet = to_host(namespace(values).concat(patches, axis=1))  # one wait for them all
-        return [
-            self._measured(sheet[:, at : at + _PATCH]) for at in range(0, sheet.shape[1], _PATCH)
-        ]
-
-    def _measured(self, values: Array) -> _Patch:
-        xp = namespace(values)
-        positive, negative = int(xp.count_nonzero(values > 0)), int(xp.count_nonzero(values < 0))
-        ordered = xp.sort(xp.reshape(values, (-1,)), stable=False)
-        lit = int(xp.count_nonzero(values > _NOISE * ordered[-1 - int(positive * _BRIGHT)]))
-        level = float(ordered[-1 - int(lit * self.brighter)])
-        return _Patch(level, lit if positive else 0, positive, negative)
-
-    def merge(self, earlier: list[_Patch], later: list[_Patch]) -> list[_Patch]:
-        earlier += later
-        return earlier
-
-    def solve(self, summary: list[_Patch] | None) -> Detector:
-        patches = sorted(patch for patch in summary or [] if patch.positive or patch.negative)
-        if len(patches) < _ENOUGH_PATCHES and not self._reads_all:
-            return self.then(None)
-        if not patches:
-            return self.then(0.0)
-        negatives = sum(patch.negative for patch in patches)
-        share = negatives / (negatives + sum(patch.positive for patch in patches))
-        if share > _MOST_NEGATIVE:
-            if negatives / share < _TOO_FEW_TO_SEARCH:
-                return self.then(0.0)
-            raise InputError(
-                f"{share:.0%} of the values are negative, so they are not amplitudes; "
-                "use --decibels if they are in dB, or --nodata if they mark missing data"
-            )
-        least = _NOISE * _quantile(patches, 1 - _BRIGHT)
-        lit = [patch for patch in patches if patch.level >= least]
-        return self.then(_quantile(lit, 1 - self.brighter))
+    def remarks(self) -> tuple[str, ...]:
+        if self.counts_per_neper:
+            return ("values taken as logarithmic",)
+        return (f"an offset of about {self.offset:.5g} removed",) if self.offset else ()
 
 
-def _quantile(patches: list[_Patch], share: float) -> float:
-    counts = np.cumsum([patch.lit for patch in patches])
-    return patches[int(np.searchsorted(counts, counts[-1] * share))].level
+def calibrate(cells: np.ndarray, *, decibels: bool, white_shadows: bool) -> Calibration:
+    """Work out the calibration from a sample. Each row of `cells` is one, with NaN for nodata."""
+    calibration = Calibration(decibels, white_shadows)
+    if not len(cells):
+        return replace(calibration, level=0.0)
+    has_signal = cells_with_signal(cells)
+    cells = cells.astype(np.float64)
+    any_signal = bool(has_signal.any())
+    speckled = cells[has_signal] if any_signal else cells
+    with np.errstate(all="ignore"):
+        if white_shadows and not decibels:
+            calibration = replace(calibration, white=_white(cells, speckled))
+        if not decibels:
+            calibration = _with_zero(calibration, calibration.linear(speckled), any_signal)
+        means = _means(calibration.linear(speckled))
+    means = means[means > 0]
+    return replace(calibration, level=float(np.median(means)) if len(means) else 0.0)
 
 
-def _middle_patch(cell: Window) -> Window:
-    top, left = cell.top + (cell.rows - _PATCH) // 2, cell.left + (cell.cols - _PATCH) // 2
-    return Window(top, left, _PATCH, _PATCH).clipped(cell)
+def _white(cells: np.ndarray, speckled: np.ndarray) -> float:
+    """The top of the range that holds the values: 1, 255, 4095, 65535 and so on."""
+    typical = np.median(np.fmax.reduce(speckled, axis=1))
+    values = cells[np.fmax.reduce(cells, axis=1) <= _MAX_WHITE * typical]
+    if typical <= 0:
+        return 0.0
+    brightest = np.nanquantile(values, 1 - _WILD_SHARE)
+    return float(2.0 ** math.ceil(math.log2(brightest / _OVERSHOOT + 1)) - 1)
+
+
+def _with_zero(calibration: Calibration, cells: np.ndarray, has_signal: bool) -> Calibration:
+    """Find the value that stands for no echo, if it is not zero. Logarithms have none."""
+    means = _means(cells)
+    deviations = cells - means[:, None]
+    squares = deviations * deviations
+    spreads = np.sqrt(_means(squares))
+    skewness = float(np.median(_means(squares * deviations) / spreads**3))
+    is_speckle = has_signal and skewness >= _MIN_SPECKLE_SKEWNESS
+    negative = int(np.count_nonzero(cells < 0))
+    counted = negative + int(np.count_nonzero(cells > 0))
+    is_signed = negative > _MAX_NEGATIVE_SHARE * counted and counted >= _MIN_PIXELS_TO_REFUSE
+    if is_signed and not is_speckle:
+        raise InputError(
+            f"{negative / counted:.0%} of the values are negative, so they are not amplitudes; "
+            "use --decibels if they are in dB, or --nodata if they mark missing data"
+        )
+    if not has_signal:
+        return calibration
+    level = float(np.median(means))
+    if not is_speckle and np.median(spreads / means) < _MAX_LOGARITHMIC_CONTRAST:
+        # The exponential adds about three times its contrast to the skewness.
+        contrast = (_USUAL_SKEWNESS - skewness) / 3
+        contrast = min(max(contrast, _USUAL_CONTRAST), _MAX_RESTORED_CONTRAST)
+        counts_per_neper = float(np.median(spreads)) / contrast
+        return replace(calibration, offset=level, counts_per_neper=counts_per_neper)
+    by_contrast = float(np.median(means - spreads / _USUAL_CONTRAST))
+    if not is_signed:
+        cells = cells[np.fmin.reduce(cells, axis=1) > _STRAY_BLACK * means]
+    return replace(calibration, offset=_offset(cells, level, by_contrast, is_signed))
+
+
+def _offset(cells: np.ndarray, level: float, by_contrast: float, is_signed: bool) -> float:
+    """The offset, or zero if it is too small to be sure of.
+
+    `by_contrast` is the one that would give the usual contrast. The darkest values keep it in
+    bounds: it lies under them, but no further than their own tail could reach.
+    """
+    if not len(cells):
+        return 0.0
+    ordered = np.sort(cells, axis=None)
+    present = np.searchsorted(ordered, np.nan)
+    darkest = float(ordered[int(_WILD_SHARE * present)])
+    dark = float(ordered[int(_PILE_SHARE * present)])
+    room = level - darkest if is_signed else min(darkest, level - darkest)
+    if dark - darkest < _MAX_PILE_HEIGHT * room:
+        offset = darkest
+        least = _MIN_OFFSET_UNDER_A_PILE * level
+    else:
+        offset = min(max(by_contrast, darkest - 2 * (dark - darkest)), darkest)
+        least = _MIN_OFFSET * level
+    return float(offset) if is_signed or offset > least else 0.0
+
+
+def _means(cells: np.ndarray) -> np.ndarray:
+    means = cells.mean(axis=1)
+    partial = np.isnan(means)
+    if partial.any():
+        counts = np.count_nonzero(~np.isnan(cells[partial]), axis=1)
+        means[partial] = np.nansum(cells[partial], axis=1) / counts
+    return np.asarray(means)

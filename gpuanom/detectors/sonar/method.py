@@ -5,37 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import attrgetter, iadd, sub
+from functools import reduce
+from operator import iadd, sub
 from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, clip, cut, full, namespace, only
+from ...arrays import Array, cut, full, namespace
 from ...errors import InputError
 from ...ops.correlation import correlate
 from ...ops.ring import Ring, ring_energy
 from ...tables import FilterBank
 from ...window import Shape, Window
-from ..account import Description
+from ..account import Description, Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
-from . import shapes, waterfall
-from .level import LevelPass
+from ..validity import black
+from . import gain, shapes, waterfall
+from .level import Calibration, calibrate
+from .sample import Sample, SamplePass
 
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 
-# Amplitudes are in units of the scene's level.
-_BLACK = 0.1371
-_BRIGHTEST = 1e3
-_BLACK_RUN = 81  # four targets, which is longer than any shadow worth keeping
-_BLACK_FRINGE = 61  # enough to reach the tip of a wedge
-_BLACK_BLEND = 5  # resampling and JPEG mix black into the pixels around it
 _OFFSET = 0.07  # of the local mean; it keeps the root from stretching the darkest values
-
-_WHITEST = 1e-3  # the share of pixels that may be wild, or overshoot, when white is judged
-_OVERSHOOT = 1.05
 
 _SIGMA_PER_MEAN_DEVIATION = 1.2533
 _SCALE_FLOOR = 0.02
@@ -66,20 +59,20 @@ def build(
         raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
     looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
     view = replace(brightness_view(scene, target_size, NATIVE_SIZE), sharp_black=not decibels)
-    return Sonar(view, looks, waterfall, decibels, white_shadows, not scene.is_tiled)
+    return Sonar(scene, view, looks, waterfall, decibels, white_shadows)
 
 
 @dataclass(frozen=True)
 class Sonar(Detector):
+    scene: Scene
     grid: View
     looks: shapes.Looks
     is_waterfall: bool
     decibels: bool
     white_shadows: bool
-    stored_in_lines: bool
-    white: float | None = None  # the value that stands for no echo, if shadows are drawn white
-    level: float | None = None
-    sampled_in_vain: bool = False
+    needs_full_scan: bool = False  # the first sample met too little signal
+    calibration: Calibration | None = None
+    nadir_stripe: Window | None = None  # where a supposed mosaic shows a waterfall's water column
     seabed: waterfall.Seabed | None = None
 
     @property
@@ -88,8 +81,8 @@ class Sonar(Detector):
 
     @property
     def halo(self) -> Shape:
-        black = _BLACK_RUN // 2 + _BLACK_FRINGE // 2 + _BLACK_BLEND // 2
-        return self._gain_halo[0] + black, self._gain_halo[1] + black
+        reach = max(max(black.RUN_REACH, gain.LEVEL_REACH) + black.MARGIN_REACH, gain.STEP_REACH)
+        return self._gain_halo[0] + reach, self._gain_halo[1] + reach
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -104,17 +97,17 @@ class Sonar(Detector):
         return NATIVE_SIZE
 
     def describe(self) -> Description:
-        return Description(NATIVE_SIZE)
+        remarks = self.calibration.remarks if self.calibration else ()
+        if self.nadir_stripe:
+            remarks += ("a dark stripe down the middle looks like a water column: try --waterfall",)
+        return Description(NATIVE_SIZE, remarks=remarks, obstacle=self._obstacle)
 
     def next_pass(self) -> FitPass[Any] | None:
-        shape = self.grid.shape
-        level_pass = partial(LevelPass, shape, self.sampled_in_vain, self.stored_in_lines)
-        if self.white_shadows and not self.decibels and self.white is None:
-            return level_pass(attrgetter("pixels"), self._whitened, _WHITEST)
-        if self.level is None:
-            return level_pass(self._lit, self._levelled)
-        if self.is_waterfall and self.seabed is None and not self._is_blank:
-            return waterfall.SeabedPass(shape, self._relative, _BLACK, self._tracked)
+        if self.calibration is None:
+            in_lines = not self.scene.is_tiled
+            return SamplePass(self.scene.shape, self.needs_full_scan, in_lines, self._calibrated)
+        if self.is_waterfall and self.seabed is None and not self._obstacle:
+            return waterfall.SeabedPass(self.grid.shape, self.amplitude, self._tracked)
         return None
 
     def score(self, tile: Tile) -> Array:
@@ -127,25 +120,21 @@ class Sonar(Detector):
 
     def residuals(self, tile: Tile) -> Iterator[tuple[int | None, Tile, Layer]]:
         """What the chips are matched with: for each side of a waterfall, or once for a mosaic."""
-        if self._is_blank:
+        if self._obstacle:
             return
         if self.seabed is None:
-            yield None, tile, self._residual(Layer.of(tile, self._relative(tile)))
+            yield None, tile, self._residual(tile, Layer.of(tile, self.amplitude(tile)))
             return
         for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
             if tile.core.clipped(bounds).size:
                 half = tile.clipped(bounds)
-                layer = Layer.of(half, self._relative(half))
-                yield side, half, self._residual(layer.without(~self.seabed.covers(side, half)))
+                layer = Layer.of(half, self.amplitude(half))
+                yield side, half, self._residual(half, self.seabed.only(side, half, layer))
 
     def amplitude(self, tile: Tile) -> Array:
-        """The strength of the echo, and zero where a pixel is not valid."""
-        pixels = tile.pixels
-        if self.decibels:
-            return only(10.0 ** (pixels / (-20 if self.white_shadows else 20)), tile.valid)
-        if self.white:
-            return only(clip(self.white - pixels, 0.0, None), tile.valid)
-        return pixels
+        """The strength of the echo over the scene's level, and zero where a pixel is not valid."""
+        assert self.calibration is not None
+        return self.calibration.amplitude(tile.pixels, tile.valid)
 
     @property
     def _recipe(self) -> _Recipe:
@@ -157,8 +146,12 @@ class Sonar(Detector):
         return float((3 / len(self.looks.sides[0])) ** (1 / 3)) if self.is_waterfall else 0.5
 
     @property
-    def _is_blank(self) -> bool:
-        return not self.level or (self.is_waterfall and waterfall.is_too_narrow(self.grid.shape))
+    def _obstacle(self) -> str | None:
+        if self.calibration is not None and not self.calibration.level:
+            return "it has no positive values"
+        if self.is_waterfall and waterfall.is_too_narrow(self.grid.shape):
+            return "it is too narrow to be a waterfall"
+        return None
 
     @property
     def _residual_halo(self) -> Shape:
@@ -173,60 +166,46 @@ class Sonar(Detector):
             rows, cols = rows + box[0] // 2, cols + box[1] // 2
         return rows, cols
 
-    def _whitened(self, brightest: float | None) -> Sonar:
-        """White is the top of the range that holds the values: 1, 255, 4095, 65535 and so on."""
-        if brightest is None:
-            return replace(self, sampled_in_vain=True)
-        return replace(self, white=2.0 ** math.ceil(math.log2(brightest / _OVERSHOOT + 1)) - 1)
-
-    def _levelled(self, level: float | None) -> Sonar:
-        return replace(self, level=level, sampled_in_vain=level is None)
+    def _calibrated(self, sample: Sample | None) -> Sonar:
+        if sample is None:
+            return replace(self, needs_full_scan=True)
+        found = calibrate(sample.cells, decibels=self.decibels, white_shadows=self.white_shadows)
+        if self.is_waterfall or sample.rows is None or not found.level:
+            return replace(self, calibration=found)
+        with np.errstate(all="ignore"):
+            rows = found.amplitude(sample.rows, ~np.isnan(sample.rows))
+        stripe = waterfall.nadir_stripe(rows, np.isnan(sample.rows), self.grid.shape)
+        return replace(self, calibration=found, nadir_stripe=stripe)
 
     def _tracked(self, seabed: waterfall.Seabed) -> Sonar:
         return replace(self, seabed=seabed)
 
-    def _lit(self, tile: Tile) -> Array:
-        """The amplitudes that set the level. A black border stays black, whatever the polarity."""
-        values = self.amplitude(tile)
-        return only(values, tile.pixels > 0) if self.white else values
-
-    def _relative(self, tile: Tile) -> Array:
-        return clip(self.amplitude(tile) / self.level, 0.0, _BRIGHTEST)
-
-    def _residual(self, layer: Layer) -> Layer:
+    def _residual(self, tile: Tile, layer: Layer) -> Layer:
         """Each step needs less halo than the last, so the layer shrinks as it goes."""
-        searched = _without_black_areas(layer)
-        if self.white and self.level:  # a border can be black as drawn, too
-            drawn = replace(layer, values=self.white / self.level * layer.weight - layer.values)
-            searched = searched.without(_without_black_areas(drawn).weight == 0)
-        layer = searched.trimmed(self._gain_halo)
-        for box in self._recipe.gain_boxes:
-            layer = _over_local_mean(layer, box)
+        if self.calibration is not None and self.calibration.white:
+            # In a negative, a border can still be black as it is drawn.
+            as_drawn = Calibration(level=self.calibration.level).amplitude(tile.pixels, tile.valid)
+            drawn = replace(layer, values=as_drawn * layer.weight)
+            border = black.black_areas(drawn)
+        else:
+            border = None
+        local = gain.local_gain(layer, tile.window)
+        for areas in (black.black_areas(layer, local.level), border):
+            if areas is not None:
+                self._note_black(tile, areas)
+                layer = layer.without(areas)
+        step = local.step and local.step.cut(layer.around_core(self._gain_halo))
+        first_box, *other_boxes = self._recipe.gain_boxes
+        layer = gain.over_local_mean(layer.trimmed(self._gain_halo), first_box, step)
+        for box in other_boxes:
+            layer = gain.over_local_mean(layer, box)
         return _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
 
-
-def _without_black_areas(layer: Layer) -> Layer:
-    """Leave out black that cannot be shadow, and the dark pixels that fringe it."""
-    xp = namespace(layer.values)
-    over_black = layer.values - _BLACK * layer.weight
-    down, across = (layer.sums(over_black, box) for box in ((_BLACK_RUN, 1), (1, _BLACK_RUN)))
-    black = (down < 0) | (across < 0)
-    if layer.backend.can_skip(black):
-        return layer
-
-    def near(pixels: Array, box: Shape) -> Array:
-        return layer.sums(xp.astype(pixels, xp.float32) * layer.weight, box) > 0
-
-    black |= near(black, (_BLACK_FRINGE, _BLACK_FRINGE)) & (over_black < 0)
-    return layer.without(near(black, (_BLACK_BLEND, _BLACK_BLEND)))
-
-
-def _over_local_mean(layer: Layer, box: Shape) -> Layer:
-    total, ratio = layer.sums(layer.values, box), layer.sums(layer.weight, box)
-    total += 1e-20  # where no pixel is valid, zero is divided by this
-    ratio *= layer.values
-    ratio /= total
-    return replace(layer, values=ratio)
+    def _note_black(self, tile: Tile, areas: Array) -> None:
+        if self.nadir_stripe and tile.core.clipped(self.nadir_stripe).size:
+            middle = replace(tile, core=tile.core.clipped(self.nadir_stripe))
+            middle.note_unsearched(Unsearched.WATER_COLUMN, cut(areas, middle.local_core))
+        tile.note_unsearched(Unsearched.BLACK, cut(areas, tile.local_core))
 
 
 def _evened(layer: Layer) -> Layer:
@@ -245,8 +224,7 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
     """
     xp, run, ring = namespace(layer.values), layer.backend.run, recipe.ring
     (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
-    around = layer.core.grown((outer_rows // 2, outer_cols // 2))
-    around = around.clipped(Window.whole(layer.values.shape))
+    around = layer.around_core((outer_rows // 2, outer_cols // 2))
     count = sub(*(cut(layer.sums(layer.weight, box), layer.core) for box in ring))
     per_pixel, core = _SIGMA_PER_MEAN_DEVIATION / count, layer.core.within(around)
 

@@ -8,11 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from ...arrays import Array, beside, clip, device, namespace, only, to_host
+from ...arrays import Array, beside, clip, cut, device, namespace, only, to_host
 from ...ops.correlation import correlate
 from ...tables import FilterBank
 from ...window import Shape, Window
+from ..account import Unsearched
+from ..layer import Layer
 from ..protocol import Detector, FitPass, Tile
+from ..validity.black import BLACK
 
 PORT, STARBOARD = 0, 1
 
@@ -23,6 +26,9 @@ _BOTTOM_ROWS = 31
 _DROPOUT_ROWS = 61
 _DROPOUT_LEVEL = 0.6
 _STRIP_PIXELS = 1 << 18
+_MIN_PING_LEVEL = 1e-3  # of the scene's; anything far under this is rounding noise
+_MAX_STRIPE_START = 0.15  # how far from nadir, as a share of a side, the water column may begin
+_MAX_STRIPE_END = 0.6
 
 _Rows = list[tuple[int, np.ndarray]]  # first row; (side, bottom or brightness, row)
 
@@ -40,13 +46,18 @@ class Seabed:
     shape: Shape
     start: np.ndarray
 
-    def covers(self, side: int, tile: Tile) -> Array:
-        """Which pixels are seabed, in a tile that lies on one side."""
+    def only(self, side: int, tile: Tile, layer: Layer) -> Layer:
+        """Keep the seabed in the layer of a tile that lies on one side, and note what is not."""
         xp, window = namespace(tile.pixels), tile.window
         cols = xp.arange(window.left, window.right, dtype=xp.int32, device=device(tile.pixels))
         half = sides(self.shape)[side]
         distance = half.right - 1 - cols if side == PORT else cols - half.left
-        return distance >= beside(tile.pixels, self.start[side, window.top : window.bottom, None])
+        start = beside(tile.pixels, self.start[side, window.top : window.bottom, None])
+        unwanted = distance < start
+        dropped = xp.broadcast_to(start == self.shape[1], window.shape)
+        tile.note_unsearched(Unsearched.DROPPED_PINGS, cut(dropped, tile.local_core))
+        tile.note_unsearched(Unsearched.WATER_COLUMN, cut(unwanted, tile.local_core))
+        return layer.without(unwanted)
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,6 @@ class SeabedPass(FitPass[_Rows]):
 
     shape: Shape
     amplitude: Callable[[Tile], Array]
-    black: float  # amplitudes up to this are not seabed
     then: Callable[[Seabed], Detector]
 
     @property
@@ -85,15 +95,19 @@ class SeabedPass(FitPass[_Rows]):
         outer = slice(None), slice(left, left + half.cols - quarter)
         count = xp.astype(xp.count_nonzero(valid[outer], axis=1), smooth.dtype)
         brightness = xp.sum(amplitude[outer], axis=1) / count
-        ordered = xp.sort(only(smooth[outer], valid[outer]), axis=1, stable=False)
-        lit = xp.count_nonzero(ordered > self.black, axis=1, keepdims=True)
-        median = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1)
-        edge = clip(median, self.black, None) / 2  # where nothing is lit, it is rounding noise
 
         def outward(plane: Array) -> Array:
             plane = plane[:, half.left : half.right]
             return xp.flip(plane, axis=1) if side == PORT else plane
 
+        # A dim ping is judged by its own level. Its far range may be black, so the near counts too.
+        inner_mean = xp.sum(outward(amplitude)[:, :quarter], axis=1) / max(quarter, 1)
+        own_level = xp.maximum(inner_mean, only(brightness, count > 0))
+        black = BLACK * clip(own_level, _MIN_PING_LEVEL, 1.0)[:, None]
+        ordered = xp.sort(only(smooth[outer], valid[outer]), axis=1, stable=False)
+        lit = xp.count_nonzero(ordered > black, axis=1, keepdims=True)
+        median = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1)
+        edge = xp.maximum(median, black) / 2
         near = slice(_TRANSMIT_PULSE, max(quarter, _TRANSMIT_PULSE + 1))
         inner = xp.where(outward(valid)[:, near], outward(smooth)[:, near], float("inf"))
         darkest = _TRANSMIT_PULSE + xp.argmin(inner, axis=1, keepdims=True)
@@ -121,6 +135,29 @@ class SeabedPass(FitPass[_Rows]):
             dropped = rows[brightness[rows] < _DROPOUT_LEVEL * usual]
             start[side, (dropped[:, None] + [-1, 0, 1]).clip(0, self.shape[0] - 1)] = self.shape[1]
         return self.then(Seabed(self.shape, start))
+
+
+def nadir_stripe(rows: np.ndarray, missing: np.ndarray, shape: Shape) -> Window | None:
+    """The columns of a grid of `shape` that hold a water column, if the image plainly has one.
+
+    `rows` are amplitudes from a few whole rows. A water column is black on both sides of the
+    middle, and has seabed beyond it.
+    """
+    seen = (rows > BLACK).any(axis=1)  # the other rows are border
+    is_black = (rows[seen] < BLACK) & ~missing[seen]
+    mostly_black = 2 * is_black.sum(axis=0) > seen.sum()
+    half = rows.shape[1] // 2
+    reach = 0
+    for outward in (mostly_black[:half][::-1], mostly_black[rows.shape[1] - half :]):
+        distances = np.flatnonzero(outward[: int(_MAX_STRIPE_END * half)])
+        if not len(distances) or distances[0] > _MAX_STRIPE_START * half:
+            return None
+        if outward[distances[-1] + 1]:
+            return None
+        reach = max(reach, int(distances[-1]) + 1)
+    # Half as much again allows for changes in altitude.
+    margin = max(round((half - 1.5 * reach) / rows.shape[1] * shape[1]) - _BOTTOM_RETURN, 0)
+    return Window(0, margin, shape[0], shape[1] - 2 * margin)
 
 
 def is_too_narrow(shape: Shape) -> bool:
