@@ -19,9 +19,9 @@ import numpy as np
 from gpuanom.arrays import to_host
 from gpuanom.backend import Backend, HotLoop
 from gpuanom.detectors import METHODS, build_detector
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from tests.support import registry
 from tests.support.compiler import compile_and_link
 from tests.support.emulator import emulating

@@ -12,9 +12,10 @@ from .errors import (
     InputError,
     OptionError,
     OutputError,
+    SearchWarning,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each function is loaded when first used, so that importing the package costs next to nothing.
 _HOMES = {
@@ -65,6 +66,7 @@ __all__ = [
     "Model",
     "OptionError",
     "OutputError",
+    "SearchWarning",
     "chip_glrt",
     "detect",
     "evaluate",

@@ -31,6 +31,10 @@ class BackendWarning(UserWarning):
     """``backend="auto"`` had to drop to a slower backend."""
 
 
+class SearchWarning(UserWarning):
+    """Much of the valid data was not searched, or a result is doubtful for the reason given."""
+
+
 class BatchError(GpuanomError):
     """Some inputs of a batch failed. `results` has the others, and `errors` the causes."""
 

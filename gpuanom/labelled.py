@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, OptionError
+from .errors import InputError
 
-_BAND_NAMES = ("band", "bands", "channel", "channels", "wavelength", "wavelengths")
-_NODATA = ("_FillValue", "missing_value", "nodata")
+NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
 _PLACE = ("crs", "crs_wkt", "epsg", "grid_mapping", "res", "transform", "AREA_OR_POINT")
 
 
@@ -19,14 +18,25 @@ def is_labelled(value: Any) -> bool:
     return xarray is not None and isinstance(value, xarray.DataArray)
 
 
-class Unlabelled:
-    """A DataArray's physical values. A slice is an array of the library that holds them."""
+class StoredValues:
+    """A DataArray's values as they are. A slice is an array of the library that holds them."""
 
     def __init__(self, array: Any) -> None:
         # Taking ``array.data`` would load all of a file that was opened without Dask.
-        self._variable, attrs = array.variable, array.attrs
+        self._variable = array.variable
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
-        marks = [attrs[name] for name in _NODATA if attrs.get(name) is not None]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._variable[index].data
+
+
+class Unlabelled(StoredValues):
+    """A DataArray's physical values: NaN for nodata, and scaled."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        attrs = array.attrs
+        marks = [attrs[name] for name in NODATA_NAMES if attrs.get(name) is not None]
         self._marks = {x for mark in marks for x in np.ravel(mark).tolist() if x == x}
         self._scaling = float(attrs.get("scale_factor", 1)), float(attrs.get("add_offset", 0))
 
@@ -43,23 +53,11 @@ def storage(value: Any) -> Any:
     return values[(slice(1),) * len(values.shape)] if isinstance(values, Unlabelled) else values
 
 
-def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:
-    """The axis that is given, by number or by name; or else the one with a usual name for bands."""
-    dims = list(image.dims) if is_labelled(image) else []
-    if isinstance(band_axis, str):
-        if band_axis not in dims:
-            raise OptionError(f"the image has no dimension {band_axis!r}; its names are {dims}")
-        return dims.index(band_axis)
-    named = [axis for axis, dim in enumerate(dims) if str(dim).lower() in _BAND_NAMES]
-    return named[0] if band_axis is None and len(dims) == 3 and len(named) == 1 else band_axis
-
-
-def one_plane(image: Any, band_axis: int | str | None) -> Any:
+def one_plane(image: Any, band_axis: int | None) -> Any:
     """A labelled image less its band dimension. Other arrays come back as they are."""
-    axis = band_axis_of(image, band_axis)
-    if not is_labelled(image) or axis is None or image.ndim != 3:
+    if not is_labelled(image) or band_axis is None or image.ndim != 3:
         return image
-    return image.isel({image.dims[axis]: 0}, drop=True)
+    return image.isel({image.dims[band_axis]: 0}, drop=True)
 
 
 def aligned(other: Any, name: str, plane: Any) -> Any:

@@ -13,12 +13,12 @@ from gpuanom.arrays import to_host
 from gpuanom.backend import select
 from gpuanom.detectors.ar_arch import background as ar_arch_background
 from gpuanom.detectors.ar_arch import method as ar_arch
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.wavelet_layers import WaveletLayers
 from gpuanom.ops.wavelets import Wavelet
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support import arch_oracles as oracles

@@ -178,8 +178,9 @@ def test_an_image_on_a_device_is_not_copied_to_the_host(method, backend, monkeyp
     monkeypatch.setattr(np, "from_dlpack", lambda x, **k: (copied.append(x.size), copy(x, **k))[1])
     found = gpuanom.score(labelled(image, "band", scale_factor=2), method, backend=backend)
     assert found.data.device == backend.device
-    # ar-arch takes its median from a sample of bounded size, which a small image does not fill.
-    assert sum(size >= values.size for size in copied) == (method == "ar-arch")
+    # Samples have a bounded size, which a small image does not fill. One decides what the input
+    # is, and ar-arch takes its median from another.
+    assert sum(size >= values.size for size in copied) == 1 + (method == "ar-arch")
 
 
 def test_threads_give_the_serial_result_for_every_method():

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.inputs.reading import ranges
 from gpuanom.io.gdal import open_dataset
-from gpuanom.io.reading import ranges
 
 from .support.cubes import (
     CUBE,
@@ -47,10 +47,10 @@ def test_detect_picks_semip_names_its_bands_and_saves_spectra(tmp_path, cli):
     fields = {"bbl": listed([1, 1, 0] + [1] * 9), "data_ignore_value": -9999}
     fields |= {"wavelength": listed(WAVELENGTHS / 1e3), "wavelength_units": "Micrometers"}
     header = write_envi(tmp_path / "a.img", values, **fields)
-    code, out, err = cli("detect", header, "-o", tmp_path, "--exclude-wavelengths", "900-1000")
+    code, out, _ = cli("detect", header, "-o", tmp_path, "--exclude-wavelengths", "900-1000")
     assert code == 0
     assert "1 contact" in out
-    assert "kept 8 bands (1-2, 4-5, 8-11); left out as constant or duplicated: 12" in err
+    assert "8 bands, leaving out 3 (marked bad), 6-7 (excluded), 12 (constant)" in out
     assert json.loads((tmp_path / "a" / "run.json").read_text())["method"] == "semip"
     with (tmp_path / "a" / "spectra.csv").open() as file:
         names, *rows = csv.reader(file)
@@ -119,7 +119,7 @@ def test_only_real_colour_defaults_to_sonar(tmp_path):
     three = (CUBE[..., :3] / 16).astype(np.uint8)
     np.save(tmp_path / "a.npy", three)
     for path, options, method in [
-        (tmp_path / "a.npy", {"band_axis": 2}, "sonar"),
+        (tmp_path / "a.npy", {"band_axis": 2}, "semip"),
         (write_tiff(tmp_path / "b.tif", three, photometric="RGB"), {}, "sonar"),
         (write_envi(tmp_path / "c.img", three, default_bands="{1, 2, 3}"), {}, "sonar"),
         (write_tiff(tmp_path / "d.tif", three, photometric="MINISBLACK"), {}, "semip"),

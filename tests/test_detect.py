@@ -149,7 +149,7 @@ def test_a_folder_is_searched_past_labels_and_bad_files(cli, folder):
         ("bay.tif -o out --fast", 2, "--fast"),
         ("bay.tif -o out --backend metal", 2, "backend must be"),
         ("bay.tif -o out --method radar", 2, "method must be"),
-        ("bay.tif -o out --target-size 2ft", 2, "metres (2.5m) or pixels"),
+        ("bay.tif -o out --target-size 2kg", 2, "metres (2.5m) or pixels"),
         ("bay.tif -o out --target-size 2", 2, "between 5 and 500"),
         ("bay.tif -o out --tile-size 0", 2, "--tile-size"),
         ("bay.tif -o out --threshold nan", 2, "threshold"),

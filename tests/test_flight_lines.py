@@ -8,7 +8,6 @@ from gpuanom.detectors.spectral import base as spectral
 from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.survey.deliver.spectra import pictured
 from gpuanom.survey.samples import shown
 from gpuanom.window import Window
 
@@ -81,7 +80,7 @@ class TestALargeScene:
 def test_pictures_are_the_same_from_three_bands(header):
     window, everything = Window(2, 3, 20, 30), (slice(None), slice(None))
     with open_source(str(header), Reading(exclude_bands=((1, 1),))) as source:
-        found, expected = (shown(*x.read(window), everything) for x in (pictured(source), source))
+        found, expected = (shown(*x.read(window), everything) for x in (source.pictured(), source))
     assert np.isnan(found[:, 3, 2]).all()
     np.testing.assert_array_equal(found, expected)
 

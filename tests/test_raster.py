@@ -70,7 +70,7 @@ def test_colours_are_taken_by_role_not_by_order(tmp_path):
     with open_dataset(write(tmp_path / "a.tif", rgb[::-1], photometric="MINISBLACK"), "r+") as bgr:
         bgr.colorinterp = [ColorInterp.blue, ColorInterp.green, ColorInterp.red]
     (result,) = gpuanom.detect(tmp_path / "a.tif", tmp_path / "out")
-    assert_close(read(result.folder / "score.tif"), gpuanom.score(rgb, band_axis=0), 1e-4)
+    assert_close(read(result.folder / "score.tif"), gpuanom.score(rgb, "sonar", band_axis=0), 1e-4)
 
 
 TURNED = Affine(0.08, 0.06, 500_000, 0.06, -0.08, 5_400_000)

@@ -10,11 +10,11 @@ from PIL import Image
 import gpuanom
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar.method import Sonar
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.survey.review import pictures
 from gpuanom.survey.samples import Lattice, shown
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import silent
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support.scenes import UTM, seabed, write

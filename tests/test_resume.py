@@ -12,6 +12,7 @@ import gpuanom
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.survey.store import folder as folders
 from gpuanom.survey.store.journal import Journal, ScoredTile
+from gpuanom.tiling.counting import no_counts
 from gpuanom.window import Window
 
 from .support.scenes import UTM, assert_close, read, seabed, write
@@ -178,7 +179,10 @@ def test_a_second_run_is_turned_away_from_a_busy_input_only(cli, folder):
 
 def test_a_journal_cut_or_damaged_anywhere_keeps_the_tiles_before(folder, rng):
     path, ends = folder / "tiles", []
-    tiles = [ScoredTile(Window(i, 0, 1, 1), [(i, 0, rng.bytes(9))], rng.bytes(i)) for i in range(3)]
+    tiles = [
+        ScoredTile(Window(i, 0, 1, 1), [(i, 0, rng.bytes(9))], no_counts() + i, rng.bytes(i))
+        for i in range(3)
+    ]
     with closing(Journal(path)) as journal:
         for tile in tiles:
             journal.add(tile)
@@ -189,6 +193,7 @@ def test_a_journal_cut_or_damaged_anywhere_keeps_the_tiles_before(folder, rng):
         for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :]):
             path.write_bytes(broken)
             with closing(Journal(path)) as journal:
-                assert list(journal.replay()) == [(tile.window, tile.samples) for tile in kept]
+                found = [(window, list(counts), rest) for window, counts, rest in journal.replay()]
+                assert found == [(tile.window, list(tile.counts), tile.samples) for tile in kept]
                 stored = [journal.read(*span) for span in journal.blocks[:, 2:]]
                 assert stored == [tile.blocks[0][2] for tile in kept]

@@ -9,10 +9,10 @@ import pytest
 import gpuanom
 from gpuanom.backend import select
 from gpuanom.detectors import build_detector
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support.scenes import assert_close, seabed, waterfall
@@ -62,9 +62,9 @@ def test_a_fitted_detector_pickles_and_keeps_to_its_memory(name, is_waterfall):
         detector = Runner(source, backend, (512, 512), workers).fit(detector)
     loader, core = Loader(source, detector.view, backend), Window(150, 130, 512, 512)
     with backend.active():
-        expected = loader.scores(core, detector.halo, detector.score)
+        expected, _ = loader.scores(core, detector.halo, detector.score)
         tracemalloc.start()
-        found = loader.scores(core, detector.halo, pickle.loads(pickle.dumps(detector)).score)
+        found, _ = loader.scores(core, detector.halo, pickle.loads(pickle.dumps(detector)).score)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     np.testing.assert_array_equal(found, expected)

@@ -15,14 +15,14 @@ import gpuanom
 from gpuanom import backend as backends
 from gpuanom.detectors.protocol import FitPass, View
 from gpuanom.detectors.sonar.method import Sonar
+from gpuanom.inputs.arrays import ArraySource
+from gpuanom.inputs.reading import Reading
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
-from gpuanom.io.reading import Reading
 from gpuanom.survey.run.batch import Observer
 from gpuanom.survey.run.memory import parse_size
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
@@ -48,7 +48,9 @@ def with_a_patch(path, shape, corner, **profile):
 def test_a_patch_past_two_to_the_31_pixels_is_all_that_is_read(folder, monkeypatch):
     corner, real, pixels = (38_011, 57_003), RasterSource.read, []
     path = with_a_patch("m.tif", (40_000, 60_000), corner, nodata=0, tiled=True, sparse_ok=True)
-    monkeypatch.setattr(RasterSource, "read", lambda s, x: (pixels.append(x.size), real(s, x))[1])
+    monkeypatch.setattr(
+        RasterSource, "read", lambda s, x, *a: (pixels.append(x.size), real(s, x, *a))[1]
+    )
     (result,) = gpuanom.detect(path, "out")
     assert sum(pixels) < 5e6
     assert_contacts_at(result.contacts, [(corner[0] + 200, corner[1] + 250)])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.targets import drawn_outline
 from gpuanom.survey import samples
 from gpuanom.survey.deliver import sizes
 from gpuanom.survey.simulation import simulate
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support.bay import SMALL

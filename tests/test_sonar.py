@@ -6,9 +6,9 @@ import pytest
 import gpuanom
 from gpuanom.arrays import to_host
 from gpuanom.detectors import build_detector
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 
 from .support import oracles
 from .support.scenes import assert_close, assert_contacts_at, seabed, waterfall

@@ -37,9 +37,10 @@ def test_a_wild_pixel_changes_no_score_beyond_its_window(method, wild, bands):
     values, far = cube(), np.ones((24, 40), bool)
     values[10, 8, bands], far[2:19, :17] = wild, False
     found = score(values, method, tile_size=20)
+    is_fill = (values[10, 8] < 0).all()  # no target is darker than black
     values[10, 8] = np.nan
     assert_close(found[far], score(values, method)[far], 1e-3)
-    assert np.isfinite(found).all()
+    assert np.count_nonzero(~np.isfinite(found)) == is_fill
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_a_saturated_target_is_searched_beside_fill_and_alone():
 
 
 @pytest.mark.parametrize("method", ["semip", "rx", "fld"])
-@pytest.mark.parametrize("lost", [np.s_[5, 7], np.s_[:16]])
+@pytest.mark.parametrize("lost", [np.s_[5, 7], np.s_[0, :8]])
 def test_a_pixel_that_lacks_any_one_band_is_missing(backend, method, lost):
     values = cube()
     values[lost][..., 1], values[20, 3, -1], values[21, 30, 0] = np.nan, np.inf, -np.inf
@@ -77,7 +78,7 @@ def test_a_pixel_that_lacks_any_one_band_is_missing(backend, method, lost):
 
 def test_flat_pixels_within_the_scenes_range_count():
     values = cube()
-    values[:5], values[5:7] = 1, 1500  # zero in every band would be a border
+    values[2:5, 2:20], values[5:7, 2:20] = 1, 1500  # at the border, they would be fill
     assert_close(score(values, "rx"), (oracles.components(values, "all")[0] ** 2).sum(axis=2), 1e-4)
 
 
@@ -92,7 +93,7 @@ def test_one_saturated_value_changes_no_score_beyond_its_window():
 @pytest.mark.parametrize("name", ["numba", "numpy"])
 def test_a_wild_patch_breaks_no_factorisation(name):
     values = cube()
-    values[8:15, 8:15] = -3.4e38
+    values[8:15, 8:15] = 3.4e38
     for method, options in [("local-rx", {"shrinkage": 1e-3}), ("fld", {}), ("pca", {})]:
         assert np.isfinite(score(values, method, backend=name, **options)).all()
 
@@ -135,8 +136,8 @@ def test_a_pixel_with_too_little_background_is_not_searched():
 
 @pytest.mark.parametrize("method", ["pca", "est", "fld"])
 def test_between_flat_cells_all_of_the_difference_counts(backend, method):
-    values = cube((24, 60), targets=())
-    values[:, :30], values[10:13, 10:13] = values[0, 40], values[5, 50]
+    values = cube((60, 90), targets=())
+    values[2:21, 2:21], values[10:13, 10:13] = values[0, 40], values[5, 50]
     features = oracles.components(values, 10)[0]
-    gap = np.linalg.norm(features[11, 11] - features[0, 0])
+    gap = np.linalg.norm(features[11, 11] - features[2, 2])
     assert score(values, method, backend=backend)[11, 11] == pytest.approx(gap, 1e-3)

@@ -5,7 +5,7 @@ import pytest
 
 import gpuanom
 from gpuanom.detectors import build_detector
-from gpuanom.tiling.source import ArraySource
+from gpuanom.inputs.arrays import ArraySource
 
 from .support.spectral import cube, score
 

@@ -9,10 +9,10 @@ import pytest
 import gpuanom
 from gpuanom.backend import select
 from gpuanom.detectors import build_detector
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support.scenes import assert_close
@@ -84,7 +84,7 @@ def test_lazy_cubes_are_read_in_whole_chunks():
 
     values, reads = cube((64, 96)), []
     assert_close(score(Chunked(), "rx"), score(values, "rx"), 1e-5)
-    assert reads == [(1, 96)] + [(32, 32)] * 12
+    assert reads == [(64, 96)] + [(32, 32)] * 12  # so small a cube is its own sample
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -93,7 +93,7 @@ def test_fitted_detectors_can_be_sent_to_other_processes(method):
     runner = Runner(source, select("numpy"), (24, 40), Workers(None, 1))
     detector = build_detector(method, source.scene, {})
     pickle.dumps(detector.next_pass())
-    ((_, found),) = runner.scores(pickle.loads(pickle.dumps(runner.fit(detector))), on_host=True)
+    ((_, found, _),) = runner.scores(pickle.loads(pickle.dumps(runner.fit(detector))), on_host=True)
     assert_close(found, score(cube(), method), 1e-3)
 
 

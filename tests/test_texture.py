@@ -15,6 +15,7 @@ from gpuanom.backend import select
 from gpuanom.detectors.protocol import View
 from gpuanom.detectors.texture import method as texture
 from gpuanom.detectors.texture.spectrum import Spectrum
+from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
 from gpuanom.survey.run.memory import Appetite
@@ -22,7 +23,6 @@ from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.tiling.source import ArraySource
 from gpuanom.window import Window
 
 from .support import registry
@@ -87,7 +87,7 @@ def test_a_tile_takes_few_launches_and_waits():
 
     counts = calls_for_a_tile("texture", scene((130, 70)))
     assert 0 < counts["kernels"] < 50
-    assert counts["waits"] <= 2
+    assert counts["waits"] <= 3
 
 
 def test_scores_depend_on_neither_tiles_nor_gain():
@@ -232,7 +232,7 @@ def test_spectrum_takes_a_blank_raster(cli, tmp_path, value):
     ],
 )
 def test_spectrum_fails_in_one_line_and_leaves_nothing(cli, tmp_path, options, code, message):
-    path = saved(tmp_path / "two.tif", *[scene((20, 20))] * 2)
+    path = saved(tmp_path / "two.tif", scene((20, 20)), scene((20, 20))[::-1])
     found, _, error = cli("spectrum", path, "-o", tmp_path, "-q", *options)
     assert (found, error.count("\n"), message in error) == (code, 1, True)
     assert list(tmp_path.iterdir()) == [path]

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..arrays import Array, namespace
 from ..errors import InputError, OptionError
+from ..inputs.arrays import as_array, loaded
 from ..ops.peaks import PEAK, find_peaks, ranked, reach
 from ..tiling.executor import Workers
-from ..tiling.source import as_array, loaded
 from ..window import Shape, Window
 from .inputs import on_host
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, OptionError
+from ..inputs.arrays import as_array
 from ..labelled import aligned
 from ..ops.peaks import PEAK, reach, values_at
 from ..ops.roc import Roc
-from ..tiling.source import as_array
 from ..truth import Truth, strips
 from ..window import Shape, Window
 from .contacts import SEARCH_TILE, Reader, peaks_of, score_map, separation_in

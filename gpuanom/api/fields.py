@@ -14,12 +14,13 @@ from ..backend import Backend, select
 from ..checks import tile_side
 from ..cleaning import Scaling
 from ..errors import InputError
+from ..inputs.arrays import ArraySource, as_array
+from ..inputs.reading import Reading
 from ..labelled import aligned
 from ..ops.cleaning import standardised, without_flats
 from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ..threads import thread_count
 from ..tiling.executor import threads
-from ..tiling.source import ArraySource, as_array
 from ..window import Shape, Window
 from .inputs import floating
 
@@ -40,7 +41,10 @@ class Field:
         if len(x.shape) != 2:
             raise InputError(f"the field must have 2 axes, not shape {tuple(x.shape)}")
         self.backend = select(backend, near=x)
-        self._source, self._whole = ArraySource(x, mask), Window.whole(x.shape)
+        self._source, self._whole = (
+            ArraySource(x, mask, reading=Reading(raw=True)),
+            Window.whole(x.shape),
+        )
         side = tile_side(tile_size, _TILE[self.backend.on_gpu])
         rows, cols = (math.ceil(length / math.ceil(length / side)) for length in self._whole.shape)
         self._cores = list(self._whole.split((rows, cols)))

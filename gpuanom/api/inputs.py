@@ -9,8 +9,8 @@ import numpy as np
 from ..arrays import Array, itemsize, namespace, to_host
 from ..backend import Backend
 from ..errors import InputError
+from ..inputs.arrays import as_array, loaded
 from ..labelled import Unlabelled
-from ..tiling.source import as_array, loaded
 
 
 def floating(

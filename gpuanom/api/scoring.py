@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..backend import Backend, deliver, every_device, is_foreign, select
-from ..detectors import build_detector, choose_method
+from ..detectors import build_detector, choose_method, needs_picture
+from ..inputs.arrays import ArraySource, band_axis_of
+from ..inputs.reading import Reading
 from ..labelled import one_plane, storage
 from ..lengths import in_pixels
 from ..model import apply_model
+from ..tiling.counting import no_counts
 from ..tiling.executor import OneEach, threads
 from ..tiling.grid import plan_grid
 from ..tiling.runner import Runner
-from ..tiling.source import ArraySource
+from ..tiling.summary import SearchSummary
+
+log = logging.getLogger(__name__)
 
 
 def score(
@@ -34,13 +40,13 @@ def score(
     Parameters
     ----------
     image : array, ``(rows, cols)`` or with a band axis
-        Any real type. Three bands are red, green and blue. Values that are not finite, or are
-        masked in a NumPy masked array, are missing. Dask, Zarr and memory-mapped arrays are read a
-        tile at a time.
+        Any real type. Values that are not finite, or are masked in a NumPy masked array, are
+        missing. Dask, Zarr and memory-mapped arrays are read a tile at a time.
     method : str, optional
-        ``"sonar"``, the default for one band or colour; ``"semip"``, the default for other bands;
-        ``"ar-arch"``; ``"texture"``; or a spectral baseline: ``"rx"``, ``"local-rx"``, ``"pca"``,
-        ``"est"`` or ``"fld"``.
+        ``"sonar"``, the default for one band, or bands that are equal or lie on a colour ramp;
+        ``"semip"``, the default for other bands; ``"ar-arch"``; ``"texture"``; or a spectral
+        baseline: ``"rx"``, ``"local-rx"``, ``"pca"``, ``"est"`` or ``"fld"``. The methods for
+        pictures take any three bands as red, green and blue.
     mask : array, ``(rows, cols)``, optional
         True where a pixel is valid.
     band_axis : int or str, optional
@@ -63,6 +69,12 @@ def score(
         float32, of the same library and on the same device as `image`. An xarray keeps its
         coordinates and CRS. Other lazy arrays give a NumPy array.
 
+    Warns
+    -----
+    SearchWarning
+        If over a tenth of the valid pixels were not searched, with the cause. What was done is
+        always logged, in one line, to the ``gpuanom`` logger at level INFO.
+
     Examples
     --------
     >>> import numpy as np, gpuanom
@@ -74,7 +86,8 @@ def score(
     1
     """
     method, method_options = apply_model(method, method_options)
-    source = ArraySource(image, mask, band_axis)
+    band_axis = band_axis_of(image, band_axis)
+    source = ArraySource(image, mask, band_axis, Reading(picture=needs_picture(method)))
     method = choose_method(method, source.scene)
     detector = build_detector(method, source.scene, in_pixels(method_options))
     chosen = select(backend, near=image)
@@ -94,11 +107,20 @@ def score(
     xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:
         runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))
-        scores, blank = xp.empty(source.scene.shape, dtype=xp.float32, device=device), 0
-        for window, tile_scores in runner.scores(runner.fit(detector), on_host=on_host):
+        detector = runner.fit(detector)
+        scores = xp.empty(source.scene.shape, dtype=xp.float32, device=device)
+        blank = 0  # rows that have been set to NaN
+        tile_counts = []
+        for window, tile_scores, count in runner.scores(detector, on_host=on_host):
             if window.bottom > blank:  # not all at first, when the workers would stand idle
-                scores[blank : window.bottom, :], blank = np.nan, window.bottom
-            scores[window.slices] = tile_scores
-        if blank < source.scene.shape[0]:
-            scores[blank:, :] = np.nan
-        return deliver(scores, one_plane(image, band_axis))
+                scores[blank : window.bottom, :] = np.nan
+                blank = window.bottom
+            if tile_scores is not None:
+                scores[window.slices] = tile_scores
+            tile_counts.append(count)
+        counts = sum((count.counts() for count in tile_counts), no_counts())
+        result = deliver(scores, one_plane(image, band_axis))
+    summary = SearchSummary.of(method, source.interpretation, detector, counts)
+    log.info("%s", summary)
+    summary.warn()
+    return result

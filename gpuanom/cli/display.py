@@ -11,6 +11,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from ..errors import SearchWarning
+
 _SECONDS_BETWEEN_LINES = 5.0
 
 log = logging.getLogger("gpuanom")
@@ -29,6 +31,7 @@ def logging_to_stderr(level: int) -> Iterator[None]:
     log.setLevel(level)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("always", SearchWarning)
             warnings.showwarning = lambda message, *_: log.warning("%s", message)
             yield
     finally:

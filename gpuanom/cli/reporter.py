@@ -38,6 +38,8 @@ class Reporter(Observer):
         found = _found(len(detection.contacts), detection.folder, detection.searched_km2)
         if not detection.searched_pixels:
             found = f"nothing was searched (no usable data, or too little) -> {detection.folder}"
+        if detection.summary is not None:
+            found += f"; {detection.summary}"
         with tqdm.external_write_mode():
             click.echo(click.format_filename(f"{detection.input}: {found}"))
         if not (detection.folder / GEOJSON).exists() and not self._explained_geojson:

@@ -23,6 +23,8 @@ METHODS = {  # name: module, or module:function where several share one
     "fld": "spectral.dual_window:fld",
 }
 
+_PICTURE_METHODS = ("sonar", "ar-arch", "texture")
+
 _signature = cache(inspect.signature)
 
 
@@ -30,6 +32,11 @@ def choose_method(method: str | None, scene: Scene) -> str:
     if method is None:
         return "semip" if scene.is_cube else "sonar"
     return one_of(method, "method", METHODS)
+
+
+def needs_picture(method: str | None) -> bool:
+    """Whether the user has named a method that searches one plane of brightness."""
+    return method is not None and one_of(method, "method", METHODS) in _PICTURE_METHODS
 
 
 def build_detector(method: str, scene: Scene, options: dict[str, Any]) -> Detector:

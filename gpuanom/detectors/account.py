@@ -8,13 +8,16 @@ from enum import Enum
 
 
 class Unsearched(Enum):
-    """Why a valid pixel has no score. Each value is the wording that the user sees."""
+    """Why a pixel with no nodata tag has no score. Each value is the wording that the user sees."""
 
-    WATER_COLUMN = "the water column"
-    DROPPED_PINGS = "pings that dropped out"
+    FILL = "untagged fill"  # which, unlike the others, is not valid data
+    WATER_COLUMN = "water column"
+    DROPPED_PINGS = "dropped pings"
     BLACK = "black areas"
     FLAT = "flat areas"
-    ISOLATED = "too little data around them"  # assumed where a detector gives no other cause
+    ISOLATED = (
+        "pixels with too little data around them"  # assumed where a detector gives no other cause
+    )
 
 
 @dataclass(frozen=True)

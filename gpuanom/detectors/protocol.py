@@ -16,22 +16,42 @@ from ..arrays import Array, cut
 from ..backend import Backend
 from ..window import Shape, Window
 from .account import Description, Unsearched
+from .validity.flats import FlatFill
 
 Summary = TypeVar("Summary")
+
+_LUMA = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
 class Scene:
-    """What is known of an image before any pixel is read."""
+    """What is known of an image before it is fitted or searched."""
 
     shape: Shape
     bands: int = 1
-    is_colour: bool = False  # red, green and blue, in that order
+    is_picture: bool = False  # its bands are one brightness: grey, colour or a colour ramp
     block: Shape = (1, 1)  # storage is decoded in blocks of this shape, so read whole ones
+    colours: tuple[int, ...] = ()  # the indices of red, green and blue among a cube's bands
+    undo_ramp: Callable[[Array], Array] | None = None  # for colours that luma does not follow
+    flat_fill: FlatFill = field(default_factory=FlatFill)
 
     @property
     def is_cube(self) -> bool:
-        return self.bands > 1 and not self.is_colour
+        return self.bands > 1 and not self.is_picture
+
+    @property
+    def has_brightness(self) -> bool:
+        """Whether a method for pictures can take it. Any three bands pass for colour."""
+        return not self.is_cube or self.bands == len(_LUMA) or bool(self.colours)
+
+    def brightness(self, pixels: Array) -> Array:
+        """One plane from the scene's bands, which lie along the first axis, in float32."""
+        if self.undo_ramp is not None:
+            return self.undo_ramp(pixels)
+        if self.bands != len(_LUMA) and not self.colours:
+            return pixels[0, ...]
+        weighted = zip(_LUMA, self.colours or range(len(_LUMA)), strict=True)
+        return sum(weight * pixels[band, ...] for weight, band in weighted)
 
     @property
     def is_tiled(self) -> bool:
@@ -45,8 +65,12 @@ class View:
 
     shape: Shape  # if this is not the scene's, the scene is resampled and so are the scores
     brightness: bool = False  # one plane ``(rows, cols)``, not ``(bands, rows, cols)``
-    sharp_black: bool = False  # zero may be an untagged border, which resampling must not blur
-    black_is_border: bool = False  # wide areas of zero brightness come as missing pixels
+    sharp_black: bool = False  # the detector judges black itself, so zero stays valid and unblurred
+    is_negative: bool = False  # shadows are white, so what is nearly white is no border
+    seeks_smooth: bool = False  # a flat patch as large as a target may be one
+    # Flat areas of brightness come as missing pixels, and this much more is read to judge them.
+    # That is `flats.REACH`, less any halo in which the detector can bear a wrong verdict.
+    fill_margin: int | None = None
     # Spares a copy and a read: missing pixels hold anything, and only one band is surely finite.
     unchecked: bool = False
     # Takes ``(bands, rows, cols)`` to a few planes, pixel by pixel. It is applied piece by piece as

@@ -16,7 +16,7 @@ SMALLEST_TARGET, LARGEST_TARGET = 5, 500
 
 def brightness_view(scene: Scene, target_size: TargetSize | None, native_size: float) -> View:
     """One plane, resampled so that a target of `target_size` pixels spans `native_size`."""
-    if scene.bands not in (1, 3):
+    if not scene.has_brightness:
         raise InputError(
             f"this method takes one band or red, green and blue, not {scene.bands} bands; "
             "choose one with --bidx"

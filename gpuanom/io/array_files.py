@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .cube import BAND, COL, ROW, Cube, unreadable
+from ..inputs.axes import BAND, COL, ROW, find_axes
+from ..inputs.reading import Reading
+from .cube import Cube, unreadable
 from .mapped import MappedArray
-from .reading import Reading
 
 _NUMERIC = {"double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 _MOST_IN_VERSION_5 = 1 << 32  # the format counts a variable's bytes in 32 bits
@@ -34,12 +35,11 @@ def open_npy(path: Path, reading: Reading) -> Cube:
         offset = file.tell()
     if dtype.kind not in "biuf":
         raise InputError(f"must hold real numbers, not {dtype}")
-    axes = _axes(shape, reading.band_axis)
-    colour = _colour(shape, axes)
+    axes = find_axes(shape, reading.band_axis)
     if len(shape) == 2:
         shape, axes = (shape[0], 1, shape[1]), (ROW, BAND, COL)
     order = slice(None, None, -1 if is_fortran else 1)
-    return Cube(MappedArray(path, shape[order], dtype, offset), axes[order], colour=colour)
+    return Cube(MappedArray(path, shape[order], dtype, offset), axes[order])
 
 
 def open_matlab(path: Path, reading: Reading) -> Cube:
@@ -85,8 +85,8 @@ def _open_hdf5(path: Path, reading: Reading) -> Cube:
 def _reversed(array: Any, reading: Reading) -> Cube:
     """From a MATLAB array seen in C order. MATLAB's images have their bands last."""
     shape = array.shape[::-1]
-    axes = _axes(shape, -1 if reading.band_axis is None else reading.band_axis)
-    return Cube(array, axes[::-1], colour=_colour(shape, axes))
+    axes = find_axes(shape, reading.band_axis, usual_band_axis=-1)
+    return Cube(array, axes[::-1])
 
 
 def _chosen(variables: Mapping[str, _Variable], asked: str | None) -> str:
@@ -109,21 +109,3 @@ def _chosen(variables: Mapping[str, _Variable], asked: str | None) -> str:
     if len(likely) > 1:
         raise InputError(f"holds several arrays; choose one with --variable: {listed}")
     return likely[0]
-
-
-def _axes(shape: tuple[int, ...], band_axis: int | None) -> tuple[int, ...]:
-    axes = [ROW, COL]
-    if len(shape) == 3:
-        if band_axis is None or band_axis not in range(-3, 3):
-            raise InputError(
-                f"holds an array of shape {shape}; say which axis is the bands with "
-                "--band-axis 0, 1 or 2"
-            )
-        axes.insert(band_axis % 3, BAND)
-    elif len(shape) != 2:
-        raise InputError(f"must hold an array of 2 or 3 axes, not of shape {shape}")
-    return tuple(axes)
-
-
-def _colour(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[int] | None:
-    return [1, 2, 3] if BAND in axes and shape[axes.index(BAND)] == 3 else None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..errors import InputError
+from ..inputs.reading import Bounds
+from ..inputs.source import Source
 from ..window import Window
 from .protocol import FileSource
-from .reading import Bounds
 
 
 class Bounded(FileSource):
@@ -16,6 +17,7 @@ class Bounded(FileSource):
     def __init__(self, source: FileSource, bounds: Bounds) -> None:
         self._source, self.name, self.encoding = source, source.name, source.encoding
         self.scene, self.georeference = source.scene, source.georeference
+        self.interpretation = source.interpretation
         self.bands, self.wavelengths = source.bands, source.wavelengths
         x = np.array(bounds)[[0, 2, 2, 0]]
         y = np.array(bounds)[[1, 1, 3, 3]]
@@ -33,9 +35,12 @@ class Bounded(FileSource):
     def files(self) -> list[str]:
         return self._source.files
 
-    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        pixels, masks = self._source.read(window)
+    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
+        pixels, masks = self._source.read(window, scale)
         return pixels, [*masks, self._inside(window)]
+
+    def pictured(self) -> Source:
+        return self._source.pictured()
 
     def close(self) -> None:
         self._source.close()

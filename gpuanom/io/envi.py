@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..inputs.axes import BAND, COL, ROW
+from ..inputs.container import BandMetadata
+from ..inputs.reading import in_nanometres
 from ..limits import check_scene
-from .cube import BAND, COL, ROW, Cube, unreadable
+from .cube import Cube, unreadable
 from .envi_map import envi_georeference
 from .mapped import MappedArray
-from .reading import in_nanometres
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"}
 _TYPES |= {12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -135,20 +137,16 @@ def stored_array(path: Path, header: Header) -> tuple[MappedArray, tuple[int, ..
 def open_envi(path: Path, header: Header) -> Cube:
     (array, axes), bands = stored_array(path, header), header.whole("bands")
     gain, offset = (header.numbers(f"data {name} values", bands) for name in ("gain", "offset"))
-    scaling = np.array([np.ones(bands), np.zeros(bands)])
-    for row, values in enumerate((gain, offset)):
-        scaling[row] = scaling[row] if values is None else values
     nodata = header.numbers("data ignore value", 1)
     place, colour = envi_georeference(path, header.text), header.text("default bands").split(",")
-    is_colour = sorted(band.strip() for band in colour) == ["1", "2", "3"]
-    return Cube(
-        array,
-        axes,
-        georeference=place,
+    is_colour = bands == 3 and sorted(band.strip() for band in colour) == ["1", "2", "3"]
+    metadata = BandMetadata(
+        colours=[int(band) for band in colour] if is_colour else (),
         good=header.good_bands(),
         wavelengths=header.wavelengths(),
-        nodata=None if nodata is None else float(nodata[0]),
-        scaling=scaling if (scaling[0] != 1).any() or scaling[1].any() else None,
-        colour=[int(band) for band in colour] if is_colour else None,
-        files=(str(path), str(header.path)),
+        nodata=() if nodata is None else nodata.tolist(),
+        scales=gain,
+        offsets=offset,
     )
+    files = str(path), str(header.path)
+    return Cube(array, axes, georeference=place, metadata=metadata, files=files)

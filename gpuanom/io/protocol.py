@@ -7,6 +7,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..detectors.protocol import Scene
+from ..inputs.interpretation import Interpretation
+from ..inputs.source import Source
 from ..window import Window
 from .georeference import Georeference
 
@@ -16,6 +18,7 @@ class FileSource(Protocol):
 
     name: str
     scene: Scene
+    interpretation: Interpretation
     georeference: Georeference
     bands: list[int]  # the file's bands in use, counted from 1
     wavelengths: np.ndarray | None  # of those bands, in nanometres
@@ -25,8 +28,11 @@ class FileSource(Protocol):
     def files(self) -> list[str]:
         """Every file that the pixels come from."""
 
-    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
         """As `Source.read`."""
+
+    def pictured(self) -> Source:
+        """As `ImageSource.pictured`."""
 
     def close(self) -> None: ...
 

@@ -1,125 +1,134 @@
-"""Any raster that GDAL reads, as a source of tiles."""
+"""Any raster that GDAL reads, as a container of bands."""
 
 from __future__ import annotations
 
 import math
 import queue
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.enums import Interleaving, MaskFlags
 
-from ..detectors.protocol import Scene
+from ..detectors.validity.nodata import equals
 from ..errors import InputError
+from ..inputs.reading import AS_IT_IS, Reading
+from ..inputs.source import ImageSource
 from ..limits import check_block, check_scene
-from ..tiling.bands import live_bands
 from ..window import Window
 from .emptiness import Occupancy, occupancy
 from .gdal import GDAL_ERRORS, explained, open_dataset
 from .georeference import Georeference
-from .nodata import present, unmarked
 from .protocol import FileSource
-from .reading import AS_IT_IS, Reading, in_nanometres
+from .raster_metadata import raster_metadata
 
-_COLOURS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+HoldsData = Callable[[Sequence[int], np.ndarray], bool]  # of some bands, and their stored values
+
 _HELD_BYTES = 1 << 22
+# GDAL derives these masks from values, which the interpretation judges for itself.
+_DERIVED_MASKS = {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha}
 
 
-class RasterSource(FileSource):
-    """Pixels in physical values: palettes are looked up, and scale and offset applied.
+class RasterContainer:
+    """The stored values and mask bands of a dataset, through a pool of handles."""
 
-    A pixel is valid if no band in use masks it, by nodata, alpha or a mask band. `good` and
-    `wavelengths` have an entry for each band, and come from a header that GDAL does not read.
-    """
+    decodes_whole_blocks = True
 
-    def __init__(
-        self,
-        name: str,
-        reading: Reading = AS_IT_IS,
-        good: Sequence[bool] | None = None,
-        wavelengths: np.ndarray | None = None,
-        **open_options: str,
-    ) -> None:
-        self.name, self._reading, self._open_options = name, reading, open_options
+    def __init__(self, name: str, **open_options: str) -> None:
+        self._name = name
+        self._open_options = open_options
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
-        self._shared = self._is_tiff = False
-        self._held: tuple[np.ndarray, list[np.ndarray]] | None = None
+        self._is_tiff = False
+        self._held: dict[tuple[int, ...], tuple[np.ndarray, list[np.ndarray]]] = {}
         self._failure: Exception | None = None
+        self.shares_a_handle = False
         try:
-            with self._dataset() as dataset:
+            with self.dataset() as dataset:
                 _check_layout(dataset)
-                self._is_tiff = dataset.driver == "GTiff"
-                self._choose_bands(dataset, good, wavelengths)
-                self._describe_values(dataset)
-                self.georeference = Georeference.of(dataset)
-                # Strips are decoded whole, so threads share one handle and its cache.
-                self._shared = self.scene.block[1] >= dataset.width
+                self._describe(dataset)
         except BaseException:
             self.close()
             raise
+        # Strips are decoded whole, so threads share one handle and its cache.
+        self.shares_a_handle = self.block[1] >= self.shape[1]
+
+    def _describe(self, dataset: Any) -> None:
+        self.shape = dataset.shape
+        self.count = dataset.count
+        self.block = dataset.block_shapes[0]
+        self.metadata = raster_metadata(dataset)
+        self._is_tiff = dataset.driver == "GTiff"
+        self._types = dataset.dtypes
+        self._mask_flags = [set(flags) for flags in dataset.mask_flag_enums]
+        # GDAL has a complex integer, which NumPy lacks.
+        size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
+        self.row_bytes = dataset.width * dataset.count * size
+        self.is_interleaved = dataset.interleaving == Interleaving.pixel  # a block has all bands
+        together = dataset.count if self.is_interleaved else 1
+        check_block(math.prod(self.block) * together * size)
 
     def close(self) -> None:
-        self._shared = False
+        self.shares_a_handle = False
         while not self._idle.empty():
             self._idle.get().close()
 
-    def cache_bytes(self, rows: int) -> int:
-        # Many bands are read in whole blocks and full-width tiles, so nothing is worth keeping.
-        return rows * self._row_bytes if self._shared and self.scene.bands <= 3 else 0
+    def read(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        if self.shape[0] * self.row_bytes > _HELD_BYTES:
+            return self._decoded(bands, window)
+        # A small raster is decoded once, for its sample, fitting, scoring and every contact.
+        if tuple(bands) not in self._held:
+            self._held[tuple(bands)] = self._decoded(bands, Window.whole(self.shape))
+        values, masks = self._held[tuple(bands)]
+        return values[:, *window.slices], [mask[..., *window.slices] for mask in masks]
 
-    @property
-    def files(self) -> list[str]:
-        with self._dataset() as dataset:
-            return _files(dataset)
+    def _decoded(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+        kinds = {self._types[band - 1] for band in bands}
+        if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
+            raise InputError(
+                f"bands must hold one type of real number, not {', '.join(sorted(kinds))}"
+            )
+        masked = [band for band in bands if not self._mask_flags[band - 1] & _DERIVED_MASKS]
+        with self.dataset() as dataset:
+            values = dataset.read(list(bands), window=window.ranges)
+            if not masked:
+                return values, []
+            if MaskFlags.per_dataset in self._mask_flags[masked[0] - 1]:
+                return values, [dataset.read_masks(masked[0], window=window.ranges) > 0]
+            masks = np.ones(values.shape, bool)
+            for band in masked:
+                masks[bands.index(band)] = dataset.read_masks(band, window=window.ranges) > 0
+            return values, [masks]
 
     def is_empty(self, window: Window) -> bool:
-        return self._occupancy is not None and self._occupancy.is_empty(window)
+        return _is_empty(self._occupancies, window)
 
     @cached_property
-    def _occupancy(self) -> Occupancy | None:
-        with self._dataset() as dataset:
-            band = self.bands[0]
-            alphas = self._alpha_bands if dataset.interleaving == Interleaving.pixel else []
+    def _occupancies(self) -> list[Occupancy | None]:
+        return self.occupancies(list(range(1, self.count + 1)), self._differs_from_nodata)
 
-            def holds_data(window: Window) -> bool:
-                """Judged only by what is stored in the blocks of the first band."""
-                masks = [present(dataset.read(band, window=window.ranges), self._marks[band])]
-                masks += [dataset.read(alpha, window=window.ranges) > 0 for alpha in alphas]
-                return bool(np.logical_and.reduce(masks).any())
+    def occupancies(self, bands: list[int], holds_data: HoldsData) -> list[Occupancy | None]:
+        """Which blocks of these bands hold data: for all together, or for each by itself."""
+        with self.dataset() as dataset:
 
-            return occupancy(dataset, band, holds_data)
+            def of_blocks(group: list[int]) -> Occupancy | None:
+                read = partial(dataset.read, group)
+                return occupancy(
+                    dataset, group[0], lambda x: holds_data(group, read(window=x.ranges))
+                )
 
-    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        whole = Window.whole(self.scene.shape)
-        if whole.rows * self._row_bytes > _HELD_BYTES or self._scaling is not None:
-            return self._decoded(window)
-        # A small raster is decoded once, for fitting, scoring and every contact's patches.
-        self._held = self._held or self._decoded(whole)
-        pixels, masks = self._held
-        return pixels[:, *window.slices], [mask[window.slices] for mask in masks]
+            groups = [bands] if self.is_interleaved else [[band] for band in bands]
+            return [of_blocks(group) for group in groups]
 
-    def _decoded(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        where = window.ranges
-        with self._dataset() as dataset:
-            pixels = dataset.read(self.bands, window=where)
-            masks = [dataset.read_masks(band, window=where) > 0 for band in self._masked_bands]
-            masks += [dataset.read(band, window=where) > 0 for band in self._alpha_bands]
-        for band, values in zip(self.bands, pixels, strict=True):
-            masks += unmarked(values, self._marks[band])
-        if self._palette is not None:
-            *colours, alpha = self._palette.take(pixels[0], axis=1, mode="clip")
-            return np.stack(colours), [*masks, alpha > 0]
-        if self._scaling is not None:
-            with np.errstate(over="ignore"):
-                pixels = pixels * self._scaling[0] + self._scaling[1]
-        return pixels, masks
+    def _differs_from_nodata(self, bands: Sequence[int], values: np.ndarray) -> bool:
+        nodata = np.asarray(self.metadata.nodata[0])[np.array(bands) - 1]
+        return bool((np.isfinite(values) & ~equals(values, nodata)).any())
 
     @contextmanager
-    def _dataset(self) -> Iterator[Any]:
+    def dataset(self) -> Iterator[Any]:
         """A handle that no other thread is using."""
         # GDAL's short cut for whole PNG files does not notice one that is cut short.
         is_ready = self._is_tiff and rasterio.env.hasenv()  # an Env takes as long as a small read
@@ -128,9 +137,9 @@ class RasterSource(FileSource):
             nullcontext() if is_ready else rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"),
         ):
             try:
-                dataset = self._idle.get(block=self._shared)
+                dataset = self._idle.get(block=self.shares_a_handle)
             except queue.Empty:
-                dataset = open_dataset(self.name, **self._open_options)
+                dataset = open_dataset(self._name, **self._open_options)
             try:
                 # A VRT reports a missing member once, and from then on reads it as a hole.
                 if self._failure is not None:
@@ -142,55 +151,65 @@ class RasterSource(FileSource):
             finally:
                 self._idle.put(dataset)
 
-    def _choose_bands(
-        self, dataset: Any, good: Sequence[bool] | None, wavelengths: np.ndarray | None
+
+class RasterSource(ImageSource, FileSource):
+    """A raster as a source of tiles.
+
+    `good` and `wavelengths` have an entry for each band, from a header that GDAL does not read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        reading: Reading = AS_IT_IS,
+        good: Sequence[bool] | None = None,
+        wavelengths: np.ndarray | None = None,
+        **open_options: str,
     ) -> None:
-        roles = dict(enumerate(dataset.colorinterp, 1))
-        self._alpha_bands = [band for band, role in roles.items() if role == ColorInterp.alpha]
-        self._marks = {
-            band: (tagged, self._reading.nodata)
-            for band, tagged in enumerate(dataset.nodatavals, 1)
-        }
+        self.name = name
+        self._raster = raster = RasterContainer(name, **open_options)
+        self._dataset = raster.dataset
+        if good is not None:
+            raster.metadata = replace(raster.metadata, good=good)
+        if wavelengths is not None:
+            raster.metadata = replace(raster.metadata, wavelengths=wavelengths)
+        try:
+            super().__init__(raster, reading)
+            with raster.dataset() as dataset:
+                self.georeference = Georeference.of(dataset)
+                scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
+                self.encoding = repr([dataset.nodatavals, scaling.tolist()])
+        except BaseException:
+            self.close()
+            raise
 
-        def are_colours(bands: list[int]) -> bool:
-            return sorted(roles[band] for band in bands) == _COLOURS
+    def close(self) -> None:
+        self._raster.close()
 
-        usual = [band for band in roles if band not in self._alpha_bands] or list(roles)
-        if are_colours(usual):
-            usual.sort(key=roles.__getitem__)
-        usual = [band for band in usual if good is None or good[band - 1]]
-        wavelengths = _wavelengths(dataset) if wavelengths is None else wavelengths
-        bands = self._reading.choose(dataset.count, usual, wavelengths)
-        self._row_bytes = dataset.width * dataset.count * _one_type(dataset, bands).itemsize
-        if not are_colours(bands):
-            live = live_bands(partial(self._present, dataset, bands), dataset.shape, len(bands))
-            bands = [bands[index] for index in live]
+    def cache_bytes(self, rows: int) -> int:
+        # Many bands are read in whole blocks and full-width tiles, so nothing is worth keeping.
+        is_kept = self._raster.shares_a_handle and self.scene.bands <= 3
+        return rows * self._raster.row_bytes if is_kept else 0
 
-        self._palette = None
-        if [roles[band] for band in bands] == [ColorInterp.palette] and not self._reading.raw:
-            colours = dataset.colormap(bands[0])
-            self._palette = np.array([colours[i] for i in range(len(colours))], np.uint8).T
-        is_colour = self._palette is not None or are_colours(bands)
-        count = 3 if is_colour else len(bands)
-        self.scene = Scene(dataset.shape, count, is_colour, dataset.block_shapes[0])
-        self.bands = bands
-        self.wavelengths = None if wavelengths is None else wavelengths[np.array(bands) - 1]
+    @property
+    def files(self) -> list[str]:
+        with self._dataset() as dataset:
+            return _files(dataset)
 
-    def _present(self, dataset: Any, bands: list[int], window: Window) -> np.ndarray:
-        pixels = dataset.read(bands, window=window.ranges)
-        return np.stack([present(x, self._marks[b]) for b, x in zip(bands, pixels, strict=True)])
+    def is_empty(self, window: Window) -> bool:
+        return _is_empty(self._occupancies, window)
 
-    def _describe_values(self, dataset: Any) -> None:
-        flags = {band: set(dataset.mask_flag_enums[band - 1]) for band in self.bands}
-        handled = {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha}
-        self._masked_bands = [band for band in self.bands if not flags[band] & handled]
-        if MaskFlags.per_dataset in flags[self.bands[0]]:
-            del self._masked_bands[1:]
+    @cached_property
+    def _occupancies(self) -> list[Occupancy | None]:
+        if self._raster.is_interleaved:
+            bands = [*self.bands, *self.interpretation.alpha]
+        else:  # a cube's pixel is missing if one band is, but a colour only if all are
+            bands = self.bands[:1] if self.scene.is_cube else self.bands
+        return self._raster.occupancies(bands, self.interpretation.may_hold_data)
 
-        scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
-        is_plain = self._reading.raw or ((scaling[0] == 1).all() and not scaling[1].any())
-        self._scaling = None if is_plain else scaling[..., None, None]
-        self.encoding = repr([dataset.nodatavals, scaling.tolist()])
+
+def _is_empty(occupancies: list[Occupancy | None], window: Window) -> bool:
+    return all(found is not None and found.is_empty(window) for found in occupancies)
 
 
 def _check_layout(dataset: Any) -> None:
@@ -200,10 +219,6 @@ def _check_layout(dataset: Any) -> None:
     if dataset.driver == "GTiff" and len(pages := _full_pages(dataset)) > 1:
         raise InputError(f"has {len(pages)} pages; give each by name, such as {pages[0]}")
     check_scene(dataset.shape, dataset.count)
-    together = dataset.count if dataset.interleaving == Interleaving.pixel else 1
-    # GDAL has a complex integer, which NumPy lacks.
-    size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
-    check_block(math.prod(dataset.block_shapes[0]) * together * size)
 
 
 def _full_pages(dataset: Any) -> list[str]:
@@ -212,13 +227,6 @@ def _full_pages(dataset: Any) -> list[str]:
         return []
     tags, size = dataset.tags(ns="SUBDATASETS"), f"({dataset.width}P x {dataset.height}L"
     return [tags[key.replace("DESC", "NAME")] for key in tags if size in tags[key]]
-
-
-def _one_type(dataset: Any, bands: list[int]) -> np.dtype:
-    kinds = {dataset.dtypes[band - 1] for band in bands}
-    if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
-        raise InputError(f"bands must hold one type of real number, not {', '.join(sorted(kinds))}")
-    return np.dtype(str(kinds.pop()))
 
 
 def _files(dataset: Any) -> list[str]:
@@ -230,16 +238,3 @@ def _files(dataset: Any) -> list[str]:
         with open_dataset(member) as inner:
             files += _files(inner)
     return files
-
-
-def _wavelengths(dataset: Any) -> np.ndarray | None:
-    """From the tags that GDAL gives each band, and keeps when it converts an ENVI cube."""
-    tags = [{k.lower(): v for k, v in dataset.tags(band).items()} for band in dataset.indexes]
-    try:
-        if "wavelength" in tags[0]:
-            unit = tags[0].get("wavelength_units") or dataset.tags().get("wavelength_units", "")
-            return in_nanometres(np.array([tag["wavelength"] for tag in tags], float), unit)
-        imagery = [dataset.tags(band, "IMAGERY") for band in dataset.indexes]
-        return in_nanometres(np.array([t["CENTRAL_WAVELENGTH_UM"] for t in imagery], float), "um")
-    except (KeyError, ValueError):
-        return None

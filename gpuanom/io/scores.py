@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, OutputError
+from ..inputs.reading import Reading
 from ..window import Window
 from .cog import level_shapes
 from .gdal import explained, open_dataset
 from .georeference import Georeference
 from .raster import RasterSource
-from .reading import AS_IT_IS
 
 _GUIDE_LEVEL = 4  # each pixel of it has the maximum of 16 x 16 scores
 _FEW_SPOTS = 4
@@ -26,7 +26,7 @@ class SavedScores(RasterSource):
         """Give the `place` if it is known, since reading a CRS is most of the time to open."""
         self._guide: Any = None
         try:
-            super().__init__(str(path), AS_IT_IS, None, None, **_UNPLACED if place else {})
+            super().__init__(str(path), Reading(raw=True), None, None, **_UNPLACED if place else {})
         except InputError as error:
             raise OutputError(f"{path} {error}") from error
         self.georeference, self.whole = place or self.georeference, Window.whole(self.scene.shape)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
+from ..inputs.reading import Reading as Reading
 from . import envi
 from .array_files import open_matlab, open_npy
 from .bounded import Bounded
@@ -17,7 +18,6 @@ from .cube import CubeSource, unreadable
 from .gdal import GDAL_ERRORS, open_dataset
 from .protocol import FileSource as FileSource
 from .raster import RasterSource
-from .reading import Reading as Reading
 
 _ARRAY_FILES = {".mat": open_matlab, ".npy": open_npy}
 _ZARR_ROOTS = (".zgroup", ".zarray", "zarr.json")

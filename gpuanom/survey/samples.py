@@ -9,8 +9,8 @@ from itertools import groupby
 import numpy as np
 
 from ..detectors.protocol import Scene
+from ..inputs.source import Source, shown_bands
 from ..tiling.grid import BLOCK
-from ..tiling.source import Source
 from ..window import Shape, Window
 
 Places = list[list[int]]  # the row and column of each
@@ -50,13 +50,6 @@ class Lattice:
 
     def blank(self, window: Window) -> np.ndarray:
         return np.full((self.planes, *self.points(window).shape), np.nan, np.float32)
-
-
-def shown_bands(count: int) -> list[int]:
-    """Grey, colour, or false colour with the longest wavelength as red."""
-    if count > 3:
-        return [3 * count // 4, count // 2, count // 4]
-    return [0, 1, 2] if count == 3 else [0]
 
 
 def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import rasterio
@@ -49,7 +50,7 @@ def run_spectrum(
     if others:
         raise InputError("this folder holds several images; give one")
     item.check()
-    with open_source(item.name, reading) as source:
+    with open_source(item.name, replace(reading, picture=True)) as source:
         shape, cores = source.scene.shape, thread_count(jobs)
         view = brightness_view(source.scene, None, 1)
         tile = tile_shape(shape, estimator.basis.channels, tile_size)
@@ -65,7 +66,8 @@ def run_spectrum(
             threads(at_once) as workers,
         ):
             runner = Runner(source, backend, tile, workers, progress)
-            planes = runner.scores(runner.fit(detector), on_host=True)
+            scored = runner.scores(runner.fit(detector), on_host=True)
+            planes = ((x.window, x.scores) for x in scored if x.scores is not None)
             place, names = source.georeference, estimator.basis.names
             write_tiles(private / RASTER, shape, place, planes, names, tags, **_STORAGE)
             draw_spectrum(private / RASTER, private / PICTURE, len(DIRECTIONS))

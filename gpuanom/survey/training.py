@@ -23,17 +23,18 @@ from ..detectors import build_detector
 from ..detectors.learning import CONTEXT, LEARNERS
 from ..detectors.sonar.method import NATIVE_SIZE
 from ..errors import InputError, OptionError
+from ..inputs.arrays import ArraySource, band_axis_of
+from ..inputs.reading import AS_IT_IS, Ranges
+from ..inputs.source import Source
 from ..io.labels import label_files, read_labels
-from ..io.reading import AS_IT_IS, Ranges
 from ..io.sources import Reading, open_source
-from ..labelled import aligned, band_axis_of, one_plane
+from ..labelled import aligned, one_plane
 from ..lengths import in_pixels, parsed
 from ..model import Model
 from ..tiling.executor import threads
 from ..tiling.grid import plan_grid
 from ..tiling.loading import Loader
 from ..tiling.runner import Progress, Runner, silent
-from ..tiling.source import ArraySource, Source
 from ..truth import covered
 from ..window import Shape, Window
 from .run.inputs import Input, find_inputs
@@ -120,7 +121,7 @@ def train(
     are_files = isinstance(images, str | os.PathLike) or _holds_paths(images)
     reading = Reading.of(bidx, nodata, exclude_wavelengths, exclude_bands, variable, bounds=bounds)
     if are_files:
-        reading = replace(reading, band_axis=band_axis)
+        reading = replace(reading, band_axis=band_axis, picture=True)
         examples = _from_files(images, labels, chips, reading, options)
     elif reading != AS_IT_IS:
         raise OptionError(
@@ -196,10 +197,11 @@ def _from_arrays(
     @contextmanager
     def opening(index: int) -> Iterator[_Example]:
         image = images[index, ...] if hasattr(images, "shape") else images[index]
-        source = ArraySource(image, band_axis=band_axis)
+        axis = band_axis_of(image, band_axis)
+        source = ArraySource(image, band_axis=axis, reading=Reading(picture=True))
         boxes = _NO_BOXES
         if labels is not None:
-            truth = aligned(labels[index], "labels", one_plane(image, band_axis))
+            truth = aligned(labels[index], "labels", one_plane(image, axis))
             boxes = array_truth(truth, source.scene.shape).boxes
         yield _Example(source, boxes, options)
 

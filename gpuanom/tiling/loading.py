@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, cut, device, empty, namespace, only
+from ..arrays import Array, cut, device, empty, full, namespace, only
 from ..backend import Backend
+from ..detectors.account import Unsearched
 from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Tile, View
+from ..detectors.validity.fill import without_unlit_spectra
+from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
-from . import black
-from .source import Source
+from .counting import TileCount
 
-_LUMA = (0.299, 0.587, 0.114)
 _CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
 _ALL_BANDS = slice(None)
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
@@ -35,37 +37,57 @@ class Loader:
 
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
+        tile = self._loaded(core, halo)
+        return tile if _holds_data(tile) else None
+
+    def scores(
+        self, window: Window, halo: Shape, score: Callable[[Tile], Array]
+    ) -> tuple[Array | None, TileCount]:
+        """Scores for a window of the source's own grid, or None if it has no data; and counts."""
+        xp = self.backend.xp
+        back = Resampling(self.view.shape, self.source.scene.shape)
+        tile = self._loaded(back.needs(window) if self.resamples else window, halo)
+        fills = [pixels for _, _, pixels in tile.notes]  # loading notes nothing else
+        if self.view.sharp_black:  # exact zeros that such a detector leaves out are a border
+            tile.note_unsearched(Unsearched.FILL, self._zeros(tile))
+        holds_data = _holds_data(tile)
+        scores = score(tile) if holds_data else full(tile.core.shape, math.nan, tile.pixels)
+        unsearched = xp.isnan(scores[(0,) * (scores.ndim - 2) + (...,)])
+        if self.resamples:
+            present = self._raw(window)[1]
+            scores, searched = back.apply(
+                self.backend, only(scores, ~unsearched), ~unsearched, window
+            )
+            searched &= present
+            scores = xp.where(searched, scores, math.nan)
+        else:
+            searched = ~unsearched
+            present = cut(tile.valid, tile.local_core)
+            for fill in fills:
+                present = present | fill
+        return scores if holds_data else None, TileCount.of(tile, unsearched, present, searched)
+
+    def _loaded(self, core: Window, halo: Shape) -> Tile:
         window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
         if self.view.condense is not None:
             pixels, valid = self._condensed(window, self.view.condense)
         elif self.view.unchecked:
             pixels, valid = self._unchecked(window)
-        elif self.view.black_is_border:
-            pixels, valid = self._inside_border(window)
+        elif self.view.fill_margin is not None:
+            return self._without_fill(core, window, self.view.fill_margin)
         else:
             pixels, valid = self._viewed(window)
-        if not namespace(valid).any(valid[core.within(window).slices]):
-            return None
         return Tile(pixels, valid, window, core, self.backend)
 
-    def scores(self, window: Window, halo: Shape, score: Callable[[Tile], Array]) -> Array | None:
-        """Scores for a window of the source's own grid, or None if it holds no data."""
-        if not self.resamples:
-            tile = self.tile(window, halo)
-            return None if tile is None else score(tile)
-        back = Resampling(self.view.shape, self.source.scene.shape)
-        tile = self.tile(back.needs(window), halo)
-        if tile is None:
-            return None
-        xp, scores = self.backend.xp, score(tile)
-        searched = ~xp.isnan(scores)
-        scores, searched = back.apply(self.backend, only(scores, searched), searched, window)
-        return xp.where(searched & self._raw(window)[1], scores, float("nan"))
+    @staticmethod
+    def _zeros(tile: Tile) -> Array:
+        return cut(tile.valid, tile.local_core) & (cut(tile.pixels, tile.local_core) == 0)
 
     def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
         """Integers or float32, and where they are present and the `checked` bands are finite."""
         xp = self.backend.xp
-        raw, masks = self.source.read(window)
+        scale = max(np.divide(self.source.scene.shape, self.view.shape).tolist())
+        raw, masks = self.source.read(window, max(scale, 1.0))
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         if xp.isdtype(raw.dtype, "real floating"):
             raw = _in_float32(raw)
@@ -74,7 +96,7 @@ class Loader:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
             valid &= self.backend.upload(mask)
-        return raw, black.without_black_spectra(raw, valid, self.backend)
+        return raw, without_unlit_spectra(raw, valid, self.backend)
 
     def _unchecked(self, window: Window) -> tuple[Array, Array]:
         middle = self.source.scene.bands // 2  # the test for black reads this band anyway
@@ -84,21 +106,30 @@ class Loader:
     def _viewed(self, window: Window) -> tuple[Array, Array]:
         return self._resampled(window) if self.resamples else self._read(window)
 
-    def _inside_border(self, window: Window) -> tuple[Array, Array]:
-        around = window.grown((black.REACH, black.REACH)).clipped(Window.whole(self.view.shape))
+    def _without_fill(self, core: Window, window: Window, margin: int) -> Tile:
+        around = window.grown((margin, margin)).clipped(Window.whole(self.view.shape))
         pixels, valid = self._viewed(around)
-        kept = black.without_border(pixels, valid, self.resamples, self.backend)
-        if kept is not valid:
-            pixels = only(pixels, kept)
-        return cut(pixels, window.within(around)), cut(kept, window.within(around))
+        rule = self.source.scene.flat_fill
+        rule = replace(
+            rule,
+            noisy_white=rule.noisy_white and not self.view.is_negative,
+            keeps_black=self.view.sharp_black,
+            keeps_smooth=self.view.seeks_smooth,
+            blended=self.resamples,
+        )
+        fill = rule.find(pixels, valid, self.backend)
+        tile = Tile(pixels, valid, around, core, self.backend)
+        if fill is not None:
+            valid = valid & ~fill
+            tile = replace(tile, pixels=only(pixels, valid), valid=valid)
+            tile.note_unsearched(Unsearched.FILL, cut(fill, tile.local_core))
+        return tile.clipped(window)
 
     def _read(self, window: Window) -> tuple[Array, Array]:
         raw, valid = self._raw(window)
         pixels = _in_float32(raw)
-        if self.view.brightness and self.source.scene.bands == len(_LUMA):
-            pixels = sum(weight * pixels[band, ...] for band, weight in enumerate(_LUMA))
-        elif self.view.brightness:
-            pixels = pixels[0, ...]
+        if self.view.brightness:
+            pixels = self.source.scene.brightness(pixels)
         return self._zeroed(pixels, valid), valid
 
     def _zeroed(self, pixels: Array, valid: Array) -> Array:
@@ -137,6 +168,10 @@ class Loader:
         ]
         pixels, valid = zip(*strips, strict=True)
         return xp.concat(pixels), xp.concat(valid)
+
+
+def _holds_data(tile: Tile) -> bool:
+    return bool(namespace(tile.valid).any(cut(tile.valid, tile.local_core)))
 
 
 def _in_float32(pixels: Array) -> Array:

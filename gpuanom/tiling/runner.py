@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..arrays import Array, to_host
 from ..backend import Backend
 from ..detectors.protocol import Detector, FitPass, View
+from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
+from .counting import TileCount
 from .executor import Workers
 from .loading import Loader
-from .source import Source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,6 +23,12 @@ Progress = Callable[[str, int, int], None]  # the stage, tasks done, tasks in al
 Devices = Callable[[], Backend]  # the backend of the thread or process that asks
 
 _SMALLEST_SPLIT = 64
+
+
+class Scored(NamedTuple):
+    window: Window
+    scores: Array | None  # None if the window holds no data
+    tally: TileCount
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -64,8 +71,8 @@ class Runner:
         tiles = Window.whole(self.source.scene.shape).split(self.tile)
         return [window for window in tiles if self._may_hold_data(window)]
 
-    def scores(self, detector: Detector, *, on_host: bool) -> Iterator[tuple[Window, Array]]:
-        """Scores of a fitted detector, in tile order. Windows with no data are left out."""
+    def scores(self, detector: Detector, *, on_host: bool) -> Iterator[Scored]:
+        """Scores of a fitted detector, in tile order."""
         task = partial(score_window, self.source, self._devices, detector, on_host)
         for pieces in each(self.workers, self.progress, "scoring", task, self.windows()):
             yield from pieces
@@ -95,12 +102,14 @@ def each(
 
 def score_window(
     source: Source, devices: Devices, detector: Detector, on_host: bool, window: Window
-) -> list[tuple[Window, Array]]:
+) -> list[Scored]:
     loader = Loader(source, detector.view, devices(), detector.block)
 
-    def score(part: Window) -> tuple[Window, Array] | None:
-        scores = loader.scores(part, detector.halo, detector.score)
-        return None if scores is None else (part, to_host(scores) if on_host else scores)
+    def score(part: Window) -> Scored:
+        scores, count = loader.scores(part, detector.halo, detector.score)
+        if not on_host:
+            return Scored(part, scores, count)
+        return Scored(part, None if scores is None else to_host(scores), count.on_host())
 
     with loader.backend.active():
         return _in_parts(score, window, _SMALLEST_SPLIT)

@@ -24,6 +24,7 @@ from ..account import Description
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
+from ..validity import flats
 from .background import Background, Sampling
 from .shapes import CHIP, DIRECTIONS, drawn_subspaces
 
@@ -53,7 +54,7 @@ def build(
     orders = checked_order(ar_order, "ar_order"), checked_order(arch_order, "arch_order")
     background = Background(view.shape, layers, *orders, *methods, Sampling.of(view.shape))
     subspaces = None if basis is None else _subspaces(basis, len(layers))
-    return ArArch(replace(view, black_is_border=True), background, subspaces)
+    return ArArch(replace(view, fill_margin=flats.REACH), background, subspaces)
 
 
 def _subspaces(basis: np.ndarray, layers: int) -> tuple[FilterBank, ...]:

@@ -59,6 +59,8 @@ def build(
         raise InputError(f"the model's chips have shape {basis.shape}, which does not suit sonar")
     looks = shapes.drawn_looks() if basis is None else shapes.Looks(basis[0])
     view = replace(brightness_view(scene, target_size, NATIVE_SIZE), sharp_black=not decibels)
+    # The halo for black areas serves for fill as well.
+    view = replace(view, is_negative=white_shadows, fill_margin=0)
     return Sonar(scene, view, looks, waterfall, decibels, white_shadows)
 
 

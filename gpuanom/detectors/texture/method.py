@@ -21,6 +21,7 @@ from ...window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
+from ..validity import flats
 from .cropping import Cropped, FindExtent
 from .fit import BLOCK, CELL, ChoosePatches, Gather, Reference, typical_power
 
@@ -40,7 +41,13 @@ _LEAST_SPECTRUM = 1e-3  # of what would explain a channel's mean power
 
 
 def build(scene: Scene, *, target_size: TargetSize | None = None) -> Detector:
-    return Texture(replace(brightness_view(scene, target_size, NATIVE_SIZE), black_is_border=True))
+    return Texture(
+        replace(
+            brightness_view(scene, target_size, NATIVE_SIZE),
+            seeks_smooth=True,
+            fill_margin=flats.REACH,
+        )
+    )
 
 
 @dataclass(frozen=True)

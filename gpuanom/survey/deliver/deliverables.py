@@ -12,13 +12,14 @@ from ...io.scores import SavedScores
 from ...io.sources import FileSource
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress
+from ...tiling.summary import SearchSummary
 from ..review.report import write_report
 from ..store import folder, record
 from ..store.folder import Workspace
 from ..store.record import Record
 from . import contact_files, geojson, geopackage
 from .selection import Selection, choose, measure
-from .spectra import pictured, write_spectra
+from .spectra import write_spectra
 
 GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
 
@@ -32,10 +33,12 @@ class Detection:
     contacts: np.recarray = field(repr=False)  # the columns of contacts.csv
     searched_pixels: int
     searched_km2: float | None  # None without a CRS
+    summary: SearchSummary | None = field(default=None, repr=False)  # None in results of 0.1.0
 
     @classmethod
     def of(cls, given: str, path: Path, contacts: np.recarray, run: Record) -> Detection:
-        return cls(given, path, contacts, run["searched_pixels"], run["searched_km2"])
+        summary = record.summary_of(run)
+        return cls(given, path, contacts, run["searched_pixels"], run["searched_km2"], summary)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def deliver(
     place, staged = found.scores.georeference, workspace.staged
     peaks, facts = choose(found.scores, found.run, selection, workers)
     run, (down, across) = found.run | facts, found.run["separation"]
-    shown = pictured(found.source) if found.source else None
+    shown = found.source.pictured() if found.source else None
     measures = measure(found.scores, shown, peaks, (down, across), workers, progress)
     contacts = contact_files.located(peaks, *measures, place, workspace.folder.name)
 

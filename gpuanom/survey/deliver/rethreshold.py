@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 import rasterio
 
+from ...detectors import needs_picture
 from ...errors import InputError, OutputError
 from ...io.scores import SavedScores
 from ...io.sources import FileSource, Reading, open_source
@@ -108,12 +109,18 @@ def _areas(path: Path, run: Record, scores: SavedScores) -> geopackage.Areas:
 
 @contextmanager
 def _unchanged_input(run: Record) -> Iterator[FileSource | None]:
+    """The input, read as the run read it, or None if that cannot be done."""
     files = run["identity"]["files"]
-    if None in files.values() or record.stamps(files) != files:
-        log.warning(
-            "%s is not here as it was, so chips show scores and sizes are left out.", run["input"]
-        )
-        yield None
-        return
-    with open_source(run["input"], Reading(**run["identity"]["reading"])) as source:
-        yield source
+    source = None
+    if None not in files.values() and record.stamps(files) == files:
+        reading = Reading(**run["identity"]["reading"], picture=needs_picture(run["method"]))
+        with suppress(InputError):  # an earlier version may have taken a file that is refused
+            source = open_source(run["input"], reading)
+    with source or nullcontext():
+        if source and [list(source.scene.shape), source.bands] == [run["shape"], run["bands"]]:
+            yield source
+            return
+    log.warning(
+        "%s is not here as it was, so chips show scores and sizes are left out.", run["input"]
+    )
+    yield None

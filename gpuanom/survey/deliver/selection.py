@@ -11,10 +11,10 @@ import numpy as np
 
 from ...api.contacts import check_selection, search
 from ...errors import InputError, OptionError
+from ...inputs.source import Source
 from ...io.scores import SavedScores
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress, each
-from ...tiling.source import Source
 from ...window import Shape
 from ..review.distribution import edge_under
 from ..samples import affordable_step, by_block, patches

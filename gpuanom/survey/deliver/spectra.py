@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import csv
-import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,43 +12,17 @@ import numpy as np
 from ...cells import Cell
 from ...detectors.protocol import Detector
 from ...detectors.spectral.base import Spectral
-from ...io.cube import CubeSource
 from ...io.sources import FileSource
-from ...tiling.source import Source
 from ...window import Window
-from ..samples import shown_bands
 from ..store.record import Record
 
 _MOST_SPECTRA = 10_000  # of the strongest contacts
-
-log = logging.getLogger(__name__)
-
-
-class _FalseColour:
-    def __init__(self, source: CubeSource) -> None:
-        self._bands = [source.band(index) for index in shown_bands(source.scene.bands)]
-        self.scene = replace(source.scene, bands=len(self._bands), is_colour=True)
-
-    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        planes, masks = zip(*(band.read(window) for band in self._bands), strict=True)
-        return np.concatenate(planes), [mask for some in masks for mask in some]
-
-
-def pictured(source: FileSource) -> Source:
-    """Just the bands that pictures show, where that spares reading the others."""
-    if isinstance(source, CubeSource) and source.scene.bands > 3 and not source.scene.is_tiled:
-        return _FalseColour(source)
-    return source
 
 
 def describe(source: FileSource, detector: Detector) -> Record | None:
     """What `write_spectra` needs to know of a fitted detector, if that is a spectral one."""
     if not isinstance(detector, Spectral):
         return None
-    if bands := _band_numbers(source, detector.kept):
-        idle = sorted(set(source.bands) - set(bands))
-        why = f"; left out as constant or duplicated: {_runs(idle)}" if idle else ""
-        log.info("%s: kept %d bands (%s)%s", Path(source.name).name, len(bands), _runs(bands), why)
     return {"kept": list(detector.kept), "background": list(detector.background)}
 
 
@@ -98,9 +70,3 @@ def _spectra(source: FileSource, contacts: np.ndarray, ring: Cell) -> np.ndarray
             if around.size:
                 spectra[index, 1] = np.median(around, axis=1)
     return spectra
-
-
-def _runs(numbers: Sequence[int]) -> str:
-    """Such as ``1-103, 114, 120-150``."""
-    runs = np.split(np.array(numbers), np.flatnonzero(np.diff(numbers) != 1) + 1)
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)

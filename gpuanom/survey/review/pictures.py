@@ -12,9 +12,9 @@ from isal import isal_zlib
 from PIL import Image
 
 from ...detectors.protocol import Scene
+from ...inputs.source import Source
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress, each
-from ...tiling.source import Source
 from ...window import Shape, Window
 from ..deliver.coverage import ALL, NONE, Coverage
 from ..samples import GROUP, Lattice, Places, affordable_step, patches

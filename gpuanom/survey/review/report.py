@@ -12,13 +12,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ...inputs.source import Source
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress
-from ...tiling.source import Source
+from ...tiling.summary import percent
 from ..deliver.contact_files import records
 from ..run.inputs import display_name
 from ..samples import by_block
-from ..store.record import Record
+from ..store.record import Record, summary_of
 from . import pictures
 
 MOST_SHOWN = 10_000
@@ -57,7 +58,8 @@ def write_report(
     page = _template().generate(
         run=run,
         name=display_name(run["input"]),
-        share=_share(run["searched_pixels"], math.prod(run["shape"])),
+        summary=summary_of(run),
+        share=percent(run["searched_pixels"], math.prod(run["shape"])),
         cut=cut,
         plot=_plot(cut=cut, **run["distribution"]),
         overview=_address(overview),
@@ -80,12 +82,6 @@ def _template() -> jinja2.Template:
 
 def _address(jpeg: bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-
-
-def _share(part: int, whole: int) -> str:
-    """Never 100% unless it is all, nor 0% unless it is none."""
-    percent = 100 * part / whole
-    return f"{percent:.2g}%" if percent < 1 else f"{math.floor(10 * percent) / 10:g}%"
 
 
 def _plot(edges: list[float], counts: list[int], cut: float | None) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import rasterio
 
 from ...backend import Backend, every_device, select
+from ...detectors import needs_picture
 from ...errors import InputError, OptionError, OutputError
-from ...io.reading import Ranges, Reading
+from ...inputs.reading import Ranges, Reading
 from ...io.sources import open_source
 from ...model import apply_model
 from ...tiling.cluster import connected
@@ -98,7 +100,13 @@ def detect(
     Returns
     -------
     list of Detection
-        With ``input``, ``folder``, ``contacts``, ``searched_pixels`` and ``searched_km2``.
+        With ``input``, ``folder``, ``contacts``, ``searched_pixels``, ``searched_km2`` and
+        ``summary``, whose text says in one line what was done.
+
+    Warns
+    -----
+    SearchWarning
+        For each input with over a tenth of its valid pixels unsearched, or doubtful positions.
 
     Raises
     ------
@@ -109,6 +117,7 @@ def detect(
     method, method_options = apply_model(method, method_options)
     excluded = exclude_wavelengths, exclude_bands
     reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
+    reading = replace(reading, picture=needs_picture(method))
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
     inputs = [placed(item, output) for item in find_inputs(path)]
     # Only a size in metres makes an option right for one file and wrong for another.

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import OutputError
-from ...tiling.source import Source
+from ...inputs.source import Source
 from ...window import Window
 from ..samples import shown_in
 from .memory import MB, in_words

@@ -13,11 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...inputs.source import Source
 from ...io.scores import SavedScores
 from ...io.sources import FileSource
+from ...tiling.counting import no_counts
 from ...tiling.executor import Workers, threads
 from ...tiling.runner import Progress, Runner, each
-from ...tiling.source import Source
+from ...tiling.summary import SearchSummary
 from ...window import Shape
 from ..deliver import contact_files, geojson, geopackage, spectra
 from ..deliver.deliverables import Detection, Findings, deliver
@@ -121,7 +123,9 @@ class _Job:
         """Score the tiles that the journal lacks."""
         machine, files, grid = self.settings.machine, self.identity["files"], self.plan.grid
         done = set()
-        for window, samples in journal.replay():
+        counts = no_counts()
+        for window, tile_counts, samples in journal.replay():
+            counts += tile_counts
             done.add(window)
             overview.add(window, samples)
         source: Source = self.source
@@ -148,10 +152,23 @@ class _Job:
             for scored in each(workers, self.progress, "scoring", task, to_do):
                 journal.add(scored)
                 overview.add(scored.window, scored.samples)
+                counts += scored.counts
                 spent += scored.seconds
         if record.stamps(files) != files:
             raise InputError("changed while it was being searched; run again")
+        place, scene = self.source.georeference, self.source.scene
+        summary = SearchSummary.of(
+            self.plan.method,
+            self.source.interpretation,
+            detector,
+            counts,
+            place.pixel_metres(scene.shape),
+            getattr(place, "warnings", ()),
+        )
         return {
+            "summary": asdict(summary),
+            "default_threshold": detector.threshold,
+            "separation": in_source_pixels((detector.separation,) * 2, detector, scene),
             "spectra": spectra.describe(self.source, detector),
             "tile": tile,
             "tiles_scored": len(to_do),
@@ -162,7 +179,7 @@ class _Job:
         }
 
     def _description(self) -> Record:
-        scene, crs, detector = self.source.scene, self.source.georeference.crs, self.plan.detector
+        scene, crs = self.source.scene, self.source.georeference.crs
         return {
             "input": self.item.name,
             "shape": scene.shape,
@@ -172,8 +189,6 @@ class _Job:
             "method": self.plan.method,
             "options": self.plan.options,
             "backend": self.settings.machine.backend.name,
-            "default_threshold": detector.threshold,
-            "separation": in_source_pixels((detector.separation,) * 2, detector, scene),
             "estimated_memory": self.plan.peak,
             "identity": self.identity,
         }

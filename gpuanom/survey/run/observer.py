@@ -59,6 +59,8 @@ class Tally:
         if isinstance(outcome, Detection):
             self.results[item] = outcome
             self.observer.finished(outcome)
+            if outcome.summary is not None:
+                outcome.summary.warn(outcome.input, stacklevel=3)
         elif len(self.inputs) == 1:
             raise outcome
         else:

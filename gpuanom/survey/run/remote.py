@@ -33,8 +33,8 @@ class Reopened:
             raise AttributeError(name)
         return getattr(self._opened(), name)
 
-    def read(self, window: Any) -> Any:
-        return self._opened().read(window)
+    def read(self, window: Any, scale: float = 1.0) -> Any:
+        return self._opened().read(window, scale)
 
     def check(self, cluster: Cluster) -> None:
         """Before any work, have every worker open the file."""

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...detectors.protocol import Detector
+from ...inputs.source import Source
 from ...io.cog import encode
+from ...tiling.counting import no_counts
 from ...tiling.grid import BLOCK
 from ...tiling.runner import Devices, score_window
-from ...tiling.source import Source
 from ...window import Shape, Window
 from ..samples import Lattice, shown
 from ..store.journal import ScoredTile
@@ -33,9 +34,12 @@ class TileTask:
             for piece in score_window(watched, self.devices, self.detector, True, part)
         ]
         scored = time.perf_counter()
-        blocks = [block for part, scores in pieces for block in _blocks(part, scores)]
+        blocks = [
+            x for part, scores, _ in pieces if scores is not None for x in _blocks(part, scores)
+        ]
+        counts = sum((piece.tally.counts() for piece in pieces), no_counts())
         seconds = watched.seconds, scored - started - watched.seconds, time.perf_counter() - scored
-        return ScoredTile(window, blocks, watched.samples.astype("<f4").tobytes(), seconds)
+        return ScoredTile(window, blocks, counts, watched.samples.astype("<f4").tobytes(), seconds)
 
 
 class _Watched:
@@ -49,9 +53,9 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
 
-    def read(self, window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
+    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
         started = time.perf_counter()
-        pixels, masks = self._source.read(window)
+        pixels, masks = self._source.read(window, scale)
         self.seconds += time.perf_counter() - started
         part = window.clipped(self._core)
         if (points := self._lattice.points(part)).size:

@@ -22,12 +22,24 @@ def identify(name: str, source: FileSource, reading: Reading, settings: Record) 
         {
             "files": stamps(source.files or [name]),
             "raster": [rows, cols, place.crs, corners, source.encoding],
-            "reading": asdict(reading),
+            # Whether a picture is needed follows from the method.
+            "reading": {name: x for name, x in asdict(reading).items() if name != "picture"},
             "settings": settings,
             "gpuanom": __version__,
         }
     )
     return identity
+
+
+def of_another_version(identity: Record) -> bool:
+    return bool(identity.get("gpuanom") != __version__)
+
+
+def as_of_this_version(earlier: Record, now: Record) -> Record:
+    """An identity from any version, less the parts that each version works out in its own way."""
+    if not of_another_version(earlier):
+        return earlier
+    return earlier | {"gpuanom": now["gpuanom"], "raster": now["raster"]}
 
 
 def difference(earlier: Record, now: Record) -> str | None:

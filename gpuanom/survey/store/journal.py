@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from ...tiling.counting import no_counts
 from ...window import Window
 
 _TILE = struct.Struct("<7qI")  # window, blocks, bytes of samples, bytes in all; their checksum
@@ -22,6 +23,7 @@ _BLOCK = struct.Struct("<3q")  # row, column, bytes
 class ScoredTile:
     window: Window
     blocks: list[tuple[int, int, bytes]]  # row and column in blocks; NaN outside the window
+    counts: np.ndarray  # of the pixels searched and unsearched; see `no_counts`
     samples: bytes  # for the overview
     seconds: tuple[float, float, float] = (0, 0, 0)  # to read, compute and encode
 
@@ -43,8 +45,8 @@ class Journal:
         """``(n, 4)``: the row, column, offset and size of each stored block."""
         return np.array(self._blocks, np.int64).reshape(-1, 4)
 
-    def replay(self) -> Iterator[tuple[Window, bytes]]:
-        """The window and samples of each whole tile. Call it before anything is appended."""
+    def replay(self) -> Iterator[tuple[Window, np.ndarray, bytes]]:
+        """The window, counts and samples of each whole tile. Call it before any is appended."""
         length = self._file.seek(0, 2)
         while len(head := self.read(self._end, _TILE.size)) == _TILE.size:
             *window, count, samples, size, checksum = _TILE.unpack(head)
@@ -55,12 +57,14 @@ class Journal:
                 break
             self._index(self._end, body, count)
             self._end += _TILE.size + size
-            yield Window(*window), body[size - samples :]
+            counts = np.frombuffer(body[: size - samples][-no_counts().nbytes :], "<i8")
+            yield Window(*window), counts, body[size - samples :]
         self._file.truncate(self._end)
 
     def add(self, tile: ScoredTile) -> None:
         table = [_BLOCK.pack(row, col, len(data)) for row, col, data in tile.blocks]
-        body = b"".join([*table, *(data for *_, data in tile.blocks), tile.samples])
+        counts = tile.counts.astype("<i8").tobytes()
+        body = b"".join([*table, *(data for *_, data in tile.blocks), counts, tile.samples])
         facts = *tile.window, len(table), len(tile.samples), len(body)
         checksum = isal_zlib.crc32(body, isal_zlib.crc32(_TILE.pack(*facts, 0)[:-4]))
         start = self.append(_TILE.pack(*facts, checksum))

@@ -12,6 +12,7 @@ from typing import Any
 
 from ... import __version__
 from ...errors import OutputError
+from ...tiling.summary import SearchSummary
 from .folder import RECORD, Workspace
 
 FORMAT_VERSION = 1  # of every file in a results folder, and of the workspace
@@ -73,6 +74,11 @@ def read(path: Path, needs: Mapping[str, Any]) -> Record:
 
 def read_run(folder: Path) -> Record:
     return read(folder / RECORD, _RUN)
+
+
+def summary_of(run: Record) -> SearchSummary | None:
+    """What the run did. Version 0.1.0 did not record that."""
+    return SearchSummary(**run["summary"]) if "summary" in run else None
 
 
 def checksums(workspace: Workspace, names: Iterable[str]) -> dict[str, str]:

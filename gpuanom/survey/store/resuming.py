@@ -8,7 +8,7 @@ from ..run.inputs import JOB, owner
 from ..run.settings import Settings
 from . import folder, record
 from .folder import Workspace
-from .identity import difference
+from .identity import as_of_this_version, difference, of_another_version
 from .record import Record
 
 _JOB = {"input": str, "identity": dict, "tile": list, "overwrite": bool}
@@ -29,7 +29,7 @@ def finished_run(workspace: Workspace, identity: Record, settings: Settings) -> 
         if settings.overwrite:
             return None
         raise
-    change = difference(run["identity"], identity)
+    change = difference(as_of_this_version(run["identity"], identity), identity)
     if change and not settings.overwrite:
         raise _changed(difference(job["identity"], identity) if job else change)
     return None if change else run
@@ -43,15 +43,18 @@ def begin(
         raise OutputError(f"another run has just taken {workspace.folder} for another input")
     insists = settings.resume and not settings.overwrite
     job = _unfinished(workspace, forgive=not insists)
+    may_replace = settings.overwrite or (settings.resume and job is not None and job["overwrite"])
+    if job is not None and of_another_version(job["identity"]):
+        job = None  # its tiles may have been scored by other rules
     if job is not None and (change := difference(job["identity"], identity)):
         if insists:
             raise _changed(change)
         job = None
-    if not (settings.overwrite or (settings.resume and job is not None and job["overwrite"])):
+    if not may_replace:
         folder.refuse_to_replace(workspace.folder, folder.RESULTS)
     if job is None or (settings.overwrite and not settings.resume):
         workspace.clear()
-        job = {"input": name, "identity": identity, "tile": tile, "overwrite": settings.overwrite}
+        job = {"input": name, "identity": identity, "tile": tile, "overwrite": may_replace}
         workspace.write(JOB, record.to_json(job))
     return job["tile"][0], job["tile"][1]
 

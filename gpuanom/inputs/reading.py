@@ -30,8 +30,9 @@ class Reading:
     exclude_bands: tuple[Range, ...] = ()
     variable: str | None = None  # of a MATLAB file
     band_axis: int | None = None  # of a 3-D array in a MATLAB or NumPy file
-    raw: bool = False  # stored values, with no palette, scale or offset
+    raw: bool = False  # stored values, with no palette, scale or offset, and no look for fill
     bounds: Bounds | None = None  # in the file's CRS
+    picture: bool = False  # the method needs a picture, so any three bands are taken as colour
 
     @classmethod
     def of(

@@ -1,0 +1,185 @@
+"""Fill with no nodata tag in a picture: flat areas of any brightness, too large to be objects.
+
+Sizes are in pixels of a detector's own grid, so they follow the size of the target.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from ...arrays import Array, cut, namespace
+from ...backend import Backend
+from ...ops.windows import box_sums
+from ...window import Shape, Window
+from .fill import has_noise
+
+_SQUARE = 21  # too large to be a shadow
+_LARGE_SQUARE = 41  # too large to be a smooth patch of texture
+_STRIP = (3, 65)  # a thin border, or lost lines
+_FRINGE = 24  # how far from a square the notches of a ragged edge are followed
+_STRIP_FRINGE = 5
+_BLEND = 3  # resampling and JPEG mix fill into the pixels around it
+_ROUNDING = 4e-6  # the relative difference that resampling leaves between equal pixels
+_WHITE = 255
+_NEARLY_WHITE = 232  # the least that JPEG's ringing usually leaves of white
+_MIN_NOISY_SQUARE = 25
+
+REACH = _STRIP[1] - 1 + _STRIP_FRINGE + _BLEND  # a pixel's verdict depends on none farther away
+
+_NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+
+
+@dataclass(frozen=True)
+class FlatFill:
+    """Which flat areas of a picture are fill."""
+
+    only_black: bool = False  # in a drawing with no noise, the others are its background
+    noisy_white: bool = False  # a white border has been through JPEG
+    keeps_black: bool = False  # zeros are left to a detector that has its own rule for them
+    keeps_smooth: bool = False  # a small flat area is an object, unless it has a value of fill
+    blended: bool = False  # the plane was resampled, which mixes fill into its neighbours
+
+    @classmethod
+    def of(cls, brightness: np.ndarray, is_whole: bool) -> FlatFill:
+        """Judge by a sample ``(patches, rows, cols)``, which is NaN where it is not valid."""
+        sheet = brightness.reshape(-1, brightness.shape[-1])
+        if _has_noisy_white(sheet):
+            return cls(noisy_white=True)
+        # Only the whole image can show that there is no noise anywhere.
+        could_be_drawn = is_whole and _may_have_flats(sheet)
+        return cls(only_black=could_be_drawn and not has_noise(brightness, _MIN_NOISY_SQUARE))
+
+    def find(self, plane: Array, valid: Array, backend: Backend) -> Array | None:
+        """The mask of the fill in a plane, or None if it has none."""
+        xp = backend.xp
+        usable = valid
+        if self.only_black:
+            if self.keeps_black:
+                return None
+            usable = valid & (plane == 0)
+        elif self.keeps_black:
+            usable = valid & (plane != 0)
+        if self.noisy_white:
+            plane = _with_clean_white(plane)
+        slack = _ROUNDING if self.blended else 0.0
+        if not _may_have_flats(plane, usable, slack):
+            return None
+
+        whole = Window.whole(plane.shape)
+        joins = {step: usable & _joins(plane, usable, step, slack) for step in _NEIGHBOURS}
+        # The top left corners of flat boxes of two by two.
+        is_level = joins[1, 0] & joins[0, 1] & _shifted(joins[0, 1], (1, 0))
+
+        def covered(box: Shape, where: Array = usable) -> Array:
+            """The pixels of every flat box of this shape."""
+            level = xp.astype(where & is_level, xp.float32)
+            inner = box[0] - 1, box[1] - 1
+            centres = cut(box_sums(backend, level, inner), whole) == inner[0] * inner[1]
+            return where & _near(centres, box, backend)
+
+        if self.keeps_smooth:
+            fill = covered((_SQUARE, _SQUARE), usable & _is_usual_fill(plane))
+            fill |= covered((_LARGE_SQUARE, _LARGE_SQUARE))
+        else:
+            fill = covered((_SQUARE, _SQUARE))
+        fill = _spread(fill, joins, _FRINGE - _STRIP_FRINGE)
+        fill |= covered(_STRIP) | covered((_STRIP[1], _STRIP[0]))
+        fill = _spread(fill, joins, _STRIP_FRINGE)
+        if self.blended or self.noisy_white:
+            fill = _near(fill, (2 * _BLEND + 1, 2 * _BLEND + 1), backend)
+        return fill & valid
+
+
+def _is_usual_fill(plane: Array) -> Array:
+    """Where a value is black, negative, or the white of a common type."""
+    xp = namespace(plane)
+    is_white = (xp.abs(plane - 1) < _ROUNDING) | (xp.abs(plane - _WHITE) < 0.5) | (plane > 32766)
+    return (plane <= 0) | is_white
+
+
+def _are_equal(first: Array, second: Array, slack: float) -> Array:
+    if not slack:
+        return first == second
+    xp = namespace(first)
+    return xp.abs(first - second) <= slack * xp.abs(first)
+
+
+def _shifted(plane: Array, step: Shape) -> Array:
+    """Each pixel's neighbour at this step, or zero beyond the edge."""
+    is_mask = namespace(plane).isdtype(plane.dtype, "bool")
+    return cut(plane, Window(*step, *plane.shape), False if is_mask else 0)
+
+
+def _joins(plane: Array, usable: Array, step: Shape, slack: float) -> Array:
+    """Where a pixel's neighbour at this step is usable, and has the same value."""
+    return _shifted(usable, step) & _are_equal(plane, _shifted(plane, step), slack)
+
+
+def _near(mask: Array, box: Shape, backend: Backend) -> Array:
+    return box_sums(backend, backend.xp.astype(mask, backend.xp.float32), box) > 0
+
+
+def _spread(fill: Array, joins: dict[Shape, Array], steps: int) -> Array:
+    """`fill`, and the pixels that equal neighbours join to it, within so many pixels."""
+    for _ in range(steps):
+        for step, join in joins.items():
+            fill = fill | (join & _shifted(fill, step))
+    return fill
+
+
+def _may_have_flats(plane: Array, usable: Array | None = None, slack: float = 0.0) -> bool:
+    """A quick test on sparse lattices, which every flat square or strip passes."""
+    xp = namespace(plane)
+    along = (_STRIP[1] - 1) // 8
+    across = _STRIP[0] - 1
+    square = (_SQUARE - 1) // 3
+    lattices = [
+        ((across, along), [(0, step) for step in range(1, 8)]),
+        ((along, across), [(step, 0) for step in range(1, 8)]),
+        ((square, square), [(down, right) for down in range(3) for right in range(3)][1:]),
+    ]
+    found = []
+    for spacing, steps in lattices:
+        picks = tuple(slice(None, None, step) for step in spacing)
+        lattice = plane[picks] if usable is None else xp.where(usable[picks], plane[picks], np.nan)
+        found += [xp.any(match) for match in _equal_at_all(lattice, steps, slack)]
+    return bool(found) and bool(xp.any(xp.stack(found)))
+
+
+def _equal_at_all(lattice: Array, steps: list[Shape], slack: float) -> Iterator[Array]:
+    """Where a point equals those at all of these steps from it; nothing, if they do not fit."""
+    rows = lattice.shape[0] - steps[-1][0]
+    cols = lattice.shape[1] - steps[-1][1]
+    if rows <= 0 or cols <= 0:
+        return
+    first = lattice[:rows, :cols]
+    others = (cut(lattice, Window(*step, rows, cols)) for step in steps)
+    matches = (_are_equal(first, other, slack) for other in others)
+    for so_far in accumulate(matches, operator.and_):
+        if isinstance(so_far, np.ndarray) and not so_far.any():  # asking a device would stall it
+            return
+    yield so_far
+
+
+def _with_clean_white(plane: Array) -> Array:
+    is_white = (plane >= _NEARLY_WHITE) & (plane < _WHITE + 0.5)
+    return namespace(plane).where(is_white, float(_WHITE), plane)
+
+
+def _has_noisy_white(sheet: np.ndarray) -> bool:
+    """Whether an 8-bit picture has a white area that is flat but for a little noise."""
+    if not _NEARLY_WHITE <= np.fmax.reduce(sheet, axis=None) < _WHITE + 0.5:
+        return False
+    white = sheet >= _NEARLY_WHITE
+    if not _may_have_flats(np.ones_like(sheet), white):
+        return False
+    from scipy.ndimage import binary_erosion
+
+    inside = sheet[binary_erosion(white, np.ones((3, 3), bool))]
+    is_mostly_white = len(inside) > 0 and np.median(inside) > _WHITE - 4
+    return bool(is_mostly_white and np.count_nonzero(inside < _WHITE - 0.5) > _STRIP[1])

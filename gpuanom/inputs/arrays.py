@@ -1,0 +1,183 @@
+"""Arrays as containers: in memory, on a device, or behind any object that slices like one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from ..arrays import Array, namespace
+from ..backend import is_foreign
+from ..errors import InputError, OptionError
+from ..labelled import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
+from ..limits import check_scene
+from ..window import Shape, Window
+from .attributes import band_metadata
+from .axes import BAND, COL, ROW, Axes, find_axes, named_band_axis
+from .container import BandMetadata
+from .reading import AS_IT_IS, Reading
+from .source import ImageSource
+
+
+def as_array(value: Any, name: str) -> Array:
+    """`value` as an array of real numbers. Arrays that can be sliced are not loaded or copied."""
+    if is_labelled(value):
+        array: Array = Unlabelled(value)
+    elif array_api_compat.is_torch_array(value):
+        array = value.detach()
+    elif hasattr(value, "shape") and hasattr(value, "dtype"):
+        array = value
+    else:
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{name} must be one array, not this {type(value).__name__}"
+            ) from error
+    if any(length != length for length in array.shape):
+        raise InputError(f"{name} has a length that is unknown; call its compute_chunk_sizes()")
+    if _is_of_ml_dtypes(array.dtype):
+        real = True
+    elif is_foreign(stored := storage(value)):
+        real = namespace(stored).isdtype(array.dtype, ("bool", "integral", "real floating"))
+    else:
+        real = np.dtype(array.dtype).kind in "biuf"
+    if not real:
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def loaded(piece: Any) -> Array:
+    """A slice of any array, as an array in memory. It stays on its device, and keeps its mask."""
+    if array_api_compat.is_dask_array(piece):
+        piece = piece.compute()
+    if array_api_compat.is_torch_array(piece) and piece.is_floating_point() and piece.itemsize < 4:
+        return piece.float()  # NumPy and CuPy have no bfloat16
+    piece = piece if is_foreign(piece) or np.ma.isMaskedArray(piece) else np.asarray(piece)
+    return piece.astype("float32") if _is_of_ml_dtypes(piece.dtype) else piece
+
+
+def _is_of_ml_dtypes(dtype: Any) -> bool:
+    """Whether this is bfloat16, a float8 or another of the small real types that JAX brings."""
+    is_theirs = isinstance(dtype, np.dtype) and dtype.type.__module__.startswith("ml_dtypes")
+    return is_theirs and np.can_cast(dtype, np.float32)
+
+
+def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:
+    """The axis that is given, by number or by name; or else the one that its name shows."""
+    names = [str(dim) for dim in image.dims] if is_labelled(image) else []
+    if isinstance(band_axis, str):
+        if band_axis not in names:
+            raise OptionError(f"the image has no dimension {band_axis!r}; its names are {names}")
+        return names.index(band_axis)
+    return named_band_axis(names) if band_axis is None else band_axis
+
+
+class ArrayContainer:
+    """An array of two or three axes, in any order."""
+
+    def __init__(
+        self,
+        array: Any,
+        axes: Axes,
+        metadata: BandMetadata,
+        mask: Any = None,
+        chunks: Sequence[Any] | None = None,
+    ) -> None:
+        """`mask` is ``(rows, cols)``, and set where valid. `chunks` has an entry for each axis."""
+        lengths = {BAND: 1, **dict(zip(axes, map(int, array.shape), strict=True))}
+        self.shape = lengths[ROW], lengths[COL]
+        self.count = lengths[BAND]
+        check_scene(self.shape, self.count)
+        self.metadata = metadata
+        self._array = array
+        self._axes = axes
+        self._mask = mask
+        self.block = self._block(chunks)
+        self.decodes_whole_blocks = bool(chunks)
+
+    def read(self, bands: Sequence[int], window: Window) -> tuple[Array, list[Array]]:
+        """The values stay interleaved in memory as they are in storage."""
+        first = min(bands)
+        wanted = slice(first - 1, max(bands)), *window.slices
+        values = loaded(self._array[tuple(wanted[axis] for axis in self._axes)])
+        order = tuple(np.argsort(self._axes).tolist())
+        values = namespace(values).permute_dims(values, order)
+        if BAND not in self._axes:
+            values = values[None, ...]
+        indices = [band - first for band in bands]
+        masks = []
+        if isinstance(values, np.ma.MaskedArray):
+            masks.append(~_some_bands(np.ma.getmaskarray(values), indices))
+            values = values.data
+        if self._mask is not None:
+            masks.append(_is_set(loaded(self._mask[window.slices])))
+        return _some_bands(values, indices), masks
+
+    def is_empty(self, window: Window) -> bool:
+        return False
+
+    def _block(self, chunks: Sequence[Any] | None) -> Shape:
+        """A chunk; or else one line as it lies, which is the cheapest thing to read."""
+        row_axis = self._axes.index(ROW)
+        col_axis = self._axes.index(COL)
+        if chunks:  # Dask lists the length of every chunk along an axis
+            return int(np.max(chunks[row_axis])), int(np.max(chunks[col_axis]))
+        is_fortran = isinstance(self._array, np.ndarray) and np.isfortran(self._array)
+        lies_in_columns = is_fortran != (col_axis < row_axis)
+        return (self.shape[0], 1) if lies_in_columns else (1, self.shape[1])
+
+
+class ArraySource(ImageSource):
+    """A caller's array as a source of tiles."""
+
+    def __init__(
+        self,
+        image: Any,
+        mask: Any = None,
+        band_axis: int | str | None = None,
+        reading: Reading = AS_IT_IS,
+    ) -> None:
+        array = as_array(image, "image")
+        band_axis = band_axis_of(image, band_axis)
+        shape = tuple(int(length) for length in array.shape)
+        if len(shape) not in (2, 3) or 0 in shape:
+            raise InputError(f"image must have 2 or 3 axes and some pixels, not shape {shape}")
+        if (len(shape) == 3) != (band_axis in range(-3, 3)):
+            need = "band_axis 0, 1 or 2" if len(shape) == 3 else "no band_axis"
+            raise OptionError(f"an image of shape {shape} needs {need}")
+        axes = find_axes(shape, band_axis)
+
+        metadata = BandMetadata()
+        if is_labelled(image):
+            array = StoredValues(image)
+            metadata = band_metadata(image.attrs, shape[axes.index(BAND)] if BAND in axes else 1)
+        if mask is not None:
+            mask = as_array(aligned(mask, "mask", one_plane(image, band_axis)), "mask")
+        container = ArrayContainer(array, axes, metadata, mask, getattr(array, "chunks", None))
+        if mask is not None and tuple(mask.shape) != container.shape:
+            raise InputError(
+                f"mask has shape {tuple(mask.shape)}, but the image has {container.shape}"
+            )
+        super().__init__(container, reading)
+
+
+def _some_bands(values: Array, indices: Sequence[int]) -> Array:
+    """The bands at these indices. Copying whole runs keeps the interleave, and is far faster."""
+    if list(indices) == list(range(values.shape[0])):
+        return values
+    runs = np.split(np.array(indices), np.flatnonzero(np.diff(indices) != 1) + 1)
+    parts = [values[int(run[0]) : int(run[-1]) + 1, ...] for run in runs]
+    return parts[0] if len(parts) == 1 else namespace(values).concat(parts)
+
+
+def _is_set(mask: Array) -> Array:
+    """Where a mask of any type is neither zero, NaN nor itself masked."""
+    if isinstance(mask, np.ma.MaskedArray):
+        mask = mask.filled(0)
+    xp = namespace(mask)
+    if xp.isdtype(mask.dtype, "real floating"):
+        return xp.abs(mask) > 0
+    return xp.astype(mask, xp.bool, copy=False)

@@ -1,0 +1,298 @@
+"""The one decision of what an input is: a picture or a cube, and what each band is for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..arrays import Array, beside, namespace
+from ..detectors.protocol import Scene
+from ..detectors.validity import bands as band_rules
+from ..detectors.validity.fill import repeated_spectra, wild_fill
+from ..detectors.validity.flats import FlatFill
+from ..detectors.validity.nodata import Nodata, equals, is_extreme
+from .container import BandMetadata, Container
+from .ramps import find_ramp
+from .reading import Reading
+from .sampling import Sample, search_for_data, take_sample
+
+_WITH_ALPHA = (2, 4)  # the numbers of bands in grey and in colour, with an alpha band
+_MIN_SAMPLED = 64  # pixels with data; with fewer, the sample has missed the scene
+
+
+@dataclass(frozen=True)
+class Interpretation:
+    """How an input is read. Bands count from 1."""
+
+    scene: Scene
+    bands: list[int]  # those that hold data, in the order in which they are read
+    alpha: list[int]  # a pixel is missing where one of these is zero
+    nodata: Nodata
+    palette: np.ndarray | None = None  # (4, entries)
+    scaling: np.ndarray | None = None  # (2, bands): scales, then offsets
+    left_out: Mapping[str, Sequence[int]] = field(default_factory=dict)  # bands, by cause
+    remarks: Sequence[str] = ()  # what else the user should know was decided
+    incomplete: float = 0.0  # the share of the pixels with data that lack a band in use
+
+    def of_band(self, index: int) -> Interpretation:
+        """For showing one band alone, in which a pixel is missing if it has any of its marks."""
+        marks = [*self.nodata.in_any_band, *self.nodata.in_all_bands, *self.nodata.clipping]
+        return replace(
+            self,
+            bands=[self.bands[index]],
+            nodata=Nodata(in_any_band=[mark[[index]] for mark in marks]),
+            scaling=None if self.scaling is None else self.scaling[:, [index]],
+        )
+
+    def may_hold_data(self, bands: Sequence[int], stored: np.ndarray) -> bool:
+        """False only if no pixel with these stored values, of some of the bands, can be valid."""
+        planes = dict(zip(bands, stored, strict=True))
+        valid = np.isfinite(stored).all(axis=0)
+        for band in set(self.alpha) & set(bands):
+            valid &= planes[band] > 0
+        used = [index for index, band in enumerate(self.bands) if band in planes]
+        values = np.stack([planes[self.bands[index]] for index in used])
+        for mark in self.nodata.in_any_band:
+            valid &= ~equals(values, mark[used]).any(axis=0)
+        # With only some of a colour's bands, the caller must ask of each of the others too.
+        if self.scene.is_picture or len(used) == len(self.bands):
+            for mark in [*self.nodata.in_all_bands, *self.nodata.clipping]:
+                valid &= ~equals(values, mark[used]).all(axis=0)
+        return bool(valid.any())
+
+    def physical(self, stored: Array) -> Array:
+        """Stored values ``(bands, ...)`` with the palette looked up, or scaled."""
+        if self.palette is not None:
+            return self.palette[:3].take(stored[0], axis=1, mode="clip")
+        if self.scaling is None:
+            return stored
+        xp = namespace(stored)
+        if xp is np:
+            values = stored.astype(np.result_type(stored, np.float32))
+        else:
+            values = xp.astype(stored, xp.float32)
+        scales, offsets = self.scaling.reshape(2, -1, *[1] * (stored.ndim - 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            values *= beside(values, scales)
+            values += beside(values, offsets)
+        return values
+
+
+def interpret(container: Container, reading: Reading) -> Interpretation:
+    """Decide what an input is, from what its container says and from a sample of its pixels.
+
+    Bands are a picture if there is one, or they are marked as colour, or are equal, or lie on one
+    colour ramp. Any others are a cube.
+    """
+    metadata = container.metadata
+    if reading.raw:
+        return _as_stored(container, reading)
+    good = [
+        x for x in range(1, container.count + 1) if metadata.good is None or metadata.good[x - 1]
+    ]
+    named = reading.choose(container.count, good, metadata.wavelengths)
+    suspects = [band for band in _may_be_alpha(container) if band not in (reading.bidx or ())]
+    sample = _sample_with_data(container, list(dict.fromkeys([*named, *suspects])), reading)
+
+    alpha = [band for band in suspects if _is_alpha(sample, band, metadata)]
+    bands = [band for band in named if band not in alpha] or named
+    alpha = [band for band in alpha if band not in bands]
+    if sorted(bands) == sorted(metadata.colours):
+        bands = list(metadata.colours)
+    for band in alpha:
+        is_seen = sample.of_bands([band]).values > 0
+        sample = replace(sample, unmasked=sample.unmasked & is_seen)
+    sample = sample.of_bands(bands)
+
+    found = _as_picture(container, reading, sample) or _as_cube(container, reading, sample)
+    bad = [] if reading.bidx else [x for x in range(1, container.count + 1) if x not in good]
+    excluded = [x for x in reading.bidx or good if x not in named and x not in alpha]
+    left_out = {"alpha": alpha, "marked bad": bad, "excluded": excluded, **found.left_out}
+    return replace(found, alpha=alpha, left_out={x: y for x, y in left_out.items() if y})
+
+
+def _as_stored(container: Container, reading: Reading) -> Interpretation:
+    """With no look at the pixels, for rasters whose meaning is known, such as labels and scores."""
+    alpha = list(container.metadata.alpha) if container.count > 1 else []
+    bands = [band for band in range(1, container.count + 1) if band not in alpha]
+    marks = _marks(container.metadata, reading, bands) + _colour_keys(container.metadata, bands)
+    scene = Scene(container.shape, len(bands), is_picture=True, block=container.block)
+    return Interpretation(scene, bands, alpha, Nodata(in_all_bands=marks))
+
+
+def _as_picture(container: Container, reading: Reading, sample: Sample) -> Interpretation | None:
+    """The input as a picture, or None if it is not one."""
+    metadata, bands = container.metadata, sample.bands
+    marks = _marks(metadata, reading, bands) + _colour_keys(metadata, bands)
+    if len(bands) > 3 and not _are_equal(sample):
+        return None
+    palette = metadata.palette if bands == [1] else None
+    count = len(bands) if palette is None else 3
+    is_marked = count == 1 or palette is not None or bands == list(metadata.colours)
+    scene = Scene(container.shape, count, is_picture=True, block=container.block)
+    scaling = None if palette is not None else _scaling(metadata, bands)
+    found = Interpretation(scene, bands, [], Nodata(), palette, scaling)
+
+    present = np.asarray(_present(sample).all(axis=0))
+    wild = wild_fill(sample.values, present)
+    fill = [mark for mark in wild if not _is_among(mark, marks)]
+    valid = np.all([present, *Nodata(in_all_bands=marks + fill).masks(sample.values)], axis=0)
+    with np.errstate(all="ignore"):
+        pixels = found.physical(sample.values).astype(np.float32)
+    if not valid.all():
+        pixels[:, ~valid] = np.nan
+    ramp = find_ramp(list(pixels.swapaxes(0, 1))) if count == 3 and valid.any() else None
+    if not (is_marked or ramp or _are_equal(sample) or (reading.picture and count == 3)):
+        return None
+
+    with np.errstate(all="ignore"):
+        scene = replace(scene, flat_fill=FlatFill.of(scene.brightness(pixels), sample.is_whole))
+    undone = []
+    if ramp is not None and not ramp.follows_luma:
+        scene = replace(scene, undo_ramp=ramp.brightness)
+        undone = [f"colours read as {ramp.name}"]
+    dtype = sample.values.dtype
+    clipping = [x for x in marks if _may_be_clipped(x, dtype, palette) and not _is_among(x, wild)]
+    others = [mark for mark in marks if not _is_among(mark, clipping)]
+    if palette is not None and clipping:  # GDAL makes the entry of nodata transparent
+        palette = palette.copy()
+        palette[3, [int(mark[0]) for mark in clipping]] = 255
+    return replace(
+        found,
+        scene=scene,
+        nodata=Nodata(in_all_bands=others + fill, clipping=clipping),
+        palette=palette,
+        remarks=[*_fill_remarks(fill), *undone],
+    )
+
+
+def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpretation:
+    metadata = container.metadata
+    present = _present(sample, _marks(metadata, reading, sample.bands))
+    for key in _colour_keys(metadata, sample.bands):
+        present = present & ~equals(sample.values, key).all(axis=0)
+    left_out = {}
+    incomplete = 0.0
+    valid = np.asarray(present.all(axis=0))
+    if not (present == valid).all():
+        # Fill can be zero in the bands where it is not tagged, so zeros do not show a swath.
+        in_swath = present[:, (present & (sample.values != 0)).any(axis=0)]
+        patchy = band_rules.patchy_bands(in_swath)
+        left_out["empty"] = [sample.bands[i] for i in patchy if not in_swath[i].any()]
+        left_out["patchy"] = [sample.bands[i] for i in patchy if in_swath[i].any()]
+        kept = [index for index in range(len(present)) if index not in patchy]
+        sample = sample.of_bands([sample.bands[index] for index in kept])
+        valid = np.asarray(present[kept].all(axis=0))
+        if in_swath.size:
+            incomplete = 1 - float(in_swath[kept].all(axis=0).mean())
+        if patchy and (picture := _as_picture(container, reading, sample)):
+            return replace(picture, left_out=left_out)
+
+    bands = sample.bands
+    fill = repeated_spectra(sample.values, valid, sample.on_border())
+    nodata = Nodata(_marks(metadata, reading, bands), _colour_keys(metadata, bands) + fill)
+    has_colours = bool(metadata.colours) and set(metadata.colours) <= set(bands)
+    colours = tuple(bands.index(band) for band in metadata.colours) if has_colours else ()
+    scene = Scene(container.shape, len(bands), block=container.block, colours=colours)
+    scaling = _scaling(metadata, bands)
+    remarks = _fill_remarks(fill)
+    return Interpretation(scene, bands, [], nodata, None, scaling, left_out, remarks, incomplete)
+
+
+def _fill_remarks(fill: Sequence[np.ndarray]) -> list[str]:
+    levels = (np.median(mark) for mark in fill)
+    return [f"untagged fill of {level:.6g} taken for nodata" for level in levels]
+
+
+def _sample_with_data(container: Container, bands: list[int], reading: Reading) -> Sample:
+    """The fixed sample; or, if that missed the data and bands must be judged, where the data is."""
+    marks = _marks(container.metadata, reading, bands)
+
+    def has_data(sample: Sample) -> np.ndarray:
+        """Fill is not data, so a pixel must also differ from the one before it."""
+        present = _present(sample, marks)
+        varies = np.zeros_like(present)
+        varies[..., 1:] = sample.values[..., 1:] != sample.values[..., :-1]
+        return np.asarray((present & varies).any(axis=0))
+
+    sample = take_sample(container, bands)
+    if len(bands) == 1 or sample.is_whole:
+        return sample
+    if np.count_nonzero(has_data(sample)) >= _MIN_SAMPLED:
+        return sample
+    return search_for_data(container, bands, has_data) or sample
+
+
+def _may_be_alpha(container: Container) -> list[int]:
+    metadata = container.metadata
+    if metadata.alpha or container.count not in _WITH_ALPHA or metadata.wavelengths is not None:
+        return list(metadata.alpha)
+    return [container.count]
+
+
+def _is_alpha(sample: Sample, band: int, metadata: BandMetadata) -> bool:
+    """GDAL marks the fourth of four 8-bit bands as alpha by default, so a mark is not enough."""
+    values = sample.of_bands([band]).values[0]
+    if band in metadata.alpha:
+        return band_rules.looks_like_alpha(values)
+    others = [other for other in sample.bands if other != band]
+    return bool(others) and band_rules.is_unmarked_alpha(values, sample.of_bands(others).values)
+
+
+def _are_equal(sample: Sample) -> bool:
+    """Whether every band is a copy of the first, in a sample that is not just one value."""
+    first = sample.values[0]
+    valid = np.isfinite(first) & sample.unmasked[0]
+    if not all(((band == first) | ~valid).all() for band in sample.values[:0:-1]):
+        return False
+    seen = first[valid]
+    return bool((seen != seen[:1]).any())
+
+
+def _present(sample: Sample, marks: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """Which values of the sample are unmasked, finite and none of the `marks`."""
+    present = np.isfinite(sample.values)
+    if not sample.unmasked.all():
+        present &= sample.unmasked
+    for mark in marks:
+        present &= ~equals(sample.values, mark)
+    return np.asarray(present)
+
+
+def _marks(metadata: BandMetadata, reading: Reading, bands: Sequence[int]) -> list[np.ndarray]:
+    """The nodata values of these bands, the container's and the user's, each once."""
+    marks: list[np.ndarray] = []
+    for given in [*metadata.nodata, *([] if reading.nodata is None else [reading.nodata])]:
+        values = np.asarray(given, np.float64)
+        mark = values[np.array(bands) - 1] if values.ndim else np.full(len(bands), values)
+        if not (np.isnan(mark).all() or _is_among(mark, marks)):
+            marks.append(mark)
+    return marks
+
+
+def _colour_keys(metadata: BandMetadata, bands: Sequence[int]) -> list[np.ndarray]:
+    return [] if metadata.colour_key is None else [metadata.colour_key[np.array(bands) - 1]]
+
+
+def _is_among(mark: np.ndarray, marks: Sequence[np.ndarray]) -> bool:
+    return any(np.allclose(mark, other, rtol=1e-7, atol=0, equal_nan=True) for other in marks)
+
+
+def _may_be_clipped(mark: np.ndarray, dtype: np.dtype, palette: np.ndarray | None) -> bool:
+    """Whether a shadow or a highlight that was clipped would have this nodata value."""
+    if not is_extreme(mark, dtype):
+        return False
+    if palette is None:
+        return True
+    brightness = palette[:3].sum(axis=0)
+    return mark[0] < len(brightness) and brightness[int(mark[0])] in (0, brightness.max())
+
+
+def _scaling(metadata: BandMetadata, bands: Sequence[int]) -> np.ndarray | None:
+    indices = np.array(bands) - 1
+    scales = np.ones(len(bands)) if metadata.scales is None else metadata.scales[indices]
+    offsets = np.zeros(len(bands)) if metadata.offsets is None else metadata.offsets[indices]
+    is_plain = (scales == 1).all() and not offsets.any()
+    return None if is_plain else np.array([scales, offsets], np.float64)
