@@ -8,8 +8,8 @@ import pytest
 from rasterio import Affine
 
 import gpuanom
+from gpuanom.io.formats.mapped import MappedArray
 from gpuanom.io.gdal import open_dataset
-from gpuanom.io.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
 
 from .support.cubes import (
@@ -30,7 +30,7 @@ from .support.spectral import cube
 @pytest.mark.parametrize("interleave", ORDER)
 @pytest.mark.parametrize("dtype", ["<f4", ">i2", ">f8", "<u2"])
 def test_envi_in_every_layout(tmp_path, monkeypatch, interleave, dtype):
-    monkeypatch.setattr("gpuanom.io.mapped._MAPPED_BYTES", 5000)
+    monkeypatch.setattr("gpuanom.io.formats.mapped._MAPPED_BYTES", 5000)
     header = write_envi(tmp_path / "a.img", CUBE, interleave, dtype, offset=13)
     np.testing.assert_array_equal(read_all(header), CUBE)
     np.testing.assert_array_equal(
@@ -141,7 +141,7 @@ def test_a_flight_line_is_streamed_in_two_passes(tmp_path):
     (tmp_path / "line.img").write_bytes((tmp_path / "line.img").read_bytes() * 20)
     script = f"""
 import re, gpuanom
-from gpuanom.io.mapped import MappedArray
+from gpuanom.io.formats.mapped import MappedArray
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 gpuanom.detect({str(write_envi(tmp_path / "small.img"))!r}, {str(tmp_path)!r})
 before, sizes, read = peak(), [], MappedArray.__getitem__

@@ -6,7 +6,7 @@ import pytest
 import gpuanom
 from gpuanom.detectors.spectral import base as spectral
 from gpuanom.detectors.spectral.semip import Semip
-from gpuanom.io.mapped import MappedArray
+from gpuanom.io.formats.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
 from gpuanom.survey.samples import shown
 from gpuanom.window import Window

@@ -42,7 +42,7 @@ def write(path: Path, interleave: str, strips: int) -> None:
 
 def search(path: Path) -> tuple[float, int, int, int]:
     """Seconds, contacts, bytes read, and the peak of resident bytes."""
-    from gpuanom.io.mapped import MappedArray
+    from gpuanom.io.formats.mapped import MappedArray
 
     sizes, read = [], MappedArray.__getitem__
 

@@ -11,10 +11,10 @@ from rasterio.drivers import raster_driver_extensions
 
 from ..errors import InputError
 from ..inputs.reading import Reading as Reading
-from . import envi
-from .array_files import open_matlab, open_npy
 from .bounded import Bounded
 from .cube import CubeSource, unreadable
+from .formats import envi
+from .formats.array_files import open_matlab, open_npy
 from .gdal import GDAL_ERRORS, open_dataset
 from .protocol import FileSource as FileSource
 from .raster import RasterSource

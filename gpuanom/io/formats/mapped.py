@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ...errors import InputError
 
 _MAPPED_BYTES = 1 << 23
 _BYTES_FOR_A_FAULT = 1 << 16  # what Linux maps at once, which costs several short reads

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
-from ..inputs.axes import BAND, COL, ROW, find_axes
-from ..inputs.reading import Reading
-from .cube import Cube, unreadable
+from ...errors import InputError
+from ...inputs.axes import BAND, COL, ROW, find_axes
+from ...inputs.reading import Reading
+from ..cube import Cube, unreadable
 from .mapped import MappedArray
 
 _NUMERIC = {"double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}

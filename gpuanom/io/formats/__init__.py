@@ -1,0 +1,1 @@
+"""Readers for the formats that GDAL reads slowly, wrongly or not at all."""
