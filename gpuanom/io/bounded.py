@@ -10,6 +10,8 @@ from ..inputs.source import Source
 from ..window import Window
 from .protocol import FileSource
 
+_EXTENT_SAMPLES = 65
+
 
 class Bounded(FileSource):
     """It keeps the file's grid, so rows, columns, labels and the georeference need no shifting."""
@@ -19,16 +21,8 @@ class Bounded(FileSource):
         self.scene, self.georeference = source.scene, source.georeference
         self.interpretation = source.interpretation
         self.bands, self.wavelengths = source.bands, source.wavelengths
-        x = np.array(bounds)[[0, 2, 2, 0]]
-        y = np.array(bounds)[[1, 1, 3, 3]]
-        # In a rotated raster the box is any parallelogram.
-        self._corners = self.georeference.rowcol(np.array([x, y])).T
-        near, far = (
-            np.clip(edge, 0, self.scene.shape).astype(int)
-            for edge in (np.floor(self._corners.min(axis=0)), np.ceil(self._corners.max(axis=0)))
-        )
-        self._around = Window(*near.tolist(), *(far - near).tolist())
-        if not self._around.size:
+        self._box = self.georeference.pixels_in(bounds, self.scene.shape)
+        if self._box.misses_the_raster():
             raise InputError(f"lies outside --bounds; in its own CRS it covers {self._extent()}")
 
     @property
@@ -37,7 +31,7 @@ class Bounded(FileSource):
 
     def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
         pixels, masks = self._source.read(window, scale)
-        return pixels, [*masks, self._inside(window)]
+        return pixels, [*masks, self._box.inside(window)]
 
     def pictured(self) -> Source:
         return self._source.pictured()
@@ -46,22 +40,15 @@ class Bounded(FileSource):
         self._source.close()
 
     def is_empty(self, window: Window) -> bool:
-        return not window.clipped(self._around).size or self._source.is_empty(window)
+        return not self._box.may_touch(window) or self._source.is_empty(window)
 
     def cache_bytes(self, rows: int) -> int:
         return self._source.cache_bytes(rows)
 
-    def _inside(self, window: Window) -> np.ndarray:
-        """The pixels whose centres lie on the same side of each edge as the box's middle."""
-        rows, cols = (index + 0.5 for index in np.ogrid[window.slices])
-        inside, middle = np.ones(window.shape, bool), self._corners.mean(axis=0)
-        for start, end in zip(self._corners, np.roll(self._corners, 1, axis=0), strict=True):
-            inwards = (end - start)[::-1] * (1, -1)
-            inwards *= np.sign(inwards @ (middle - start))
-            inside &= inwards[0] * (rows - start[0]) >= inwards[1] * (start[1] - cols)
-        return inside
-
     def _extent(self) -> str:
-        rows, cols = np.array(self.scene.shape)[:, None] * [[0, 0, 1, 1], [0, 1, 0, 1]] - 0.5
-        xy = self.georeference.xy(rows, cols)
-        return " ".join(f"{edge:.10g}" for edge in (*xy.min(axis=1), *xy.max(axis=1)))
+        # The edges may be curved, so the corners are not enough.
+        lines = (np.linspace(0, length, _EXTENT_SAMPLES) - 0.5 for length in self.scene.shape)
+        rows, cols = np.meshgrid(*lines)
+        xy = self.georeference.xy(rows.ravel(), cols.ravel())
+        edges = (*np.fmin.reduce(xy, axis=1), *np.fmax.reduce(xy, axis=1))
+        return " ".join(f"{edge:.10g}" for edge in edges)

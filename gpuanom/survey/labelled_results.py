@@ -34,7 +34,8 @@ class _OneOpen(ExitStack):
     def scores(self, folder: Path) -> SavedScores:
         if self._latest is None or self._latest[0] != folder:
             self.close()
-            self._latest = folder, self.enter_context(SavedScores(folder / SCORES))
+            scores = SavedScores.of_run(folder / SCORES, read_run(folder))
+            self._latest = folder, self.enter_context(scores)
         return self._latest[1]
 
     def values(self, folder: Path, window: Window) -> np.ndarray:

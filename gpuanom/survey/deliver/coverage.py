@@ -108,9 +108,11 @@ class Coverage:
         with placeless():
             shapes = list(features.shapes(cells.view(np.uint8), cells))
 
+        longest = min(_LONGEST_EDGE, place.straight_pixels)
+
         def in_pixels(ring: list[tuple[float, float]]) -> np.ndarray:
             across, down = np.array(ring).astype(int).T
-            return _divided(np.column_stack([rows[down], cols[across]]) * cell)
+            return _divided(np.column_stack([rows[down], cols[across]]) * cell, longest)
 
         polygons = [[in_pixels(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
         pixels = points_of(polygons) + self._corner * BLOCK - 0.5  # `xy` counts from centres
@@ -152,8 +154,8 @@ def _edges(cells: np.ndarray) -> int:
     return sum(int(np.count_nonzero(x[1:] != x[:-1])) for x in (cells, cells.T))
 
 
-def _divided(ring: np.ndarray) -> np.ndarray:
-    steps = np.ceil(np.abs(np.diff(ring, axis=0)).max(axis=1) / _LONGEST_EDGE).astype(int)
+def _divided(ring: np.ndarray, longest: float) -> np.ndarray:
+    steps = np.ceil(np.abs(np.diff(ring, axis=0)).max(axis=1) / longest).astype(int)
     if steps.max() <= 1:
         return ring
     corners, points = np.r_[0, steps.cumsum()], np.arange(steps.sum() + 1)

@@ -86,7 +86,7 @@ def _select(
                 raise OutputError(f"{name} is missing; run detect with --overwrite")
         with (
             rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
-            SavedScores(path / folder.SCORES) as scores,
+            SavedScores.of_run(path / folder.SCORES, run) as scores,
             _unchanged_input(run) as source,
             threads(count) as workers,
         ):

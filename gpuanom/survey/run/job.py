@@ -51,6 +51,8 @@ def run_job(
     progress: Progress,
 ) -> Detection:
     settings.selection.check_area(bool(source.georeference.crs))
+    for doubt in source.georeference.warnings:
+        log.warning("%s: %s", item.given, doubt)
     decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
     identity = identify(item.name, source, settings.reading, decisive)
     with folder.claimed(output / item.stem) as workspace:
@@ -186,6 +188,7 @@ class _Job:
             "bands": self.source.bands,
             "nodata": self.settings.reading.nodata,
             "crs": crs.to_string() if crs else None,
+            "placement": self.source.georeference.record(),
             "method": self.plan.method,
             "options": self.plan.options,
             "backend": self.settings.machine.backend.name,

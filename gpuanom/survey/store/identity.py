@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-import numpy as np
-
 from ... import __version__
 from ...io.sources import FileSource, Reading
 from .record import Record, plain, stamps
@@ -17,11 +15,10 @@ _WORDS = {"files": "the input", "raster": "the input", "gpuanom": "the version o
 def identify(name: str, source: FileSource, reading: Reading, settings: Record) -> Record:
     """Backends, tiles, threads and memory are left out, since the result is the same."""
     place, (rows, cols) = source.georeference, source.scene.shape
-    corners = place.xy(np.array([0, 0, rows]), np.array([0, cols, 0]))
     identity: Record = plain(
         {
             "files": stamps(source.files or [name]),
-            "raster": [rows, cols, place.crs, corners, source.encoding],
+            "raster": [rows, cols, place.crs, place.identity((rows, cols)), source.encoding],
             # Whether a picture is needed follows from the method.
             "reading": {name: x for name, x in asdict(reading).items() if name != "picture"},
             "settings": settings,

@@ -1,0 +1,12 @@
+"""The maps between a raster's pixels and the ground. `protocol.Placement` says what one must do."""
+
+from __future__ import annotations
+
+from .affine import AffinePlacement
+from .control_points import ControlPoints
+from .protocol import Placement
+from .rpc import RpcPlacement
+
+KINDS: dict[str, type[Placement]] = {  # by the name that each is saved under
+    form.kind: form for form in (AffinePlacement, ControlPoints, RpcPlacement)
+}
