@@ -81,7 +81,8 @@ def test_envi_as_gdal_writes_it(tmp_path, crs):
     path = write(tmp_path / "a.dat", np.moveaxis(CUBE, 2, 0), driver="ENVI", **place)
     np.testing.assert_array_equal(read_all(path), CUBE)
     with open_source(str(path), Reading()) as source, open_dataset(path) as dataset:
-        assert source.georeference.crs == dataset.crs
+        # GDAL itself reads the US survey foot back as the international one, which is metres off.
+        assert source.georeference.crs == (crs if crs == "EPSG:2263" else dataset.crs)
         assert source.georeference.placement == place["transform"]
 
 
