@@ -28,7 +28,7 @@ LAYERS = [
     "kernels",
     "stencil",
     "tables threads model truth cells newton cleaning",
-    "arrays labelled lengths limits",
+    "arrays labelled lengths limits ranges",
     "checks quantities availability",
     "window errors __version__",
 ]

@@ -1,11 +1,14 @@
 """Options as people commonly type them, and the small number types of JAX."""
 
+import json
+
 import numpy as np
 import pytest
 
 import gpuanom
 from gpuanom.backend import select
 from gpuanom.cli import options
+from gpuanom.io.sources import Reading
 from gpuanom.lengths import Length
 from gpuanom.survey.run.memory import parse_size
 
@@ -81,6 +84,50 @@ def test_numbers_on_the_command_line_take_a_decimal_comma(cli):
     code, _, error = cli("contacts", ".", "--per-km2", "-0,5")
     assert code == 2
     assert "x>=0" in error
+
+
+@pytest.mark.parametrize(
+    "typed", ["3,4,5,1", "3-5,1", ("3 - 5", "1"), "3 4 5 1", ["3\N{EN DASH}4", 5, np.int8(1)]]
+)
+def test_bands_to_use(typed):
+    assert Reading.of(bidx=typed).bidx == [3, 4, 5, 1]
+
+
+@pytest.mark.parametrize("typed", ["0", "3-1", "1.5", "1,", "red", "1nm", "1-9999999999", 1.5])
+def test_what_are_no_bands_are_refused(typed):
+    with pytest.raises(gpuanom.OptionError, match="bidx must be band numbers"):
+        Reading.of(bidx=typed)
+
+
+def test_the_command_line_takes_lists_of_bands(cli, tmp_path):
+    np.save(tmp_path / "cube.npy", CUBE)
+    typed = ("-b", "1,2", "-b", "4-6", "--method", "RX", "--backend", "NUMPY", "--band-axis", "2")
+    assert cli("detect", tmp_path / "cube.npy", "-o", tmp_path / "out", *typed)[0] == 0
+    run = json.loads((tmp_path / "out/cube/run.json").read_text())
+    assert (run["method"], run["bands"]) == ("rx", [1, 2, 4, 5, 6])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "1340-1450,1790-1960nm",
+        "1340nm-1450nm, 1790 - 1960 NM",
+        "1340\N{EN DASH}1450 nm; 1790 to 1960",
+        "1340..1450 1790\N{MINUS SIGN}1960",
+        "1.34-1.45,1.79-1.96um",
+        "1.34-1.45 \N{MICRO SIGN}m, 1790nm-1.96 microns",
+        "1,34-1,45um; 1,79-1,96um",
+        ["1340,0-1450,0", (1790, 1960)],
+    ],
+)
+def test_wavelengths(typed):
+    assert Reading.of(exclude_wavelengths=typed).exclude_wavelengths == ((1340, 1450), (1790, 1960))
+
+
+@pytest.mark.parametrize("typed", ["1,340-1,450nm", "1450-1340", "1340-1450kg", "1340-", "-5"])
+def test_what_are_no_wavelengths_are_refused(typed):
+    with pytest.raises(gpuanom.OptionError, match="low-high"):
+        Reading.of(exclude_wavelengths=typed)
 
 
 @pytest.mark.parametrize(("typed", "name"), [("RX", "rx"), ("Local_RX", "local-rx")])

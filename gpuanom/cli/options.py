@@ -91,7 +91,11 @@ def together(*options: Decorator) -> Decorator:
 
 reading = together(
     click.option(
-        "-b", "--bidx", type=click.IntRange(min=1), multiple=True, help="A band to use; repeatable."
+        "-b",
+        "--bidx",
+        multiple=True,
+        metavar="BANDS",
+        help="Bands to use: 3,2,1 or 1-3; repeatable.",
     ),
     click.option("--nodata", type=NUMBER, help="A value that marks missing data."),
     click.option(
@@ -103,7 +107,7 @@ reading = together(
         "--exclude-wavelengths",
         multiple=True,
         metavar="RANGES",
-        help="Wavelengths to leave out, in nm: 1340-1450,1790-1960.",
+        help="Wavelengths to leave out, in nm or um: 1340-1450,1790-1960.",
     ),
     click.option(
         "--exclude-bands", multiple=True, metavar="RANGES", help="Bands to leave out: 1-4,104-113."

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 
 from ..errors import InputError, OptionError
+from ..ranges import Range, band_numbers, ranges, wavelength_ranges
+from ..ranges import Ranges as Ranges
 
-Range: TypeAlias = tuple[float, float]  # both ends included
-Ranges: TypeAlias = str | Iterable[str | float | Sequence[float]] | None
 Bounds: TypeAlias = tuple[float, ...]  # left, bottom, right and top
 
-_NUMBER = r"\s*(\d+\.?\d*)\s*"
 _NANOMETRES = {"n": 1.0, "u": 1e3, "µ": 1e3, "μ": 1e3, "mic": 1e3, "mil": 1e6, "mm": 1e6}
 _MOST_MICROMETRES = 100  # with no unit named, smaller wavelengths cannot be nanometres
 
@@ -37,7 +35,7 @@ class Reading:
     @classmethod
     def of(
         cls,
-        bidx: int | Sequence[int] | None = None,
+        bidx: int | str | Sequence[int | str] | None = None,
         nodata: float | None = None,
         exclude_wavelengths: Ranges = None,
         exclude_bands: Ranges = None,
@@ -46,12 +44,10 @@ class Reading:
         bounds: str | Sequence[float] | None = None,
     ) -> Reading:
         """From the options as `detect`, `train` and ``spectrum`` take them."""
-        bands = [] if bidx is None else np.ravel(bidx).tolist()
-        if not all(isinstance(band, Integral) for band in bands):
-            raise OptionError(f"bidx must be band numbers, counted from 1, not {bidx!r}")
+        bands = band_numbers(bidx)
         if not isinstance(nodata, Real | None):
             raise OptionError(f"nodata must be a number, not {nodata!r}")
-        excluded = ranges(exclude_wavelengths), ranges(exclude_bands)
+        excluded = wavelength_ranges(exclude_wavelengths), ranges(exclude_bands)
         box = None if bounds is None else _bounds(bounds)
         return cls(bands or None, nodata, *excluded, variable, band_axis, bounds=box)
 
@@ -86,19 +82,6 @@ def _bounds(given: str | Sequence[float]) -> Bounds:
     if not (0 < right - left < math.inf and 0 < top - bottom < math.inf):
         raise OptionError(f'give the bounds as "left bottom right top", not {given!r}')
     return left, bottom, right, top
-
-
-def ranges(given: Ranges) -> tuple[Range, ...]:
-    """From text such as ``"1340-1450,1790-1960"``, or several of those, numbers or pairs."""
-    found = []
-    for item in [given] if isinstance(given, str) else given or ():
-        text = item if isinstance(item, str) else "-".join(map(str, np.atleast_1d(item)))
-        for part in text.split(","):
-            match = re.fullmatch(f"{_NUMBER}(?:-{_NUMBER})?", part)
-            if not match or float(match[1]) > float(match[2] or match[1]):
-                raise OptionError(f"give a range as low-high, such as 1340-1450, not {part!r}")
-            found.append((float(match[1]), float(match[2] or match[1])))
-    return tuple(found)
 
 
 def in_nanometres(wavelengths: np.ndarray, unit: str) -> np.ndarray | None:
