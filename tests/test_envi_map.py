@@ -8,7 +8,7 @@ from rasterio import warp
 from rasterio.crs import CRS
 
 import gpuanom
-from gpuanom.io.envi_map import envi_georeference
+from gpuanom.io.formats.envi_map import envi_georeference
 
 from .test_placement import RPCS, camera
 

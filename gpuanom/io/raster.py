@@ -164,6 +164,7 @@ class RasterSource(ImageSource, FileSource):
         reading: Reading = AS_IT_IS,
         good: Sequence[bool] | None = None,
         wavelengths: np.ndarray | None = None,
+        place: Georeference | None = None,
         **open_options: str,
     ) -> None:
         self.name = name
@@ -176,7 +177,7 @@ class RasterSource(ImageSource, FileSource):
         try:
             super().__init__(raster, reading)
             with raster.dataset() as dataset:
-                self.georeference = Georeference.of(dataset)
+                self.georeference = place or Georeference.of(dataset)
                 scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
                 self.encoding = repr([dataset.nodatavals, scaling.tolist()])
         except BaseException:

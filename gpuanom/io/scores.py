@@ -26,10 +26,11 @@ class SavedScores(RasterSource):
         """Give the `place` if it is known, since reading a CRS is most of the time to open."""
         self._guide: Any = None
         try:
-            super().__init__(str(path), Reading(raw=True), None, None, **_UNPLACED if place else {})
+            options = _UNPLACED if place else {}
+            super().__init__(str(path), Reading(raw=True), None, None, place, **options)
         except InputError as error:
             raise OutputError(f"{path} {error}") from error
-        self.georeference, self.whole = place or self.georeference, Window.whole(self.scene.shape)
+        self.whole = Window.whole(self.scene.shape)
         self._level = min(len(level_shapes(self.scene.shape)) - 1, _GUIDE_LEVEL)
         with self._dataset() as dataset:
             # Overviews that a GIS has rebuilt are averages, and would hide the peaks.

@@ -14,7 +14,7 @@ from ...inputs.container import BandMetadata
 from ...inputs.reading import in_nanometres
 from ...limits import check_scene
 from ..cube import Cube, unreadable
-from ..envi_map import envi_georeference
+from .envi_map import envi_georeference
 from .mapped import MappedArray
 
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"}

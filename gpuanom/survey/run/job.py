@@ -51,8 +51,6 @@ def run_job(
     progress: Progress,
 ) -> Detection:
     settings.selection.check_area(bool(source.georeference.crs))
-    for doubt in source.georeference.warnings:
-        log.warning("%s: %s", item.given, doubt)
     decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
     identity = identify(item.name, source, settings.reading, decisive)
     with folder.claimed(output / item.stem) as workspace:
@@ -165,7 +163,7 @@ class _Job:
             detector,
             counts,
             place.pixel_metres(scene.shape),
-            getattr(place, "warnings", ()),
+            place.warnings,
         )
         return {
             "summary": asdict(summary),

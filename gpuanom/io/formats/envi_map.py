@@ -21,11 +21,11 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.io import MemoryFile
 
-from ..errors import InputError
-from ..quantities import METRES_IN, parse_quantity
-from .cube import unreadable
-from .gdal import explained, open_dataset
-from .georeference import Georeference
+from ...errors import InputError
+from ...quantities import METRES_IN, parse_quantity
+from ..cube import unreadable
+from ..gdal import explained, open_dataset
+from ..georeference import Georeference
 
 _CRS_FIELDS = ("coordinate system string", "projection info")
 _GRID_NUMBERS = 6  # the tie point's column and row, its x and y, and a pixel's width and height
