@@ -47,11 +47,11 @@ def test_the_same_pixels_give_the_same_answer_in_every_container(tmp_path, kind)
     expected = gpuanom.score(values, band_axis=2)
     labelled = xarray.DataArray(values, dims=("y", "x", "band")).transpose("band", "y", "x")
     assert_close(gpuanom.score(labelled).data, expected, 1e-4)
-    results = gpuanom.detect(tmp_path, tmp_path / "out", band_axis=2)
+    results = gpuanom.detect(tmp_path, tmp_path / "out", band_axis=2, top=2)
     assert [result.summary.method for result in results] == [method] * 4
     for result in results:
         assert_close(read(result.folder / "score.tif"), expected, 1e-4)
-        assert_contacts_at(result.contacts[:2], TARGETS)
+        assert_contacts_at(result.contacts, TARGETS)
     np.testing.assert_array_equal(np.isfinite(expected), VALID | ("alpha" not in kind))
 
 

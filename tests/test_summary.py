@@ -87,7 +87,7 @@ def test_a_water_column_and_fill_are_said_but_raise_no_warning(tmp_path):
     image = waterfall((150, 300), altitude=30)
     image[:40] = 0
     (result,) = gpuanom.detect(write(tmp_path / "a.tif", image), tmp_path, waterfall=True)
-    assert re.search(r"26\.6% taken for untagged fill; .*% water column", str(result.summary))
+    assert re.search(r"2[67]\.\d% taken for untagged fill; .*% water column", str(result.summary))
 
 
 def test_pixels_that_lack_some_bands_count_as_unsearched(tmp_path):

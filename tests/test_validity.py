@@ -25,7 +25,7 @@ from .support.spectral import cube
 TARGETS = [(60, 100), (130, 190)]
 GREY = seabed((200, 260), TARGETS).clip(1, 254).astype(np.uint8)
 ROWS, COLS = np.indices(GREY.shape)
-SWATH = COLS > 40 + 8 * np.sin(ROWS / 9)
+SWATH = 40 + 8 * np.sin(ROWS / 9) < COLS
 
 
 def detected(path, **options):

@@ -154,6 +154,10 @@ class ArraySource(ImageSource):
         if is_labelled(image):
             array = StoredValues(image)
             metadata = band_metadata(image.attrs, shape[axes.index(BAND)] if BAND in axes else 1)
+        elif _is_colour_masked_by_value(array, axes):
+            metadata = BandMetadata(nodata=[float(array.fill_value)])
+            in_all_bands = array.mask.all(axis=axes.index(BAND), keepdims=True)
+            array = np.ma.array(array.data, mask=np.broadcast_to(in_all_bands, shape))
         if mask is not None:
             mask = as_array(aligned(mask, "mask", one_plane(image, band_axis)), "mask")
         container = ArrayContainer(array, axes, metadata, mask, getattr(array, "chunks", None))
@@ -162,6 +166,16 @@ class ArraySource(ImageSource):
                 f"mask has shape {tuple(mask.shape)}, but the image has {container.shape}"
             )
         super().__init__(container, reading)
+
+
+def _is_colour_masked_by_value(array: Any, axes: Axes) -> bool:
+    """Whether three bands are masked just where they equal a nodata value, as rasterio reads them.
+
+    That masks the dark pixels of a colour too, so it must be judged as a nodata value.
+    """
+    if not (np.ma.is_masked(array) and BAND in axes and array.shape[axes.index(BAND)] == 3):
+        return False
+    return np.array_equal(array.mask, array.data == array.fill_value)
 
 
 def _some_bands(values: Array, indices: Sequence[int]) -> Array:

@@ -29,7 +29,8 @@ _WHITE = 255
 _NEARLY_WHITE = 232  # the least that JPEG's ringing usually leaves of white
 _MIN_NOISY_SQUARE = 25
 
-REACH = _STRIP[1] - 1 + _STRIP_FRINGE + _BLEND  # a pixel's verdict depends on none farther away
+# A pixel's verdict depends on none farther away. Without `keeps_smooth` it is 72 pixels.
+REACH = _STRIP[1] - 1 + _FRINGE + _BLEND
 
 _NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
@@ -82,14 +83,14 @@ class FlatFill:
             centres = cut(box_sums(backend, level, inner), whole) == inner[0] * inner[1]
             return where & _near(centres, box, backend)
 
-        if self.keeps_smooth:
-            fill = covered((_SQUARE, _SQUARE), usable & _is_usual_fill(plane))
-            fill |= covered((_LARGE_SQUARE, _LARGE_SQUARE))
+        strips = covered(_STRIP) | covered((_STRIP[1], _STRIP[0]))
+        if self.keeps_smooth:  # a border too narrow for a large square is followed from its strips
+            seeds = strips | covered((_LARGE_SQUARE, _LARGE_SQUARE))
+            seeds |= covered((_SQUARE, _SQUARE), usable & _is_usual_fill(plane))
         else:
-            fill = covered((_SQUARE, _SQUARE))
-        fill = _spread(fill, joins, _FRINGE - _STRIP_FRINGE)
-        fill |= covered(_STRIP) | covered((_STRIP[1], _STRIP[0]))
-        fill = _spread(fill, joins, _STRIP_FRINGE)
+            seeds = covered((_SQUARE, _SQUARE))
+        fill = _spread(seeds, joins, _FRINGE - _STRIP_FRINGE)
+        fill = _spread(fill | strips, joins, _STRIP_FRINGE)
         if self.blended or self.noisy_white:
             fill = _near(fill, (2 * _BLEND + 1, 2 * _BLEND + 1), backend)
         return fill & valid
