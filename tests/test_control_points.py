@@ -146,6 +146,20 @@ def test_points_that_span_no_area_place_nothing_and_say_so(pixels):
     assert "control points do not place it" in place.warnings[0]
 
 
+def test_a_lone_point_beyond_a_bend_is_no_blunder():
+    pixels = np.c_[lattice(10, 4) * [[0.05], [1]], [4000, 500]]
+    ground = track("straight")(*pixels)
+    ground[0, -1] += 30
+    assert worst(positions(placed(pixels, ground), pixels), ground) < 1e-3
+
+
+@pytest.mark.parametrize("corners", [3, 4])
+def test_many_noisy_fixes_of_a_few_pixels_are_averaged(rng, corners):
+    pixels, truth = np.tile(lattice(2, 2)[:, :corners], 20), track("straight")
+    place = placed(pixels, truth(*pixels) + rng.normal(0, 0.3, pixels.shape))
+    assert worst(positions(place), truth(*EVERYWHERE)) < 0.4
+
+
 def test_points_with_one_position_place_nothing():
     assert placed(lattice(3, 3), np.zeros((2, 9))).placement is None
 

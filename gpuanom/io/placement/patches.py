@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .splines import Spline, choose_spline
+from .splines import Candidate, Spline, choose_spline
 
 _MAX_PATCH_POINTS = 320
 _OVERLAP_LINES = 2.5  # of a square grid of points, on each side of a cut
@@ -21,6 +21,7 @@ _ANCHORS = 8
 _MIN_SPREAD_PIXELS = 1.0
 _MIN_POINTS_TO_FIND_A_BLUNDER = 8
 _FEW_POINTS = 50
+_MIN_SUPPORT_SHARE = 0.15  # of the median point's
 _MIN_BLUNDER_PIXELS = 10
 _MIN_BLUNDER_RATIO = 5  # to the worst of the other points
 
@@ -133,27 +134,34 @@ def _fit_patch(pixels: np.ndarray, ground: np.ndarray) -> Fit:
     best, plain = choose_spline(pixels, ground)
     # An isolated point is rightly hard to predict, so errors are weighed by the support each has.
     support = np.sqrt(plain.system.precisions(plain.smoothing))
-    suspects = set()
-    if count >= _MIN_POINTS_TO_FIND_A_BLUNDER:
-        for candidate in (best, plain):
-            precisions = candidate.system.precisions(candidate.smoothing)
-            surprises = np.nan_to_num(candidate.errors * np.sqrt(precisions))
-            suspect = int(np.argmax(surprises))
-            # Among a few points, a blunder spoils the prediction of them all.
-            stands_out = count < _FEW_POINTS or surprises[suspect] > 4 * np.median(surprises)
-            if stands_out and candidate.errors[suspect] > _MIN_BLUNDER_PIXELS:
-                suspects.add(suspect)
-    for suspect in sorted(suspects):
+    for suspect in sorted({*_suspect(best), *_suspect(plain)}):
         others = np.arange(count) != suspect
         if lie_on_a_line(pixels[:, others]):
             continue
         without, _ = choose_spline(pixels[:, others], ground[:, others])
         spline = without.system.spline(without.smoothing)
         miss = ground[:, suspect] - spline(pixels[:, [suspect]])[:, 0]
-        usual = np.nan_to_num(without.errors * support[others]).max()
         error = np.hypot(*miss)
-        if error > _MIN_BLUNDER_PIXELS and error * support[suspect] > _MIN_BLUNDER_RATIO * usual:
+        worst_other = np.nan_to_num(without.errors * support[others]).max()
+        is_gross = error > max(
+            _MIN_BLUNDER_PIXELS, _MIN_BLUNDER_RATIO * worst_other / support[suspect]
+        )
+        # A point far from the rest may be the only sign of a bend, unless no bend could reach it.
+        is_checked = support[suspect] > _MIN_SUPPORT_SHARE * np.nanmedian(support)
+        if is_gross and (is_checked or error > np.ptp(pixels, axis=1).max()):
             residuals = without.system.line_residuals(without.smoothing)
             return Fit(spline, np.insert(residuals, suspect, miss, axis=1), ~others)
     spline = best.system.spline(best.smoothing)
     return Fit(spline, best.system.line_residuals(best.smoothing), np.zeros(count, bool))
+
+
+def _suspect(candidate: Candidate) -> list[int]:
+    """The index of the point that this spline predicts worst, if it is worth a fit without it."""
+    count = len(candidate.errors)
+    precisions = candidate.system.precisions(candidate.smoothing)
+    surprises = np.nan_to_num(candidate.errors * np.sqrt(precisions))
+    worst = int(np.argmax(surprises))
+    # Among a few points, a blunder spoils the prediction of them all.
+    stands_out = count < _FEW_POINTS or surprises[worst] > 4 * np.median(surprises)
+    is_far = candidate.errors[worst] > _MIN_BLUNDER_PIXELS
+    return [worst] if count >= _MIN_POINTS_TO_FIND_A_BLUNDER and stands_out and is_far else []

@@ -14,7 +14,7 @@ import numpy as np
 from .families import Family, lie_on_two_edges, swath_families
 from .protocol import packed, unpacked
 
-_SMOOTHINGS = np.logspace(-13, 3, 33)  # as shares of the kernel's largest eigenvalue
+_SMOOTHINGS = np.logspace(-13, 3, 33)  # as shares of the kernel's scale
 _MAX_ERROR_RATIO = 0.85  # a spline replaces another only if its error is this much less
 _MAX_MEDIAN_RATIO = 1.05  # or else it has only spread the error of a few bad points
 _MAX_NOISE_PIXELS = 5  # among few points, a larger misfit may be a bend and not noise
@@ -66,7 +66,8 @@ class System:
         # The weights are orthogonal to the trend.
         free = np.linalg.qr(self._trend, mode="complete")[0][:, self._trend.shape[1] :]
         eigenvalues, vectors = np.linalg.eigh(free.T @ self._kernel @ free)
-        self._scale = np.abs(self._kernel).max() if not len(eigenvalues) else eigenvalues[-1]
+        # About the largest eigenvalue; but that is mere rounding if the points repeat a few pixels.
+        self._scale = len(self._kernel) * np.abs(self._kernel).max() / 20
         self._eigenvalues = np.maximum(eigenvalues, 0)
         self._vectors = free @ vectors
         self._squares = self._vectors**2
