@@ -17,7 +17,8 @@ _MIN_SHARE = 0.01  # of the scene; less that is bright may be targets that satur
 _MIN_INLAND_SHARE = 0.1  # of the scene, for an ordinary spectrum that does not reach the border
 _MIN_ON_BORDER = 16  # pixels
 _WILD = 10  # times the range of the other values, beyond that range
-_MAX_COUNTED = 1 << 15  # pixels that are sorted to find a range, or the commonest spectra
+_MAX_RANGED = 1 << 12  # pixels that are sorted to find a range
+_MAX_COUNTED = 1 << 15  # and to find the commonest spectra
 _MAX_FILLS = 3
 _MIN_SPECTRUM_BANDS = 4
 _MIN_NOISY = 0.6  # of a square, for it to be a measurement and not a drawing
@@ -37,11 +38,13 @@ def wild_fill(values: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
     fills = []
     lowest = plane.min()
     highest = plane.max()
-    some = plane[:: len(plane) // _MAX_COUNTED | 1]
-    rest = some[(some > lowest) & (some < highest)].astype(np.float64)
+    some = plane[:: len(plane) // _MAX_RANGED | 1]
+    rest = np.sort(some[(some > lowest) & (some < highest)])
     if len(rest) < _MIN_PIXELS:
         return []
-    low, high = np.quantile(rest, (0.001, 0.999))
+    trimmed = len(rest) // 1000
+    low = float(rest[trimmed])
+    high = float(rest[-1 - trimmed])
     reach = _WILD * (high - low)
     if lowest < min(low - reach, 0) and np.count_nonzero(plane == lowest) >= _MIN_PIXELS:
         fills.append(lowest)

@@ -39,6 +39,7 @@ _NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 class FlatFill:
     """Which flat areas of a picture are fill."""
 
+    has_none: bool = False  # the whole image has been seen, and has no flat area
     only_black: bool = False  # in a drawing with no noise, the others are its background
     noisy_white: bool = False  # a white border has been through JPEG
     keeps_black: bool = False  # zeros are left to a detector that has its own rule for them
@@ -51,12 +52,16 @@ class FlatFill:
         sheet = brightness.reshape(-1, brightness.shape[-1])
         if _has_noisy_white(sheet):
             return cls(noisy_white=True)
-        # Only the whole image can show that there is no noise anywhere.
-        could_be_drawn = is_whole and _may_have_flats(sheet)
-        return cls(only_black=could_be_drawn and not has_noise(brightness, _MIN_NOISY_SQUARE))
+        if not is_whole:  # only the whole image can show that something is nowhere in it
+            return cls()
+        if not _may_have_flats(sheet):
+            return cls(has_none=True)
+        return cls(only_black=not has_noise(brightness, _MIN_NOISY_SQUARE))
 
     def find(self, plane: Array, valid: Array, backend: Backend) -> Array | None:
         """The mask of the fill in a plane, or None if it has none."""
+        if self.has_none and not self.blended:
+            return None
         xp = backend.xp
         usable = valid
         if self.only_black:
@@ -127,10 +132,22 @@ def _near(mask: Array, box: Shape, backend: Backend) -> Array:
 
 def _spread(fill: Array, joins: dict[Shape, Array], steps: int) -> Array:
     """`fill`, and the pixels that equal neighbours join to it, within so many pixels."""
+    xp = namespace(fill)
+    shape = fill.shape
+    # In one dimension a step is an offset, which is several times faster. No pixel joins one
+    # beyond the edge, so nothing wraps around.
+    line = xp.reshape(fill, (-1,), copy=True)
+    moves = []
+    for (down, across), join in joins.items():
+        offset = down * shape[1] + across
+        ahead = slice(abs(offset), None)
+        behind = slice(None, -abs(offset))
+        here, there = (behind, ahead) if offset > 0 else (ahead, behind)
+        moves.append((here, there, xp.reshape(join, (-1,))[here]))
     for _ in range(steps):
-        for step, join in joins.items():
-            fill = fill | (join & _shifted(fill, step))
-    return fill
+        for here, there, join in moves:
+            line[here] |= join & line[there]
+    return xp.reshape(line, shape)
 
 
 def _may_have_flats(plane: Array, usable: Array | None = None, slack: float = 0.0) -> bool:
