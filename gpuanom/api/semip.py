@@ -12,6 +12,7 @@ from ..backend import Backend, deliver, select
 from ..checks import not_negative
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
+from .dimensions import paired_samples
 from .inputs import floating
 
 
@@ -37,7 +38,8 @@ def semip_test(
     test, reference : array, ``(..., n1)`` and ``(..., n0)``
         Samples from g1 and from g0. The leading axes broadcast. Values that are masked or not
         finite are left out, so pad samples of different sizes with NaN. float64 is kept; other
-        types compute in float32.
+        types compute in float32. Two xarray arrays are paired by the names of their dimensions,
+        with the samples along the last one of `test`.
     tau : float
         A floor under the samples' standard deviation, in their units. Zero gives the maximum
         likelihood estimate.
@@ -61,6 +63,7 @@ def semip_test(
     [1.3, inf]
     """
     tau = not_negative(tau, "tau")
+    test, reference = paired_samples(test, reference)
     chosen = select(backend, near=test)
     xp = chosen.xp
     with chosen.active():
