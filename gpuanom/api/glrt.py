@@ -9,12 +9,12 @@ import numpy as np
 from ..arrays import Array
 from ..backend import Backend, deliver, select
 from ..errors import InputError
-from ..labelled import aligned
 from ..limits import check_basis
-from ..ops.correlation import correlation_energy
 from ..ops.subspace import principal_chips
+from ..ops.wild_correlation import guarded_energy
 from ..tables import FilterBank
 from ..threads import thread_count
+from .dimensions import spread_over
 from .inputs import floating, on_host
 
 
@@ -36,7 +36,7 @@ def chip_glrt(
     ----------
     residual : array, ``(rows, cols)``
         float64 is kept; other types compute in float32. Where ``z`` is not finite, the pixel counts
-        as zero and its own result is NaN.
+        as zero and its own result is NaN. A wild value affects only the chips that cover it.
     basis : array, ``(K, chip rows, chip cols)``
         Any spanning set: chips need not be orthogonal, scaled or independent.
     variance : array or number, optional
@@ -65,10 +65,10 @@ def chip_glrt(
     with chosen.active():
         image = floating(residual, "residual", chosen, ndim=2)
         if variance is not None:
-            variance = _variance_like(image, aligned(variance, "variance", residual), chosen)
+            variance = _variance_like(image, spread_over(variance, "variance", residual), chosen)
         if 0 not in image.shape:
             threads = 1 if chosen.on_gpu else threads
-            image = chosen.run(correlation_energy, image, variance, bank, threads)
+            image = guarded_energy(image, variance, bank, chosen, threads)
         return deliver(image, residual)
 
 

@@ -1,0 +1,118 @@
+"""`correlation_energy` for an image that may hold wild values.
+
+An FFT spreads the rounding error of its largest value over its whole block, far beyond the chips
+that cover that value. So the image is searched for such values first, which costs one read.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, itemsize, namespace, only, to_host
+from ..backend import Backend
+from ..tables import FilterBank
+from ..threads import for_each_band
+from ..window import Window
+from .correlation import correlation_energy
+from .windows import box_sums
+
+_SAMPLE_SIDE = 16
+_VALUES_IN_CACHE = 1 << 16
+
+
+def guarded_energy(
+    image: Array, variance: Array | None, bank: FilterBank, backend: Backend, threads: int
+) -> Array:
+    """The energy, in which a wild value affects only the chips that cover it."""
+    if not _sums_directly(bank, backend) and _may_be_wild(image, variance, threads):
+        whitened = image if variance is None else image / backend.xp.sqrt(variance)
+        return _energy_in_tiers(whitened, bank, backend, threads)
+    return backend.run(correlation_energy, image, variance, bank, threads)
+
+
+def _max_ratio(like: Array) -> float:
+    """How many times the typical size a value can be, and still do little harm to far results."""
+    return 1e4 if itemsize(like) == 4 else 1e6
+
+
+def _sums_directly(bank: FilterBank, backend: Backend) -> bool:
+    """Whether the kernels take this bank, and use no FFT for it."""
+    if backend.name not in ("numba", "cuda"):
+        return False
+    from ..kernels.correlation import array_code_cost, blocks_cost, direct_cost
+
+    is_cheapest = direct_cost(bank) <= min(blocks_cost(bank), array_code_cost(bank))
+    return is_cheapest and max(bank.shape) <= 32  # a GPU has no room for a longer chip
+
+
+def _may_be_wild(image: Array, variance: Array | None, threads: int) -> bool:
+    """Whether a bound on the whitened values is far above a sample of them. A GPU waits once."""
+    xp = namespace(image)
+    lattice = tuple(slice(None, None, max(side // _SAMPLE_SIDE, 1)) for side in image.shape)
+    sample = image[lattice]
+    low, high = _extremes(image, threads)
+    if variance is not None:
+        sample = sample / xp.sqrt(variance[lattice])
+        deviation = xp.sqrt(_extremes(variance, threads)[0])
+        low = low / deviation
+        high = high / deviation
+    found = np.abs(to_host(xp.concat([low, high, xp.reshape(sample, (-1,))])))
+    sizes = np.sort(found[2:][found[2:] > 0])
+    typical = sizes[len(sizes) // 2] if len(sizes) else 0
+    return not found[:2].max() < _max_ratio(image) * typical  # and so if it is NaN
+
+
+def _extremes(plane: Array, threads: int) -> tuple[Array, Array]:
+    """The least and the greatest value, each as an array of one. On a CPU, NaN does not count."""
+    xp = namespace(plane)
+    if xp is not np:  # row by row, which keeps a GPU busy whatever the strides
+        low = xp.min(xp.min(plane, axis=1), keepdims=True)
+        return low, xp.max(xp.max(plane, axis=1), keepdims=True)
+    found = []
+    rows = max(_VALUES_IN_CACHE // plane.shape[1], 1)
+
+    def scan(band: Window) -> None:
+        for top in range(band.top, band.bottom, rows):
+            strip = plane[top : min(top + rows, band.bottom)]
+            found.extend([np.fmin.reduce(strip, axis=None), np.fmax.reduce(strip, axis=None)])
+
+    for_each_band(scan, Window.whole(plane.shape), min(threads, plane.size >> 21), 1)
+    return np.fmin.reduce(found, keepdims=True), np.fmax.reduce(found, keepdims=True)
+
+
+def _energy_in_tiers(image: Array, bank: FilterBank, backend: Backend, threads: int) -> Array:
+    """Compute once without the wild values, and again for each tier of their sizes.
+
+    A chip takes its result from the run whose largest values are about as large as its own.
+    """
+    xp = backend.xp
+    finite = xp.isfinite(image)
+    sizes = only(xp.abs(image), finite)
+    ratio = _max_ratio(image)
+    floor = ratio * _typical(sizes)
+    peak = float(xp.max(sizes))
+    if peak <= floor:
+        return backend.run(correlation_energy, image, None, bank, threads)
+    energy = backend.run(correlation_energy, only(image, sizes <= floor), None, bank, threads)
+    while floor < peak:
+        above = sizes > floor
+        ceiling = min(ratio * float(xp.min(xp.where(above, sizes, math.inf))), peak)
+        kept = sizes <= ceiling
+        unit = max(ceiling / ratio, floor)  # in which no transform overflows
+        tier = backend.run(correlation_energy, only(image, kept) / unit, None, bank, threads)
+        covered = box_sums(backend, xp.astype(above & kept, image.dtype), bank.shape) > 0.5
+        energy = xp.where(covered, tier * unit * unit, energy)
+        floor = ceiling
+    return xp.where(finite, energy, math.nan)
+
+
+def _typical(sizes: Array) -> float:
+    """The median of a sample of the sizes that are not zero, or zero if all are."""
+    for stride in math.isqrt(math.prod(sizes.shape) >> 12) | 1, 1:
+        sample = to_host(sizes[::stride, ::stride])
+        sample = sample[sample > 0]
+        if len(sample) >= _SAMPLE_SIDE**2:
+            break
+    return float(np.quantile(sample, 0.5, method="lower")) if len(sample) else 0.0
