@@ -65,12 +65,12 @@ def test_moments_are_consistent_and_tsls_has_its_known_limit(large):
     np.testing.assert_allclose(parameters(fit_arch(large, method="tsls")), limit, atol=2e-3)
 
 
-def test_outliers_and_a_wild_pixel_hardly_move_the_moments(large, rng):
+def test_outliers_and_a_wild_pixel_hardly_move_either_method(large, rng):
     x = large[:700, :700].copy()
     x[rng.random(x.shape) < 1e-3] = 12
     x[5, 5] = 1e15
     assert error(fit_arch(x).coef, P1) < 0.12
-    assert error(fit_arch(x[10:], method="tsls").coef, P1) > 0.3
+    assert error(fit_arch(x[10:], method="tsls").coef, P1) < 0.12
 
 
 @pytest.mark.parametrize("wild", [30, 1e3, 1e10, -3e38, np.inf])
@@ -81,12 +81,13 @@ def test_one_wild_value_does_not_move_the_default_arch_fit(large, wild):
     np.testing.assert_allclose(parameters(fit_arch(x)), expected, atol=3e-3)
 
 
-def test_one_wild_value_ruins_tsls_as_it_does_the_papers_equations(large):
+def test_tsls_leaves_out_a_value_that_would_ruin_the_papers_equations(large):
     x = large[:200, :200].astype(float)
     x[99, 99] = 60
     found = fit_arch(x, method="tsls")
+    assert error(oracles.tsls(x, (1, 1))[1:], P1) > 0.5
+    x[99, 99] = np.nan
     np.testing.assert_allclose(parameters(found), oracles.tsls(x, (1, 1)), atol=1e-9)
-    assert error(found.coef, P1) > 0.5
 
 
 @pytest.mark.parametrize("fit", [fit_arch, fit_ar])

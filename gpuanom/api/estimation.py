@@ -30,7 +30,10 @@ from .fields import Field
 
 Result = TypeVar("Result")
 
-_WILD = 50  # times the typical size; one such value could outweigh all others in a covariance
+# Least squares leaves out values over these multiples of the typical size. A few of them could
+# outweigh all the others in a covariance, and all the more in a covariance of squares.
+_MAX_AR_SIZE = 12
+_MAX_TSLS_SIZE = 7
 
 
 def fit_arch(
@@ -50,12 +53,13 @@ def fit_arch(
     ----------
     x : array, ``(rows, cols)``
         A field with zero mean, such as an AR residual. It is read a tile at a time. Values that are
-        not finite, and flat areas, are left out.
+        not finite, flat areas, and areas much calmer or rougher than the rest are left out.
     order : ``(p, q)`` or ``"bic"``
         The reach across and down; or the best by BIC, up to `max_order`.
     method : ``"moments"`` or ``"tsls"``
         The second is the two-stage least squares of Mousazadeh and Cohen (2014). It stays a few
-        percent off however large the field, and may give negative weights.
+        percent off however large the field, and may give negative weights. It leaves out values
+        over 7 times the typical size.
     mask : array, ``(rows, cols)``, optional
         True where a pixel is valid.
     tile_size : int, optional
@@ -86,8 +90,13 @@ def fit_arch(
     method = one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
     field = Field(x, mask, tile_size, backend, jobs)
-    scaling = Scaling(0, _typical_size(_sample(field)), squares=True)
+    typical = _typical_size(_sample(field))
+    if field.leave_out_uneven_areas(typical):
+        typical = _typical_size(_sample(field))
+    scaling = Scaling(0, typical, squares=True)
     estimator = arch_estimator(method, wanted or _best_arch_order(field, scaling, largest))
+    if method == "tsls":
+        scaling = scaling._replace(limit=_MAX_TSLS_SIZE)
     (model,) = _finished(field, scaling, [estimator])
     if not model.converged:
         raise ConvergenceError(
@@ -110,9 +119,9 @@ def fit_ar(
     """Fit ``f - mean = sum_k coef[k] S_k (f - mean) + x``, the model of `simulate_ar`.
 
     `method` is ``"whittle"``, or ``"half-plane"`` for the least squares of Mousazadeh and Cohen
-    (2014), which is biased. The other options are as in `fit_arch`. Values over 50 times the
-    typical distance from the median are left out. The result has `coef`, `mean`, `order` and
-    `samples`.
+    (2014), which is biased. The other options are as in `fit_arch`. Values over 12 times the
+    typical distance from the median are left out, but calm areas are not. The result has `coef`,
+    `mean`, `order` and `samples`.
 
     Examples
     --------
@@ -127,7 +136,7 @@ def fit_ar(
     field = Field(image, mask, tile_size, backend, jobs)
     sample = _sample(field)
     centre = _quantile(sample, 0.5)
-    scaling = Scaling(centre, _typical_size(sample - centre), _WILD)
+    scaling = Scaling(centre, _typical_size(sample - centre), _MAX_AR_SIZE)
 
     def sums(order: Order, method: str) -> np.ndarray:
         measure = partial(ar_sums, field.backend, order=order, method=method)

@@ -1,0 +1,66 @@
+"""Finding the areas of a field that are much calmer, or much rougher, than the rest.
+
+An ARCH model can explain such an area only by neighbours that predict each other, so a fit that
+includes it has weights several times too large.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, clip, namespace
+from ..backend import Backend
+from .windows import box_sums
+
+_ACTIVE_QUANTILE = 0.8  # so most of a field may be calm
+_MIN_UNEVEN_SHARE = 0.04
+_MIN_WINDOWS = 12
+
+
+@dataclass(frozen=True)
+class UsualLevel:
+    """The mean size of a field's values where it is active, in square windows."""
+
+    side: int
+    level: float
+    tolerance: float
+    """A window is uneven if its level differs by more than this factor."""
+
+    @classmethod
+    def if_uneven(
+        cls, levels: np.ndarray, side: int, tolerance: float, *, rough_too: bool = True
+    ) -> UsualLevel | None:
+        """From the levels of a sample of windows. None if hardly any of them is uneven."""
+        if len(levels) < _MIN_WINDOWS:
+            return None
+        upper = np.quantile(levels, _ACTIVE_QUANTILE, method="lower")
+        level = float(np.median(levels[levels >= upper / tolerance]))
+        uneven = levels < level / tolerance
+        if rough_too:
+            uneven |= levels > level * tolerance
+        is_uneven = level > 0 and uneven.sum() >= max(_MIN_UNEVEN_SHARE * len(levels), 2)
+        return cls(side, level, tolerance) if is_uneven else None
+
+    @property
+    def reach(self) -> int:
+        """How far from a pixel the values that decide `uneven` can lie."""
+        return self.side
+
+    def uneven(self, sizes: Array, backend: Backend) -> Array:
+        """Which pixels lie in an uneven window. `sizes` is NaN where a value is missing."""
+        levels = local_level(sizes / self.level, self.side, backend)
+        centres = (levels < 1 / self.tolerance) | (levels > self.tolerance)
+        flags = backend.xp.astype(centres, sizes.dtype)
+        return box_sums(backend, flags, (self.side, self.side)) > 0.5
+
+
+def local_level(sizes: Array, side: int, backend: Backend) -> Array:
+    """The mean of the values in a window at each pixel; NaN if under a quarter of it has one."""
+    xp = namespace(sizes)
+    present = xp.isfinite(sizes)
+    totals = box_sums(backend, xp.where(present, sizes, 0.0), (side, side))
+    counts = box_sums(backend, xp.astype(present, sizes.dtype), (side, side))
+    return xp.where(counts >= side**2 / 4, totals / clip(counts, 1.0, None), math.nan)
