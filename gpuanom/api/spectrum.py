@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from ..arrays import Array, cut, empty
+from ..arrays import Array, empty
 from ..backend import Backend, deliver, select
 from ..errors import InputError
-from ..ops.local_power import totals
+from ..ops.outliers import UsualRange
+from ..ops.sampling import sample_stride, valid_sample
 from ..ops.spectrum import CONTEXT, Estimator, tile_shape
 from ..ops.tv_solver import MAX_ITER
+from ..ops.wild_spectrum import Power, mean_power
 from ..threads import thread_count
 from ..window import Window
+from .dimensions import spread_over
 from .inputs import floating
 from .lsw import with_pixels
 
@@ -39,7 +42,7 @@ def lsw_spectrum(
     ----------
     image : array, ``(rows, cols)``
         float64 is kept; other types compute in float32. Values that are not finite, or are masked
-        in a NumPy masked array, are missing.
+        in a NumPy masked array, are missing. A wild value affects only the filters that cover it.
     levels, wavelet, boundary
         As for `lsw_periodogram`, but filters are always centred.
     estimator : str, optional
@@ -94,16 +97,18 @@ def lsw_spectrum(
         whole, valid = Window.whole(pixels.shape), xp.isfinite(pixels)
         tile = tile_shape(whole.shape, method.basis.channels, tile_size)
         if mask is not None:
-            given = floating(mask, "mask", chosen, like=pixels)
+            given = floating(spread_over(mask, "mask", image), "mask", chosen, like=pixels)
             if given.shape != pixels.shape:
                 raise InputError(f"mask has shape {given.shape}, but the image has {pixels.shape}")
             valid &= xp.abs(given) > 0
-        power = method.power(pixels, valid, chosen)
-        means = totals(power) / max(int(xp.count_nonzero(valid)), 1)
-        spectrum = empty(power.shape, power)
+        usual = UsualRange.of(valid_sample(pixels, valid, whole, sample_stride(whole.size)))
+        power = Power.of(pixels, valid, usual, method, chosen)
+        means, has_wild_pixels = mean_power(power.sums(whole, chosen))
+        if not has_wild_pixels:
+            power = power.with_wild_pixels()
+        spectrum = empty(power.whole.shape, power.whole)
         for core in whole.split(tile):
             around = core.grown((CONTEXT, CONTEXT)).clipped(whole)
-            spectrum[(..., *core.slices)] = method.spectrum(
-                cut(power, around), cut(valid, around), means, core.within(around), chosen, threads
-            )
+            found = power.spectrum(around, core, means, method, chosen, threads)
+            spectrum[(..., *core.slices)] = found
         return deliver(spectrum, image)

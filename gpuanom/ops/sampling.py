@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, to_host
+from ..arrays import Array, namespace, to_host
 from ..window import Window
 
 LEAST_SAMPLE = 256  # with fewer values than this, a caller looks at every pixel
@@ -28,3 +28,8 @@ def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
     values = to_host(plane[top::stride, left::stride])
     finite = np.isfinite(values)
     return values.flatten() if finite.all() else np.asarray(values[finite])
+
+
+def valid_sample(pixels: Array, valid: Array, window: Window, stride: int) -> np.ndarray:
+    """`lattice_sample` of the valid pixels."""
+    return lattice_sample(namespace(pixels).where(valid, pixels, math.nan), window, stride)

@@ -11,8 +11,10 @@ import numpy as np
 
 from ...arrays import Array, cut
 from ...errors import OptionError
-from ...ops.local_power import totals
+from ...ops.outliers import UsualRange
+from ...ops.sampling import sample_stride, valid_sample
 from ...ops.spectrum import CONTEXT, Estimator
+from ...ops.wild_spectrum import Power, mean_power
 from ...window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
@@ -28,6 +30,7 @@ class Spectrum(Detector):
     estimator: Estimator
     tile: Shape
     threads: int = 1  # within a tile
+    usual: UsualRange | None = None  # once `means` is known, it is kept only if some pixel is wild
     means: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -68,25 +71,46 @@ class Spectrum(Detector):
         return Description(self.estimator.window)
 
     def next_pass(self) -> FitPass[Any] | None:
-        return _MeanPower(self) if self.means is None else None
+        if self.means is not None:
+            return None
+        if self.usual is None:
+            return _Range(self)
+        return _MeanPower(self)
+
+    def power(self, tile: Tile) -> Power:
+        return Power.of(tile.pixels, tile.valid, self.usual, self.estimator, tile.backend)
 
     def score(self, tile: Tile) -> Array:
         assert self.means is not None
-        power = self.estimator.power(tile.pixels, tile.valid, tile.backend)
-        around = tile.local_core.grown((CONTEXT, CONTEXT)).clipped(Window.whole(power.shape))
-        return self.estimator.spectrum(
-            cut(power, around),
-            cut(tile.valid, around),
-            self.means,
-            tile.local_core.within(around),
-            tile.backend,
-            self.threads,
-        )
+        core = tile.local_core
+        around = core.grown((CONTEXT, CONTEXT)).clipped(Window.whole(tile.valid.shape))
+        power = self.power(tile)
+        return power.spectrum(around, core, self.means, self.estimator, tile.backend, self.threads)
+
+
+@dataclass(frozen=True)
+class _Range(FitPass[list[np.ndarray]]):
+    """A summary is a sample of the pixels, in parts."""
+
+    spectrum: Spectrum
+
+    def summarise(self, tile: Tile) -> list[np.ndarray]:
+        stride = sample_stride(math.prod(self.spectrum.grid.shape))
+        pixels = cut(tile.pixels, tile.local_core)
+        return [valid_sample(pixels, cut(tile.valid, tile.local_core), tile.core, stride)]
+
+    def merge(self, earlier: list[np.ndarray], later: list[np.ndarray]) -> list[np.ndarray]:
+        earlier += later
+        return earlier
+
+    def solve(self, summary: list[np.ndarray] | None) -> Detector:
+        sample = np.concatenate(summary or [np.empty(0)])
+        return replace(self.spectrum, usual=UsualRange.of(sample))
 
 
 @dataclass(frozen=True)
 class _MeanPower(FitPass[np.ndarray]):
-    """A summary is each channel's sum, and then the count of valid pixels."""
+    """A summary is `Power.sums`."""
 
     spectrum: Spectrum
 
@@ -98,15 +122,15 @@ class _MeanPower(FitPass[np.ndarray]):
         return Window.whole(self.spectrum.grid.shape).split(self.spectrum.tile)
 
     def summarise(self, tile: Tile) -> np.ndarray:
-        power = self.spectrum.estimator.power(tile.pixels, tile.valid, tile.backend)
-        count = int(tile.backend.xp.count_nonzero(cut(tile.valid, tile.local_core)))
-        return np.append(totals(cut(power, tile.local_core)), count)
+        return self.spectrum.power(tile).sums(tile.local_core, tile.backend)
 
     def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         earlier += later
         return earlier
 
     def solve(self, summary: np.ndarray | None) -> Detector:
-        channels = self.spectrum.estimator.basis.channels
-        means = np.zeros(channels) if summary is None else summary[:-1] / summary[-1]
-        return replace(self.spectrum, means=means)
+        if summary is None:
+            return replace(self.spectrum, means=np.zeros(self.spectrum.estimator.basis.channels))
+        means, has_wild_pixels = mean_power(summary)
+        usual = self.spectrum.usual if has_wild_pixels else None
+        return replace(self.spectrum, usual=usual, means=means)
