@@ -1,6 +1,7 @@
 """The AR-ARCH model of a scene's wavelet layers, and the passes that fit it.
 
-The passes find the range of the pixels, then each layer's AR filter, then its ARCH weights.
+The passes find the range of the pixels, then the calm areas, then each layer's AR filter, and then
+its ARCH weights. Wild pixels and calm areas are scored, but not fitted.
 """
 
 from __future__ import annotations
@@ -12,23 +13,27 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, cut
+from ...arrays import Array, cut, only, to_host
 from ...backend import Backend
 from ...cleaning import Scaling
 from ...ops.ar_fit import ar_sums, solve_ar
 from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator
 from ...ops.cleaning import bridged, standardised, without_flats
+from ...ops.outliers import UsualRange
 from ...ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ...ops.stencils import stencil_sums, whitened
 from ...ops.wavelet_layers import WaveletLayers
 from ...stencil import SQUARE, Order, Stencil
 from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
+from . import calm
+from .calm import Calm
 
 _FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
-_CLEANING_HALO = _FLAT, _FLAT
 _WILD = 8  # pixels are clipped to this many times the 1-99% range from the median
+_MAX_HIGHLIGHT = 4  # in the same unit; pixels further out than a target's highlight are not fitted
 
+_MIN_LEVEL_STRIDE = 5
 _BLOCK = 512
 _FITTED_PIXELS = 1 << 25  # a few dozen parameters gain nothing from more
 _LEAST_FITTED_PIXELS = 1 << 20
@@ -53,7 +58,7 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Background:
-    """Each pass fills in more of the last three fields."""
+    """Each pass fills in more of the fields that have defaults."""
 
     shape: Shape
     layers: WaveletLayers
@@ -63,6 +68,9 @@ class Background:
     arch_method: str
     sampling: Sampling
     scaling: Scaling | None = None
+    usual: UsualRange | None = None  # None if no pixel is wild
+    knows_calm: bool = False
+    calm: Calm | None = None
     filters: tuple[Stencil | None, ...] | None = None  # None in a layer that cannot be fitted
     variances: tuple[ArchEstimator | ArchModel | None, ...] = ()
 
@@ -73,7 +81,13 @@ class Background:
 
     @property
     def halo(self) -> Shape:
-        return _total(self.margin, _CLEANING_HALO)
+        return _total(self.margin, self.cleaning_halo)
+
+    @property
+    def cleaning_halo(self) -> Shape:
+        """How far from a pixel the data can lie that shows it to be flat or calm."""
+        reach = _FLAT + (calm.REACH if self.calm else 0)
+        return reach, reach
 
     @property
     def is_usable(self) -> bool:
@@ -81,7 +95,21 @@ class Background:
 
     def plane(self, tile: Tile, window: Window) -> Array:
         """What `whitened` needs, to give the layers over a window of the image."""
-        return self._normalised(tile, window.grown(self.margin))
+        adjust = self.calm.amplified if self.calm else None
+        return self._normalised(tile, window.grown(self.margin), adjust)
+
+    def flat(self, tile: Tile) -> Array:
+        """Which pixels of the core lie in flat areas, if they are valid."""
+        return tile.backend.xp.isnan(cut(_usable(tile), tile.local_core))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no layer could be fitted, if none could."""
+        if self.filters is None or self.is_usable:
+            return None
+        if not self.knows_calm:  # the passes ended with the range of the pixels
+            return "the scene is flat"
+        return "too little of the scene is valid and varying to fit a model of its background"
 
     def whitened(self, plane: Array, backend: Backend, gap: float) -> Iterator[tuple[int, Array]]:
         """The index of each layer that could be fitted, and its residual over its deviation."""
@@ -92,6 +120,9 @@ class Background:
     def next_pass(self, then: Callable[[Background], Detector]) -> FitPass[Any] | None:
         if self.scaling is None:
             return _Pass(self, (0, 0), Background._sample, _joined, Background._ranged, then)
+        if self.filters is None and not self.knows_calm:
+            margin = calm.REACH // 2, calm.REACH // 2
+            return _Pass(self, margin, Background._levels, _joined, Background._levelled, then)
         if self.filters is None:
             margin = _total(self._layer_margin, self.ar_order.reach)
             return _Pass(self, margin, Background._ar_sums, _added, Background._filtered, then)
@@ -105,9 +136,21 @@ class Background:
     def _layer_margin(self) -> Shape:
         return self.layers.margin, self.layers.margin
 
-    def _normalised(self, tile: Tile, window: Window) -> Array:
+    def _normalised(
+        self, tile: Tile, window: Window, adjust: Callable[[Array, Backend], Array] | None
+    ) -> Array:
         scaling = self.scaling or Scaling(0, 1)
-        return standardised(_usable(tile), window.within(tile.window), scaling, tile.backend)
+        if adjust is None:
+            return standardised(_usable(tile), window.within(tile.window), scaling, tile.backend)
+        wider = window.grown((calm.REACH, calm.REACH))
+        return cut(adjust(self._normalised(tile, wider, None), tile.backend), window.within(wider))
+
+    def _to_fit(self, tile: Tile, window: Window) -> Array:
+        """A window of the image without its wild pixels and its calm areas."""
+        if self.usual is not None:
+            valid = tile.valid & ~self.usual.excludes(tile.pixels, _MAX_HIGHLIGHT)
+            tile = replace(tile, pixels=only(tile.pixels, valid), valid=valid)
+        return self._normalised(tile, window, self.calm.left_out if self.calm else None)
 
     def _fitted_layers(
         self, plane: Array, backend: Backend
@@ -116,20 +159,38 @@ class Background:
 
     def _sample(self, tile: Tile, window: Window) -> _Parts:
         plane = cut(_usable(tile), window.within(tile.window))
-        return [lattice_sample(plane, window, self.sampling.pixels)]
+        xp = tile.backend.xp
+        present = cut(tile.pixels, tile.local_core)
+        if not tile.backend.can_skip(~tile.valid):
+            present = present[cut(tile.valid, tile.local_core)]
+        extremes = to_host(xp.stack([xp.min(present), xp.max(present)]))
+        return [lattice_sample(plane, window, self.sampling.pixels), extremes]
 
     def _ranged(self, parts: _Parts | None) -> Background:
-        sample = np.concatenate(parts or [np.empty(0)], dtype=np.float64)
+        """`parts` has each tile's sample, followed by its least and its greatest pixel."""
+        parts = parts or [np.empty(0)] * 2
+        sample = np.concatenate(parts[::2], dtype=np.float64)
         if denser := self.sampling.denser(len(sample)):
             return replace(self, sampling=denser)
         if not (len(sample) and np.ptp(sample)):
             return replace(self, scaling=Scaling(0, 1))._filtered(None)
-        low, median, high = np.percentile(sample, (1, 50, 99)).tolist()
-        spread = high - low or float(np.ptp(sample))
-        return replace(self, scaling=Scaling(median, spread, _WILD, clips=True))
+        usual = UsualRange.of(sample)
+        scaling = Scaling(usual.median, usual.spread or float(np.ptp(sample)), _WILD, clips=True)
+        extremes = np.concatenate(parts[1::2], dtype=np.float64)
+        has_wild_pixels = usual.excludes(extremes, _MAX_HIGHLIGHT).any()
+        return replace(self, scaling=scaling, usual=usual if has_wild_pixels else None)
+
+    def _levels(self, tile: Tile, window: Window) -> _Parts:
+        levels = calm.texture_level(self._to_fit(tile, window), tile.backend)
+        stride = max(self.sampling.pixels, _MIN_LEVEL_STRIDE)
+        return [lattice_sample(cut(levels, tile.core.within(window)), tile.core, stride)]
+
+    def _levelled(self, parts: _Parts | None) -> Background:
+        levels = np.concatenate(parts or [np.empty(0)])
+        return replace(self, knows_calm=True, calm=Calm.among(levels))
 
     def _ar_sums(self, tile: Tile, window: Window) -> _Parts:
-        layers = self.layers.of(self._normalised(tile, window), tile.backend)
+        layers = self.layers.of(self._to_fit(tile, window), tile.backend)
         return [ar_sums(tile.backend, layer, self.ar_order, self.ar_method) for layer in layers]
 
     def _filtered(self, parts: _Parts | None) -> Background:
@@ -140,7 +201,7 @@ class Background:
         return replace(self, filters=filters, variances=tuple(fit and estimator for fit in fits))
 
     def _arch_sums(self, tile: Tile, window: Window) -> _Parts:
-        backend, plane = tile.backend, self._normalised(tile, window)
+        backend, plane = tile.backend, self._to_fit(tile, window)
         return [
             estimator.sums(backend.run(stencil_sums, layer, stencil, SQUARE), backend)
             for layer, stencil, estimator in self._fitted_layers(plane, backend)
@@ -167,7 +228,7 @@ class _Pass(FitPass[_Parts]):
 
     @property
     def halo(self) -> Shape:
-        return _total(self.margin, _CLEANING_HALO)
+        return _total(self.margin, self.background.cleaning_halo)
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         if (stride := self.background.sampling.blocks) == 1:

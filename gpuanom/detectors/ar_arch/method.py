@@ -20,7 +20,7 @@ from ...ops.windows import box_sums
 from ...stencil import checked_order
 from ...tables import FilterBank
 from ...window import Shape, Window
-from ..account import Description
+from ..account import Description, Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
@@ -97,7 +97,7 @@ class ArArch(Detector):
         return NATIVE_SIZE
 
     def describe(self) -> Description:
-        return Description(NATIVE_SIZE)
+        return Description(NATIVE_SIZE, obstacle=self.background.obstacle)
 
     def next_pass(self) -> FitPass[Any] | None:
         return self.background.next_pass(self._with)
@@ -121,6 +121,7 @@ class ArArch(Detector):
     def score(self, tile: Tile) -> Array:
         """Eq. 51: the energy of each layer's chip in that layer's subspace, summed."""
         if self.subspaces is None or not self.background.is_usable:
+            tile.note_unsearched(Unsearched.FLAT, self.background.flat(tile))
             return full(tile.core.shape, math.nan, tile.pixels)
         xp, backend, window = namespace(tile.pixels), tile.backend, self._under_chips(tile)
         plane, core = self.background.plane(tile, window), tile.core.within(window)
@@ -134,7 +135,9 @@ class ArArch(Detector):
         # Layers stop short of a gap, but a chip that reaches enough of them has a score.
         cover = box_sums(backend, xp.astype(finest != 0, scores.dtype), self._chip)
         searched = cover >= _LEAST_COVER * math.prod(self._chip)
-        searched &= xp.isfinite(inner(plane, self.background.margin))
+        usable = xp.isfinite(inner(plane, self.background.margin))
+        tile.note_unsearched(Unsearched.FLAT, ~cut(usable, core))
+        searched &= usable
         searched = cut(searched, core) & cut(tile.valid, tile.local_core)
         return xp.where(searched, cut(scores, core), math.nan)
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, full, to_host
+from ...arrays import Array, cut, full, only, to_host
 from ...ops.local_power import totals
 from ...ops.neighbours import nearest_distance
+from ...ops.outliers import UsualRange
 from ...ops.resampling import Resampling
+from ...ops.sampling import valid_sample
 from ...ops.spectrum import Estimator, floored
 from ...ops.tv_solver import Problem, block_means
 from ...ops.tv_tables import Objective
@@ -35,6 +37,7 @@ _RIM = _ESTIMATOR.basis.support // 2
 _OWN_GROUND = 48  # references this near may lie on the same anomaly
 _LOCAL_STEP = 16 // CELL
 _BLUR, _NEAR_EDGE = 5, 15  # cells
+_SAMPLE_STRIDE = 3  # between the pixels that give the usual range
 _LEAST_COVER = 0.8  # of a filter, by data
 _STRONGEST = 100  # times a channel's mean power; a wild pixel must not take over the solve
 _LEAST_SPECTRUM = 1e-3  # of what would explain a channel's mean power
@@ -77,6 +80,7 @@ class Texture(Detector):
     grid: View
     is_placed: bool = False
     patches: tuple[Window, ...] | None = None
+    usual: UsualRange | None = None
     weights: _Weights | None = None
     reference: Reference | None = None
 
@@ -105,7 +109,7 @@ class Texture(Detector):
         return NATIVE_SIZE
 
     def describe(self) -> Description:
-        return Description(NATIVE_SIZE)
+        return Description(NATIVE_SIZE, obstacle=self._obstacle)
 
     def next_pass(self) -> FitPass[Any] | None:
         if not self.is_placed:
@@ -114,10 +118,12 @@ class Texture(Detector):
             return ChoosePatches(self.grid.shape, self._with_patches)
         if not self.patches or self.reference is not None:
             return None
+        cores = (Window.whole(self.grid.shape),) if self._is_one_block else self.patches
+        if self.usual is None:
+            return Gather(cores, (0, 0), _pixel_sample, self._with_range)
         if self.weights is None:
             reach = _UNSMOOTHED.reach, _UNSMOOTHED.reach
-            return Gather(self.patches, reach, _mean_power, self._with_weights)
-        cores = (Window.whole(self.grid.shape),) if self._is_one_block else self.patches
+            return Gather(self.patches, reach, self._mean_power, self._with_weights)
         return Gather(cores, (_MARGIN // 2, _MARGIN // 2), self._sample, self._with_reference)
 
     def score(self, tile: Tile) -> Array:
@@ -132,6 +138,14 @@ class Texture(Detector):
     def _is_one_block(self) -> bool:
         return max(self.grid.shape) <= BLOCK
 
+    @property
+    def _obstacle(self) -> str | None:
+        if self.patches == ():
+            return "the valid data is too narrow or too sparse to have a texture"
+        if math.hypot(*self.grid.shape) <= _OWN_GROUND:
+            return "the valid data is hardly larger than a target, so there is nothing to compare"
+        return None
+
     def _placed(self, extent: Window | None) -> Detector:
         """Data that fits in a block gets its own. More keeps the image's, as tiles do."""
         placed = replace(self, is_placed=True)
@@ -143,6 +157,9 @@ class Texture(Detector):
 
     def _with_patches(self, patches: tuple[Window, ...]) -> Texture:
         return replace(self, patches=patches)
+
+    def _with_range(self, samples: list[np.ndarray]) -> Texture:
+        return replace(self, usual=UsualRange.of(np.concatenate(samples)))
 
     def _with_weights(self, patches: list[np.ndarray]) -> Texture:
         return replace(self, weights=_Weights.of(patches))
@@ -165,8 +182,22 @@ class Texture(Detector):
         problem = Problem.of(power, valid, weights.objective, tile.backend, 1)
         return problem.relaxed(_ITERATIONS), valid
 
+    def _tamed(self, tile: Tile) -> Tile:
+        """The tile with its wild pixels missing, so that they do not become the norm."""
+        assert self.usual is not None
+        valid = tile.valid & ~self.usual.excludes(tile.pixels)
+        return replace(tile, pixels=only(tile.pixels, valid), valid=valid)
+
+    def _mean_power(self, tile: Tile) -> np.ndarray:
+        xp = tile.backend.xp
+        tile = self._tamed(tile)
+        peak = float(xp.max(xp.abs(tile.pixels))) or 1.0
+        power = _UNSMOOTHED.power(tile.pixels / peak, tile.valid, tile.backend)
+        count = max(int(xp.count_nonzero(cut(tile.valid, tile.local_core))), 1)
+        return np.asarray(totals(cut(power, tile.local_core)) * (peak**2 / count))
+
     def _sample(self, tile: Tile) -> tuple[Window, np.ndarray]:
-        spectrum, _ = self._spectrum(tile)
+        spectrum, _ = self._spectrum(self._tamed(tile))
         return _cells(tile.core), to_host(cut(spectrum, _cells(tile.local_core)))
 
     def _score_in_block(self, tile: Tile) -> Array:
@@ -217,9 +248,5 @@ def _without_rim(tile: Tile) -> Array:
     return tile.valid & (cover > _LEAST_COVER * math.prod(box))
 
 
-def _mean_power(tile: Tile) -> np.ndarray:
-    xp = tile.backend.xp
-    peak = float(xp.max(xp.abs(tile.pixels))) or 1.0
-    power = _UNSMOOTHED.power(tile.pixels / peak, tile.valid, tile.backend)
-    count = int(xp.count_nonzero(cut(tile.valid, tile.local_core)))
-    return np.asarray(totals(cut(power, tile.local_core)) * (peak**2 / count))
+def _pixel_sample(tile: Tile) -> np.ndarray:
+    return valid_sample(tile.pixels, tile.valid, tile.window, _SAMPLE_STRIDE)

@@ -1,0 +1,67 @@
+"""Calm areas: those whose texture is much weaker than that of the rest of the scene.
+
+Fitted with the rest, they inflate the ARCH weights until a target explains itself away. So they
+are left out of the fit, and their texture is amplified to the usual level before it is scored.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, clip, cut
+from ...backend import Backend
+from ...ops.evenness import UsualLevel, local_level
+from ...ops.windows import box_sums
+from ...window import Window
+
+_SIDE = 21
+_TOLERANCE = 4.0  # real seabed varies by less, and the default threshold allows for that
+_MAX_GAIN = 100.0
+
+REACH = 2 * _SIDE
+"""How far from a pixel the data can lie that the functions here use for it."""
+
+
+def texture_level(plane: Array, backend: Backend) -> Array:
+    """The local mean of each pixel's distance from its neighbours. `plane` is NaN in its gaps."""
+    xp = backend.xp
+    steps = (0, 1), (0, -1), (1, 0), (-1, 0)  # all four, so that a mirror image has the same level
+    around = sum(cut(plane, Window(*step, *plane.shape), math.nan) for step in steps)
+    return local_level(clip(xp.abs(plane - around / 4), None, 1.0), _SIDE, backend)
+
+
+@dataclass(frozen=True)
+class Calm:
+    usual: float
+    """The `texture_level` of the rest of the scene."""
+
+    @classmethod
+    def among(cls, levels: np.ndarray) -> Calm | None:
+        """From a sample of `texture_level`. None if hardly any of the scene is calm."""
+        found = UsualLevel.if_uneven(levels, _SIDE, _TOLERANCE, rough_too=False)
+        return None if found is None else cls(found.level)
+
+    def left_out(self, plane: Array, backend: Backend) -> Array:
+        """`plane`, with NaN in every window that is calm."""
+        calm = texture_level(plane, backend) < self.usual / _TOLERANCE
+        return backend.xp.where(_grown(calm, plane, backend), math.nan, plane)
+
+    def amplified(self, plane: Array, backend: Backend) -> Array:
+        """`plane`, with the usual level of texture wherever all the windows around are calm."""
+        xp = backend.xp
+        level = texture_level(plane, backend)
+        # A target raises the level around it, and must not turn its own gain down too far.
+        wide_level = local_level(level, _SIDE, backend)
+        gain = clip(self.usual / xp.maximum(wide_level, level / 2), None, _MAX_GAIN)
+        near_texture = _grown(level >= self.usual / _TOLERANCE, plane, backend)
+        # A mean of means follows a slope or a step more smoothly than one mean does.
+        mean = local_level(local_level(plane, _SIDE, backend), _SIDE, backend)
+        amplified = mean + (plane - mean) * gain
+        return xp.where(near_texture | xp.isnan(amplified), plane, amplified)
+
+
+def _grown(flags: Array, like: Array, backend: Backend) -> Array:
+    return box_sums(backend, backend.xp.astype(flags, like.dtype), (_SIDE, _SIDE)) > 0.5
