@@ -20,8 +20,8 @@ __version__ = "0.2.0"
 # Each function is loaded when first used, so that importing the package costs next to nothing.
 _HOMES = {
     "chip_glrt": "api.glrt",
-    "detect": "survey.run.batch",
-    "evaluate": "survey.evaluating",
+    "detect": "survey.commands.detect",
+    "evaluate": "survey.commands.evaluate",
     "find_contacts": "api.contacts",
     "fit_ar": "api.estimation",
     "fit_arch": "api.estimation",
@@ -31,12 +31,12 @@ _HOMES = {
     "lsw_solve": "api.lsw",
     "lsw_spectrum": "api.spectrum",
     "score": "api.scoring",
-    "train": "survey.training",
+    "train": "survey.commands.train",
     "Model": "model",
     "simulate_ar": "api.simulation",
     "simulate_arch": "api.simulation",
     "simulate_lsw": "api.lsw",
-    "select_contacts": "survey.deliver.rethreshold",
+    "select_contacts": "survey.commands.contacts",
     "semip_test": "api.semip",
 }
 
@@ -51,10 +51,10 @@ if _TYPE_CHECKING:
     from .api.simulation import simulate_ar, simulate_arch
     from .api.spectrum import lsw_spectrum
     from .model import Model
-    from .survey.deliver.rethreshold import select_contacts
-    from .survey.evaluating import evaluate
-    from .survey.run.batch import detect
-    from .survey.training import train
+    from .survey.commands.contacts import select_contacts
+    from .survey.commands.detect import detect
+    from .survey.commands.evaluate import evaluate
+    from .survey.commands.train import train
 
 __all__ = [
     "BackendError",

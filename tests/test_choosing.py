@@ -3,8 +3,8 @@
 import pytest
 
 import gpuanom
+from gpuanom.contacts import select as selection
 from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.deliver import selection
 
 from .support.bay import SMALL, TARGETS, searched_mask
 from .support.bay import folder as folder

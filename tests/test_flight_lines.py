@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.contacts.patches import shown
 from gpuanom.detectors.spectral import base as spectral
 from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.formats.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.survey.samples import shown
 from gpuanom.window import Window
 
 from .support.cubes import write_envi

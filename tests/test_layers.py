@@ -16,7 +16,7 @@ from rasterio.control import GroundControlPoint
 from scipy.ndimage import binary_dilation
 
 import gpuanom
-from gpuanom.survey.deliver import coverage
+from gpuanom.survey.outputs import coverage
 
 from .support.bay import IMAGE, SMALL, TARGETS, layer, searched_mask
 from .support.bay import folder as folder

@@ -8,7 +8,7 @@ import pytest
 
 import gpuanom
 from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.run import small
+from gpuanom.survey.commands import small
 
 from .support.bay import IMAGE, SMALL, TARGETS, layer
 from .support.bay import folder as folder

@@ -19,6 +19,7 @@ LAYERS = [
     "__main__ cli",
     "survey diagnosis",
     "api",
+    "contacts",
     "io",
     "tiling",
     "inputs",

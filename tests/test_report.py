@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import gpuanom
+from gpuanom.contacts.patches import Lattice, shown
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.inputs.arrays import ArraySource
-from gpuanom.survey.review import pictures
-from gpuanom.survey.samples import Lattice, shown
+from gpuanom.survey.outputs import pictures
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import silent
 from gpuanom.window import Window

@@ -10,8 +10,8 @@ import pytest
 
 import gpuanom
 from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.store import folder as folders
-from gpuanom.survey.store.journal import Journal, ScoredTile
+from gpuanom.survey.results import folder as folders
+from gpuanom.survey.results.journal import Journal, ScoredTile
 from gpuanom.tiling.counting import no_counts
 from gpuanom.window import Window
 
@@ -23,7 +23,7 @@ DETECT = ["detect", "bay.tif", "--tile-size", 100, "--backend", "numpy", "-o"]
 TILES = 12
 
 KILL = """
-import pathlib, gpuanom.survey.run.job
+import pathlib, gpuanom.survey.job.search
 from gpuanom.survey.store.journal import Journal
 real, calls = {0}, []
 def dying(*arguments):

@@ -19,8 +19,8 @@ from gpuanom.inputs.arrays import ArraySource
 from gpuanom.inputs.reading import Reading
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.raster import RasterSource
-from gpuanom.survey.run.batch import Observer
-from gpuanom.survey.run.memory import parse_size
+from gpuanom.survey.commands.detect import Observer
+from gpuanom.survey.job.memory import parse_size
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.runner import Runner
 from gpuanom.window import Window

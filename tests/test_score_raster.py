@@ -8,9 +8,9 @@ import pytest
 import tifffile
 
 import gpuanom
-from gpuanom.io import cog
 from gpuanom.io.gdal import open_dataset
-from gpuanom.survey.review import distribution
+from gpuanom.io.score_raster import cog
+from gpuanom.survey.outputs import distribution
 
 from .support.bay import IMAGE
 from .support.bay import folder as folder

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.contacts import patches as samples
+from gpuanom.contacts import sizes
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.targets import drawn_outline
-from gpuanom.survey import samples
-from gpuanom.survey.deliver import sizes
-from gpuanom.survey.simulation import simulate
+from gpuanom.survey.commands.simulate import simulate
 from gpuanom.window import Window
 
 from .support.bay import SMALL

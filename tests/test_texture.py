@@ -18,7 +18,7 @@ from gpuanom.detectors.texture.spectrum import Spectrum
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
-from gpuanom.survey.run.memory import Appetite
+from gpuanom.survey.job.memory import Appetite
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader

@@ -142,7 +142,7 @@ def test_objects_that_share_a_tile_give_the_same_model(options, rng, monkeypatch
     image, corners = rng.gamma(8, 10, (200, 260)), rng.integers((190, 250), size=(9, 2))
     boxes = np.hstack([corners, corners + 10])
     shared = gpuanom.train(image, boxes, directions=2, **options)
-    monkeypatch.setattr("gpuanom.survey.training._SHARED_SIDE", 1)
+    monkeypatch.setattr("gpuanom.survey.commands.train._SHARED_SIDE", 1)
     apart = gpuanom.train(image, boxes, directions=2, **options)
     assert shared.objects == apart.objects
     assert abs(np.vdot(shared.basis[0, 0], apart.basis[0, 0])) > 0.999

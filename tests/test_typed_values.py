@@ -10,7 +10,7 @@ from gpuanom.backend import select
 from gpuanom.cli import options
 from gpuanom.io.sources import Reading
 from gpuanom.lengths import Length
-from gpuanom.survey.run.memory import parse_size
+from gpuanom.survey.job.memory import parse_size
 
 CUBE = np.random.default_rng(0).uniform(1, 9, (30, 32, 6)).astype("float32")
 

@@ -10,11 +10,11 @@ import pytest
 import rasterio
 from rasterio.session import DummySession
 
-from gpuanom.survey.run import processes
+from gpuanom.survey.commands import processes
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 
-PRELUDE = "import os, signal, time\nfrom gpuanom.survey.run import processes\n"
+PRELUDE = "import os, signal, time\nfrom gpuanom.survey.commands import processes\n"
 
 
 def run(script, folder):

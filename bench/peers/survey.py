@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuanom.survey.deliver.sizes import extent
+from gpuanom.contacts.sizes import extent
 
 from . import sonar
 

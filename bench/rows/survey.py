@@ -17,7 +17,7 @@ import rasterio
 
 import gpuanom
 from gpuanom import cli
-from gpuanom.survey.simulation import simulate
+from gpuanom.survey.commands.simulate import simulate
 
 from ..cases import (
     MEGAPIXEL,

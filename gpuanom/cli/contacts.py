@@ -22,7 +22,7 @@ def contacts(results: str, **settings: Any) -> None:
     DIR is the output folder of detect, or one input's folder in it. The contact lists and the
     report are replaced.
     """
-    from ..survey.deliver.rethreshold import select_contacts
+    from ..survey.commands.contacts import select_contacts
     from .reporter import Reporter
 
     with closing(Reporter()) as reporter:

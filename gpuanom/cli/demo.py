@@ -21,7 +21,7 @@ from . import options
 @options.verbosity
 def demo(output: Path | None, backend: str, overwrite: bool) -> None:
     """Simulate a seabed with targets, search it, and draw the result."""
-    from ..survey.demo import run_demo
+    from ..survey.commands.demo import run_demo
     from .reporter import Reporter
 
     if output is None:

@@ -45,7 +45,7 @@ def detect(inputs: tuple[str, ...], output: str, **settings: Any) -> None:
     Writes DIR/<input stem>/ with score.tif, the contact lists, report.html and run.json, and for
     several inputs one merged list in DIR.
     """
-    from ..survey.run import batch
+    from ..survey.commands import detect as batch
     from .reporter import Reporter
 
     with closing(Reporter()) as reporter:

@@ -41,8 +41,8 @@ def evaluate(
     overwrite: bool,
 ) -> None:
     """Compare the results of `detect` with labels."""
-    from ..survey import evaluating
-    from ..survey.store.folder import publishing
+    from ..survey.commands import evaluate as evaluating
+    from ..survey.results.folder import publishing
 
     if plot and plot.suffix.lower() not in _PLOTS:
         raise click.BadParameter(f"must end in one of {', '.join(_PLOTS)}", param_hint="--plot")

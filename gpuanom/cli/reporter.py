@@ -9,10 +9,10 @@ import click
 from tqdm import tqdm
 
 from ..errors import GpuanomError
-from ..survey.deliver.deliverables import Detection
-from ..survey.run.inputs import Input
-from ..survey.run.observer import Observer
-from ..survey.store.folder import GEOJSON
+from ..survey.commands.batch import Observer
+from ..survey.inputs import Input
+from ..survey.outputs.deliverables import Detection
+from ..survey.results.folder import GEOJSON
 from .display import Bar, StageBar, log
 
 

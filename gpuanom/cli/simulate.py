@@ -37,7 +37,7 @@ def simulate(output: Path, size: tuple[int, int], **settings: Any) -> None:
 
     Writes DIR/seabed.tif, and DIR/truth.geojson with the outline of each target.
     """
-    from ..survey import simulation
+    from ..survey.commands import simulate as simulation
     from .display import StageBar
 
     with closing(StageBar()) as bar:

@@ -50,7 +50,7 @@ def spectrum(
     from ..backend import select
     from ..io.sources import Reading
     from ..ops.spectrum import Estimator
-    from ..survey.spectrum import run_spectrum
+    from ..survey.commands.spectrum import run_spectrum
     from .display import StageBar
 
     about_the_file = inspect.signature(Reading.of).parameters

@@ -41,8 +41,8 @@ from . import options
 @options.verbosity
 def train(inputs: tuple[str, ...], output: Path, overwrite: bool, **settings: Any) -> None:
     """Learn what objects look like, for `detect --model`."""
-    from ..survey import training
-    from ..survey.store.folder import publishing
+    from ..survey.commands import train as training
+    from ..survey.results.folder import publishing
     from .display import StageBar
 
     with publishing(output.parent, [output.name], overwrite) as private, closing(StageBar()) as bar:

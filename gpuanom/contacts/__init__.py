@@ -1,0 +1,1 @@
+"""From scores to a table of contacts: find, select, measure and write, or match to the truth."""

@@ -1,0 +1,1 @@
+"""``score.tif``: its layout, its writer and its reader."""

@@ -1,0 +1,84 @@
+"""Reading ``score.tif``, whose max-pooled overviews show where the high scores are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError, OutputError
+from ...inputs.reading import Reading
+from ...window import Window
+from ..gdal import explained, open_dataset
+from ..georeference import Georeference
+from ..raster import RasterSource
+from .cog import level_shapes
+
+_GUIDE_LEVEL = 4  # each pixel of it has the maximum of 16 x 16 scores
+_FEW_SPOTS = 4
+_UNPLACED = {"georef_sources": "NONE"}
+
+
+class SavedScores(RasterSource):
+    def __init__(self, path: Path, place: Georeference | None = None) -> None:
+        """Give the `place` if it is known, since reading a CRS is most of the time to open."""
+        self._guide: Any = None
+        try:
+            options = _UNPLACED if place else {}
+            super().__init__(str(path), Reading(raw=True), None, None, place, **options)
+        except InputError as error:
+            raise OutputError(f"{path} {error}") from error
+        self.whole = Window.whole(self.scene.shape)
+        self._level = min(len(level_shapes(self.scene.shape)) - 1, _GUIDE_LEVEL)
+        with self._dataset() as dataset:
+            # Overviews that a GIS has rebuilt are averages, and would hide the peaks.
+            self._has_maxima = dataset.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG"
+        self._strip = Window(0, 0, 0, 0), np.empty((0, 0))
+
+    @classmethod
+    def of_run(cls, path: Path, run: dict[str, Any]) -> SavedScores:
+        """With the placement in the run's record. That of 0.1.0 has none, so the file's is used."""
+        try:
+            place = Georeference.restored(run["placement"]) if "placement" in run else None
+        except OutputError as error:
+            raise OutputError(f"{path.parent}: {error}") from None
+        return cls(path, place)
+
+    def close(self) -> None:
+        super().close()
+        if self._guide is not None:
+            self._guide.close()
+
+    def values(self, window: Window) -> np.ndarray:
+        return np.asarray(self.read(window)[0][0])
+
+    def reaching(self, core: Window, least: float) -> Iterator[Window]:
+        """Disjoint parts of `core` that hold all its scores of `least` or more. For one thread."""
+        if core == self.whole or not (self._level and self._has_maxima):
+            yield core
+            return
+        if self._guide is None:
+            self._guide = open_dataset(self.name, overview_level=self._level - 1, **_UNPLACED)
+        cell = 1 << self._level
+        top, left = core.top // cell, core.left // cell
+        strip = Window(top, 0, -(-core.bottom // cell) - top, self._guide.width)
+        if strip != self._strip[0]:
+            with explained(InputError, "cannot be read"):
+                self._strip = strip, self._guide.read(1, window=strip.ranges)
+        hot = self._strip[1][:, left : -(-core.right // cell)] >= np.float64(least)
+        if not np.count_nonzero(hot):
+            return
+        bands = _runs(np.count_nonzero(hot, axis=1) > 0)
+        if len(bands) > _FEW_SPOTS:
+            bands = [(bands[0][0], bands[-1][1])]
+        for first, last in bands:
+            cols = np.flatnonzero(hot[first:last].any(axis=0))
+            cells = top + first, left + cols[0], last - first, cols[-1] + 1 - cols[0]
+            yield Window(*(int(number) * cell for number in cells)).clipped(core)
+
+
+def _runs(flags: np.ndarray) -> list[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

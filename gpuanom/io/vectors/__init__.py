@@ -1,0 +1,1 @@
+"""Points and polygons as GeoJSON and GeoPackage files."""

@@ -1,0 +1,112 @@
+"""Contacts and the searched area as a GeoPackage."""
+
+from __future__ import annotations
+
+import shutil
+import sqlite3
+import struct
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from rasterio.crs import CRS
+
+from ...errors import OutputError
+from ...survey.outputs.coverage import Polygon
+from ..gdal import warning_filters
+
+Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
+
+CONTACTS_LAYER, SEARCHED_LAYER, PARTLY_LAYER = "contacts", "searched", "partly_searched"
+
+_WKB_POINT, _WKB_POLYGON = 1, 3
+_QUICKLY = {
+    # SQLite would wait for the disk dozens of times. The file is synced when it is published.
+    "OGR_SQLITE_SYNCHRONOUS": "OFF",
+    "OGR_SQLITE_JOURNAL": "MEMORY",
+    "OGR_SQLITE_PRAGMA": "locking_mode=EXCLUSIVE",
+    "SPATIALITE_LOAD": "OFF",  # a third of the time, for SQL functions that nothing here calls
+}
+
+
+def areas(searched: Iterable[Polygon], partly: list[Polygon]) -> Areas:
+    """An outline that is exact has no second layer."""
+    layers = {SEARCHED_LAYER: searched} | ({PARTLY_LAYER: partly} if partly else {})
+    return {name: [_polygon(rings) for rings in polygons] for name, polygons in layers.items()}
+
+
+def write(
+    path: Path, contacts: np.ndarray, points: np.ndarray, areas: Areas, crs: CRS | None
+) -> None:
+    """`points` is ``(2, n)`` in the CRS."""
+    shapes = [
+        struct.pack("<BI2d", 1, _WKB_POINT, x, y) if x == x else None for x, y in points.T.tolist()
+    ]
+    columns = {name: np.asarray(contacts[name]) for name in contacts.dtype.names or ()}
+    with (
+        _ogr("cannot write the GeoPackage (is a disk full?)") as ogr,
+        tempfile.TemporaryDirectory(prefix="gpuanom-") as scratch,
+    ):
+        local = Path(scratch, "layers.gpkg")
+        for layer, kind, geometry, fields in [
+            (CONTACTS_LAYER, "Point", np.array(shapes, object), columns),
+            *((name, "Polygon", np.array(x, object), {}) for name, x in areas.items()),
+        ]:
+            ogr.raw.write(
+                local,
+                geometry,
+                list(fields.values()),
+                list(fields),
+                layer=layer,
+                append=local.exists(),
+                driver="GPKG",
+                geometry_type=kind,
+                crs=crs.to_wkt(version="WKT2_2019") if crs else None,
+                dataset_options={"VERSION": "1.3"},  # a later one makes an older QGIS warn
+            )
+        if _counts(local) != {CONTACTS_LAYER: len(shapes)} | {x: len(areas[x]) for x in areas}:
+            raise OutputError("the GeoPackage came out incomplete; is the disk full?")
+        shutil.copyfile(local, path)
+
+
+def read_areas(path: Path) -> Areas:
+    with _ogr(f"cannot read the searched area from {path}") as ogr:
+        warnings.filterwarnings("ignore", ".* non conformant file extension")
+        names = (name for name in _counts(path) if name != CONTACTS_LAYER)
+        return {name: list(ogr.raw.read(path.read_bytes(), layer=name)[2]) for name in names}
+
+
+def _counts(path: Path) -> dict[str, int]:
+    """The rows of each layer. GDAL takes as long to open the file again as to write a layer."""
+    address = f"file:{quote(bytes(path), safe='')}?immutable=1"
+    with closing(sqlite3.connect(address, uri=True)) as database:
+        names = database.execute("SELECT table_name FROM gpkg_contents ORDER BY rowid").fetchall()
+        return {x: database.execute(f'SELECT count(*) FROM "{x}"').fetchone()[0] for (x,) in names}
+
+
+def _polygon(rings: Polygon) -> bytes:
+    parts = (struct.pack("<I", len(ring)) + np.asarray(ring, "<f8").tobytes() for ring in rings)
+    return struct.pack("<BII", 1, _WKB_POLYGON, len(rings)) + b"".join(parts)
+
+
+@contextmanager
+def _ogr(action: str) -> Iterator[Any]:
+    """pyogrio. Give it no path of the user's, which it would misread as a URL at ``!`` or ``;``."""
+    import pyogrio.raw
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    with warning_filters():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        earlier = {name: pyogrio.get_gdal_config_option(name) for name in _QUICKLY}
+        pyogrio.set_gdal_config_options(_QUICKLY)
+        try:
+            yield pyogrio
+        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
+            raise OutputError(f"{action}: {' '.join(str(error).split())}") from error
+        finally:
+            pyogrio.set_gdal_config_options(earlier)

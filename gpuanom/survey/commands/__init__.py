@@ -1,0 +1,1 @@
+"""The commands that work on files, as Python functions."""

@@ -1,0 +1,127 @@
+"""`select_contacts`: new contact lists from saved scores."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+
+import rasterio
+
+from ...contacts.select import Selection
+from ...detectors import needs_picture
+from ...errors import InputError, OutputError
+from ...io.score_raster.reader import SavedScores
+from ...io.sources import FileSource, Reading, open_source
+from ...io.vectors import geopackage
+from ...threads import thread_count
+from ...tiling.executor import threads
+from ...tiling.runner import Progress
+from ..inputs import Input, PathLike
+from ..job import memory
+from ..outputs import merged
+from ..outputs.coverage import Coverage
+from ..outputs.deliverables import GUARDED, Detection, Findings, deliver
+from ..results import folder, record
+from ..results.record import Record
+from .batch import Observer, Tally
+
+log = logging.getLogger(__name__)
+
+
+def select_contacts(
+    results: PathLike,
+    *,
+    threshold: float | None = None,
+    top: int | None = None,
+    per_km2: float | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+) -> list[Detection]:
+    """Choose contacts again from saved scores. This is ``gpuanom contacts``.
+
+    The contact files, the report and the merged list are replaced; nothing is scored again.
+
+    Parameters
+    ----------
+    results : path
+        The results folder of one input, or the output folder of `detect`, for all of them.
+    threshold, top, per_km2, jobs
+        As for `detect`.
+    overwrite : bool
+        Replace even contact files that have been edited.
+
+    Returns
+    -------
+    list of Detection
+    """
+    selection, given, count = Selection(threshold, top, per_km2), Path(results), thread_count(jobs)
+    is_one = (given / folder.RECORD).exists()
+    paths = [given] if is_one else merged.results_folders(given)
+    if not paths:
+        raise InputError(f"{given} holds no results of `gpuanom detect`")
+    items = [Input(str(path), str(path.resolve()), path.resolve().name) for path in paths]
+    tally = Tally(items, observer)
+    for item in items:
+        work = partial(_select, item, selection, overwrite, count, tally.observer.progress)
+        tally.add(item, tally.attempt(item, work))
+    output = given.resolve().parent if is_one else given
+    if tally.results and (len(paths) > 1 or (output / folder.SURVEY_RECORD).exists()):
+        tally.merge(output, overwrite and not is_one)
+    return tally.outcome()
+
+
+def _select(
+    item: Input, selection: Selection, overwrite: bool, count: int, progress: Progress
+) -> Detection:
+    path = Path(item.name)
+    with folder.claimed(path) as workspace:
+        run = record.read_run(path)
+        if not overwrite and (names := record.edited(path, GUARDED, run["checksums"])):
+            raise OutputError(f"{names[0]} has been edited; use --overwrite to replace it")
+        for name in (folder.SCORES, folder.OVERVIEW):
+            if not (path / name).exists():
+                raise OutputError(f"{name} is missing; run detect with --overwrite")
+        with (
+            rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
+            SavedScores.of_run(path / folder.SCORES, run) as scores,
+            _unchanged_input(run) as source,
+            threads(count) as workers,
+        ):
+            overview = (path / folder.OVERVIEW).read_bytes()
+            found = Findings(run, scores, overview, _areas(path, run, scores), source)
+            contacts, run = deliver(found, selection, workspace, workers, progress)
+        workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
+        workspace.publish(folder.CHOSEN)
+    return Detection.of(item.given, Path(item.given), contacts, run)
+
+
+def _areas(path: Path, run: Record, scores: SavedScores) -> geopackage.Areas:
+    """From the GeoPackage if it is as it was written, which saves reading every score."""
+    if scores.georeference.placement is None:
+        return {}
+    if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run["checksums"]):
+        return geopackage.read_areas(path / folder.GPKG)
+    return geopackage.areas(*Coverage.of(scores).polygons(scores.georeference))
+
+
+@contextmanager
+def _unchanged_input(run: Record) -> Iterator[FileSource | None]:
+    """The input, read as the run read it, or None if that cannot be done."""
+    files = run["identity"]["files"]
+    source = None
+    if None not in files.values() and record.stamps(files) == files:
+        reading = Reading(**run["identity"]["reading"], picture=needs_picture(run["method"]))
+        with suppress(InputError):  # an earlier version may have taken a file that is refused
+            source = open_source(run["input"], reading)
+    with source or nullcontext():
+        if source and [list(source.scene.shape), source.bands] == [run["shape"], run["bands"]]:
+            yield source
+            return
+    log.warning(
+        "%s is not here as it was, so chips show scores and sizes are left out.", run["input"]
+    )
+    yield None

@@ -1,0 +1,163 @@
+"""`detect`: any number of rasters, each to a results folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import rasterio
+
+from ...backend import Backend, every_device, select
+from ...contacts.select import Selection
+from ...detectors import needs_picture
+from ...errors import InputError, OptionError, OutputError
+from ...inputs.reading import Ranges, Reading
+from ...io.sources import open_source
+from ...model import apply_model
+from ...tiling.cluster import connected
+from ...tiling.executor import OneEach
+from ...tiling.runner import Progress
+from ..inputs import Input, PathLike, find_inputs, placed
+from ..job import memory
+from ..job.search import run_job
+from ..job.settings import Machine, Settings, plan_job
+from ..outputs import merged
+from ..outputs.deliverables import Detection
+from ..results import folder
+from .batch import Observer, Tally
+from .small import after_the_small
+
+__all__ = ["Detection", "Observer", "detect"]
+
+
+def detect(
+    path: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    method: str | None = None,
+    threshold: float | None = None,
+    top: int | None = None,
+    per_km2: float | None = None,
+    bidx: int | Sequence[int] | None = None,
+    nodata: float | None = None,
+    bounds: str | Sequence[float] | None = None,
+    exclude_wavelengths: Ranges = None,
+    exclude_bands: Ranges = None,
+    variable: str | None = None,
+    band_axis: int | None = None,
+    tile_size: int | None = None,
+    backend: str | Backend = "auto",
+    jobs: int | None = None,
+    max_memory: int | str | None = None,
+    scheduler: Any = None,
+    client: Any = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    observer: Observer | None = None,
+    **method_options: Any,
+) -> list[Detection]:
+    """Search rasters, and write ``output/<input stem>/`` for each. This is ``gpuanom detect``.
+
+    Parameters
+    ----------
+    path : path, or several
+        Files that GDAL reads, folders of them, or globs.
+    output : path
+        The folder for the results. With several inputs, it also gets one merged contact list.
+    threshold : float, optional
+        The least score of a contact. The default is the method's own, or none if a count is given.
+    top : int, optional
+        Keep only the strongest contacts of each raster.
+    per_km2 : float, optional
+        Keep only the strongest, up to this many for each km2 that was searched.
+    bidx : int, or several, optional
+        The bands to use, counted from 1.
+    nodata : float, optional
+        A value that marks missing data, besides any that the file declares.
+    bounds : (left, bottom, right, top), optional
+        Search only this box, in each raster's own CRS. Results stay on the raster's whole grid.
+    max_memory : int or str, optional
+        The most memory that the run may take, in bytes or as text (``"2GB"``).
+    scheduler, client : str or distributed.Client, optional
+        Either one gives a Dask cluster to score on, whose workers can read the inputs.
+    exclude_wavelengths, exclude_bands : text, or pairs, optional
+        Ranges to leave out, such as ``"1340-1450,1790-1960"``: in nanometres, or counted from 1.
+    variable : str, optional
+        The array to read from a MATLAB file.
+    band_axis : int, optional
+        Needed for a 3-D ``.npy`` file. In a MATLAB file it is the last by default.
+    overwrite : bool
+        Replace earlier results.
+    resume : bool
+        Keep the finished inputs and tiles of an earlier run with the same settings.
+    method, model, tile_size, backend, jobs, **method_options
+        As for `score`. ``target_size`` may also be text, in metres (``"2.5m"``) or pixels.
+
+    Returns
+    -------
+    list of Detection
+        With ``input``, ``folder``, ``contacts``, ``searched_pixels``, ``searched_km2`` and
+        ``summary``, whose text says in one line what was done.
+
+    Warns
+    -----
+    SearchWarning
+        For each input with over a tenth of its valid pixels unsearched, or doubtful positions.
+
+    Raises
+    ------
+    BatchError
+        If some of several inputs failed. The others are finished first, and are in its ``results``.
+    """
+    selection = Selection(threshold, top, per_km2)
+    method, method_options = apply_model(method, method_options)
+    excluded = exclude_wavelengths, exclude_bands
+    reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
+    reading = replace(reading, picture=needs_picture(method))
+    limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
+    inputs = [placed(item, output) for item in find_inputs(path)]
+    # Only a size in metres makes an option right for one file and wrong for another.
+    in_metres = getattr(method_options.get("target_size"), "in_metres", False)
+    forgiven = (InputError, OutputError, *[OptionError] * in_metres)
+    with _machine(backend, client or scheduler, jobs, limit) as machine:
+        settings = Settings(
+            method, method_options, selection, reading, tile_size, overwrite, resume, machine
+        )
+        tally = Tally(inputs, observer, forgiven)
+        for item in after_the_small(tally, output, settings):
+            work = partial(_alone, item, output, settings, tally.observer.progress)
+            tally.add(item, tally.attempt(item, work))
+    is_survey = len(inputs) > 1 or (output / folder.SURVEY_RECORD).exists()
+    if tally.results and (is_survey or len(merged.results_folders(output)) > 1):
+        tally.merge(output, overwrite)
+    return tally.outcome()
+
+
+@contextmanager
+def _machine(
+    backend: str | Backend, scheduler: Any, jobs: int | None, limit: int | None
+) -> Iterator[Machine]:
+    if scheduler is None:
+        devices = every_device(select(backend))
+        yield Machine(devices[0], OneEach(devices), len(devices), None, jobs, limit)
+        return
+    name = backend if isinstance(backend, str) else backend.name
+    with connected(scheduler) as cluster:
+        yield Machine(cluster.backend(name), partial(select, name), 1, cluster, jobs, limit)
+
+
+def _alone(item: Input, output: Path, settings: Settings, progress: Progress) -> Detection:
+    item.check()
+    # Our threads take turns at a striped file, so for a GPU's large tiles GDAL brings its own.
+    decoders = {"GDAL_NUM_THREADS": "ALL_CPUS"} if settings.machine.backend.on_gpu else {}
+    with (
+        rasterio.Env(GDAL_CACHEMAX=memory.LEAST_CACHE, **decoders),  # only the outermost restores
+        open_source(item.name, settings.reading) as source,
+    ):
+        plan = plan_job(source, settings)
+        with rasterio.Env(GDAL_CACHEMAX=plan.cache):
+            return run_job(item, source, plan, output, settings, progress)

@@ -1,0 +1,80 @@
+"""Results folders, each paired with its labels."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import rasterio
+
+from ...api.evaluation import Case, Evaluation, measure
+from ...errors import InputError
+from ...io.labels import label_files, read_labels
+from ...io.score_raster.reader import SavedScores
+from ...truth import Truth
+from ...window import Window
+from ..inputs import PathLike
+from ..job import memory
+from ..results.folder import RECORD, SCORES
+from ..results.record import read_run
+
+log = logging.getLogger(__name__)
+
+
+class _OneOpen(ExitStack):
+    """The scores of any number of folders, of which only the latest are open."""
+
+    _latest: tuple[Path, SavedScores] | None = None
+
+    def scores(self, folder: Path) -> SavedScores:
+        if self._latest is None or self._latest[0] != folder:
+            self.close()
+            scores = SavedScores.of_run(folder / SCORES, read_run(folder))
+            self._latest = folder, self.enter_context(scores)
+        return self._latest[1]
+
+    def values(self, folder: Path, window: Window) -> np.ndarray:
+        return self.scores(folder).values(window)
+
+
+def measure_folders(
+    paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None, margin: float
+) -> Evaluation:
+    with rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE), _OneOpen() as files:
+        return measure(_cases(files, paths, labels, pixel_area), margin)
+
+
+def _cases(
+    saved: _OneOpen, paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None
+) -> Iterator[Case]:
+    folders = list(dict.fromkeys(folder for path in paths for folder in _results_in(Path(path))))
+    records = [read_run(folder) for folder in folders]
+    files = label_files([Path(record["input"]) for record in records], labels)
+    if unlabelled := files.count(None):
+        log.warning(
+            "%d of %d images have no label file, and count as empty", unlabelled, len(files)
+        )
+    for folder, record, file in zip(folders, records, files, strict=True):
+        scores = saved.scores(folder)
+        shape, place = scores.scene.shape, scores.georeference
+        separation = tuple(record["separation"])
+        truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
+        metres = place.pixel_metres(shape)
+        yield Case(
+            partial(saved.values, folder),
+            truth,
+            separation,
+            math.prod(metres) if metres else pixel_area,
+        )
+
+
+def _results_in(path: Path) -> list[Path]:
+    records = [*path.glob(RECORD)] or sorted(path.glob(f"[!.]*/{RECORD}"))
+    if not records:
+        raise InputError(f"{path}: holds no results of `gpuanom detect`")
+    return [record.parent.resolve() for record in records]

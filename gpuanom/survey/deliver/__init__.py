@@ -1,1 +1,0 @@
-"""From saved scores to contact lists and map layers."""

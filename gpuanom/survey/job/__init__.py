@@ -1,0 +1,1 @@
+"""The search of one input: its plan, its tiles and its memory."""

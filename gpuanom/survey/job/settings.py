@@ -1,0 +1,88 @@
+"""What a batch was asked to do, and the plan for one raster that follows from it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...backend import Backend
+from ...contacts.select import Selection
+from ...detectors import build_detector, choose_method
+from ...detectors.protocol import Detector
+from ...errors import InputError
+from ...io.sources import FileSource, Reading
+from ...lengths import in_pixels
+from ...threads import thread_count
+from ...tiling.cluster import Cluster
+from ...tiling.grid import Grid, plan_grid
+from ...tiling.runner import Devices
+from . import memory
+
+
+@dataclass(frozen=True)
+class Machine:
+    backend: Backend
+    devices: Devices
+    device_count: int
+    cluster: Cluster | None
+    jobs: int | None
+    max_memory: int | None
+
+    @property
+    def limit(self) -> int:
+        return self.max_memory or memory.default_limit(thread_count(self.jobs))
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str | None
+    method_options: dict[str, Any]
+    selection: Selection
+    reading: Reading
+    tile_size: int | None
+    overwrite: bool
+    resume: bool
+    machine: Machine
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    options: dict[str, Any]  # as recorded
+    detector: Detector
+    grid: Grid
+    cache: int  # bytes, for GDAL
+    peak: int  # bytes, of the whole process
+
+
+def plan_job(source: FileSource, settings: Settings) -> Plan:
+    scene, machine = source.scene, settings.machine
+    method = choose_method(settings.method, scene)
+    place = source.georeference
+    options = in_pixels(settings.method_options, lambda: place.pixel_metres(scene.shape))
+    detector = build_detector(method, scene, options)
+    options = {name: _recorded(value) for name, value in options.items()}
+    grid = plan_grid(
+        scene, detector, machine.backend, settings.tile_size, machine.jobs, machine.device_count
+    )
+    appetite = memory.Appetite(scene, detector, source.cache_bytes, machine.backend.on_gpu)
+    if machine.cluster is not None:  # tiles are in the workers' memory, not in ours
+        spare = (machine.limit - memory.PROGRAM - memory.LEAST_CACHE) // memory.LEAST_FOR_A_THREAD
+        grid = replace(grid, threads=min(grid.threads, spare))
+        return Plan(method, options, detector, grid, memory.LEAST_CACHE, machine.limit)
+    grid = appetite.within(grid, machine.limit, keep_tile=settings.tile_size is not None)
+    cache, peak = appetite.cache(grid), appetite.peak(grid)
+    if machine.max_memory and peak > machine.max_memory:
+        with_tiles = " with this --tile-size" if settings.tile_size else ""
+        raise InputError(f"needs a --max-memory of at least {memory.in_words(peak)}{with_tiles}")
+    return Plan(method, options, detector, grid, cache, peak)
+
+
+def _recorded(option: Any) -> Any:
+    """A model's basis is known by its digest, so that a resumed run notices another model."""
+    if isinstance(option, np.ndarray) and option.ndim > 1:
+        return f"sha256:{hashlib.sha256(option.tobytes()).hexdigest()[:16]}"
+    return option

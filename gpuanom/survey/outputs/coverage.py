@@ -1,0 +1,162 @@
+"""The area that was searched. Where its outline is simplified, it shrinks and never grows."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+from rasterio import features
+
+from ...io.gdal import placeless
+from ...io.georeference import Georeference
+from ...io.score_raster.reader import SavedScores
+from ...tiling.grid import BLOCK
+from ...window import Window
+
+Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
+
+NONE, ALL, PART = 1, 2, 3  # how much of a cell was searched; cells join by bitwise or
+
+_MOST_CELLS = 1 << 22
+_MOST_EDGES = 100_000
+_LONGEST_EDGE = 1024  # pixels; a longer one would bend in another CRS
+_AREA_SAMPLES = 256
+
+
+class Coverage:
+    """Exact counts for each block, and square cells that say how much of each was searched."""
+
+    def __init__(self, blocks: np.ndarray) -> None:
+        """`blocks` has the row and column of each block that will be added."""
+        self._corner = blocks.min(axis=0) if len(blocks) else np.zeros(2, np.int64)
+        self._counts = np.zeros((blocks - self._corner).max(axis=0, initial=0) + 1, np.int64)
+        self._cell = 1
+        while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
+            self._cell *= 2
+        self._cells = np.full(np.multiply(self._counts.shape, BLOCK // self._cell), NONE, np.uint8)
+
+    @classmethod
+    def of(cls, scores: SavedScores) -> Coverage:
+        blocks = [x for x in scores.whole.split((BLOCK, BLOCK)) if not scores.is_empty(x)]
+        coverage = cls(np.array([block[:2] for block in blocks], np.int64).reshape(-1, 2) // BLOCK)
+        for block in blocks:
+            values = np.full((BLOCK, BLOCK), np.nan, np.float32)
+            values[: block.rows, : block.cols] = scores.values(block)
+            coverage.add(block.top // BLOCK, block.left // BLOCK, values)
+        return coverage
+
+    def add(self, row: int, col: int, scores: np.ndarray) -> None:
+        """Threads may add different blocks at once."""
+        row, col, side = row - self._corner[0], col - self._corner[1], BLOCK // self._cell
+        searched = scores == scores
+        count = self._counts[row, col] = np.count_nonzero(searched)
+        cells = self._cells[Window(row * side, col * side, side, side).slices]
+        cells[...] = (
+            ALL if count == searched.size else _pooled(searched + np.uint8(NONE), self._cell)
+        )
+
+    @property
+    def pixels(self) -> int:
+        return int(self._counts.sum())
+
+    def km2(self, place: Georeference) -> float | None:
+        """Ground area, from the size of a pixel at places spread evenly over the searched ones."""
+        if not self.pixels:
+            return 0.0 if place.crs else None
+        ranks = (np.arange(_AREA_SAMPLES) + 0.5) * self.pixels / _AREA_SAMPLES
+        blocks = np.unique(np.searchsorted(self._counts.cumsum(), ranks), return_counts=True)
+        rows, cols = np.array(np.divmod(blocks[0], self._counts.shape[1]))
+        side = BLOCK // self._cell
+        middles = [
+            _middle(self._cells[Window(row * side, col * side, side, side).slices] != NONE)
+            for row, col in zip(rows, cols, strict=True)
+        ]
+        pixels = (np.column_stack([rows, cols]) + self._corner + middles) * BLOCK
+        steps = place.ground_steps(*pixels.T)
+        areas = np.linalg.norm(np.cross(steps[:, 0], steps[:, 1]), axis=1)
+        if not (known := np.isfinite(areas)).any():
+            return None
+        return float(np.average(areas[known], weights=blocks[1][known])) * self.pixels / 1e6
+
+    def between(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        """How much was searched from each of these rows to the next, and likewise the columns."""
+        cells = np.pad(self._cells, 1, constant_values=NONE)
+        for axis, edges in enumerate((rows, cols)):
+            at = (edges - self._corner[axis] * BLOCK) // self._cell + 1
+            at = at.clip(0, cells.shape[axis] - 1)
+            first, last = at[:-1], np.maximum(at[:-1], at[1:] - 1)
+            spanned = (np.minimum(first + n, last) for n in range((last - first).max() + 1))
+            cells = reduce(np.bitwise_or, [cells.take(some, axis) for some in spanned])
+        return cells
+
+    def polygons(self, place: Georeference) -> tuple[list[Polygon], list[Polygon]]:
+        """Outlines, in the raster's CRS, of the cells that were searched wholly, and in part."""
+        if place.placement is None:
+            return [], []
+        cells, cell = self._cells, self._cell
+        while _edges(cells) > _MOST_EDGES:
+            even = np.pad(cells, [(0, length % 2) for length in cells.shape], constant_values=NONE)
+            cells, cell = _pooled(even, 2), 2 * cell
+        return self._outline(cells == ALL, cell, place), self._outline(cells == PART, cell, place)
+
+    def _outline(self, cells: np.ndarray, cell: int, place: Georeference) -> list[Polygon]:
+        if not cells.any():
+            return []
+        # GDAL's time follows the number of cells, so it gets one of each run of equal lines.
+        rows, cols = _changes(cells), _changes(cells.T)
+        cells = cells[rows[:-1]].take(cols[:-1], axis=1)
+        with placeless():
+            shapes = list(features.shapes(cells.view(np.uint8), cells))
+
+        longest = min(_LONGEST_EDGE, place.straight_pixels)
+
+        def in_pixels(ring: list[tuple[float, float]]) -> np.ndarray:
+            across, down = np.array(ring).astype(int).T
+            return _divided(np.column_stack([rows[down], cols[across]]) * cell, longest)
+
+        polygons = [[in_pixels(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
+        pixels = points_of(polygons) + self._corner * BLOCK - 0.5  # `xy` counts from centres
+        return with_points(polygons, place.xy(*pixels.T).T)
+
+
+def points_of(polygons: list[Polygon]) -> np.ndarray:
+    """All of them, ``(n, 2)``, so that one call can transform them."""
+    return np.concatenate([ring for polygon in polygons for ring in polygon])
+
+
+def with_points(polygons: list[Polygon], points: np.ndarray) -> list[Polygon]:
+    """The same rings, through `points` in the place of their `points_of`."""
+    ends = np.cumsum([len(ring) for polygon in polygons for ring in polygon])
+    rings = iter(np.split(points, ends))
+    return [[next(rings) for _ in polygon] for polygon in polygons]
+
+
+def _changes(cells: np.ndarray) -> np.ndarray:
+    """Where each run of equal rows starts, and where the last one ends."""
+    return np.flatnonzero(np.concatenate([[True], (cells[1:] != cells[:-1]).any(axis=1), [True]]))
+
+
+def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
+    """`side` is a power of two."""
+    while side := side // 2:
+        rows = cells[::2] | cells[1::2]
+        cells = rows[:, ::2] | rows[:, 1::2]
+    return cells
+
+
+def _middle(cells: np.ndarray) -> list[float]:
+    """The centre of the True cells, as a share of each side."""
+    profiles = (np.flatnonzero(cells.any(axis=axis)) for axis in (1, 0))
+    return [float(used.mean()) / len(cells) if len(used) else 0.0 for used in profiles]
+
+
+def _edges(cells: np.ndarray) -> int:
+    return sum(int(np.count_nonzero(x[1:] != x[:-1])) for x in (cells, cells.T))
+
+
+def _divided(ring: np.ndarray, longest: float) -> np.ndarray:
+    steps = np.ceil(np.abs(np.diff(ring, axis=0)).max(axis=1) / longest).astype(int)
+    if steps.max() <= 1:
+        return ring
+    corners, points = np.r_[0, steps.cumsum()], np.arange(steps.sum() + 1)
+    return np.column_stack([np.interp(points, corners, axis) for axis in ring.T])

@@ -1,0 +1,1 @@
+"""A results folder: its record, its publication, and resuming an unfinished one."""

@@ -1,0 +1,78 @@
+"""Deciding what becomes of the results, and the finished tiles, of an earlier run."""
+
+from __future__ import annotations
+
+from ...errors import OutputError
+from ...window import Shape
+from ..inputs import JOB, owner
+from ..job.settings import Settings
+from . import folder, record
+from .folder import Workspace
+from .identity import as_of_this_version, difference, of_another_version
+from .record import Record
+
+_JOB = {"input": str, "identity": dict, "tile": list, "overwrite": bool}
+
+
+def finished_run(workspace: Workspace, identity: Record, settings: Settings) -> Record | None:
+    """The record of results that ``--resume`` can leave as they are."""
+    path = workspace.folder
+    needed = (folder.RECORD, folder.SCORES, folder.CSV, folder.REPORT)
+    if not settings.resume or not all((path / name).exists() for name in needed):
+        return None
+    job = _unfinished(workspace, forgive=True)
+    if job is not None and job["identity"] == identity:
+        return None  # the last run was to replace these
+    try:
+        run = record.read_run(path)
+    except OutputError:
+        if settings.overwrite:
+            return None
+        raise
+    change = difference(as_of_this_version(run["identity"], identity), identity)
+    if change and not settings.overwrite:
+        raise _changed(difference(job["identity"], identity) if job else change)
+    return None if change else run
+
+
+def begin(
+    workspace: Workspace, name: str, identity: Record, tile: Shape, settings: Settings
+) -> Shape:
+    """Keep the finished tiles of this same job, and drop any others. Returns their shape."""
+    if owner(workspace.folder) not in (None, name):
+        raise OutputError(f"another run has just taken {workspace.folder} for another input")
+    insists = settings.resume and not settings.overwrite
+    job = _unfinished(workspace, forgive=not insists)
+    may_replace = settings.overwrite or (settings.resume and job is not None and job["overwrite"])
+    if job is not None and of_another_version(job["identity"]):
+        job = None  # its tiles may have been scored by other rules
+    if job is not None and (change := difference(job["identity"], identity)):
+        if insists:
+            raise _changed(change)
+        job = None
+    if not may_replace:
+        folder.refuse_to_replace(workspace.folder, folder.RESULTS)
+    if job is None or (settings.overwrite and not settings.resume):
+        workspace.clear()
+        job = {"input": name, "identity": identity, "tile": tile, "overwrite": may_replace}
+        workspace.write(JOB, record.to_json(job))
+    return job["tile"][0], job["tile"][1]
+
+
+def _unfinished(workspace: Workspace, forgive: bool) -> Record | None:
+    path = workspace.path / JOB
+    try:
+        # Like the tiles, it is never synced, and a power cut soon after the start leaves it blank.
+        return record.read(path, _JOB) if any(path.read_bytes()) else None
+    except FileNotFoundError:
+        return None
+    except OutputError:
+        if forgive:
+            return None
+        raise
+
+
+def _changed(what: str | None) -> OutputError:
+    return OutputError(
+        f"cannot resume: {what} has changed since the earlier run; add --overwrite to start again"
+    )

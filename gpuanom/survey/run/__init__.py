@@ -1,1 +1,0 @@
-"""Planning and running a batch, and each raster in it."""
