@@ -5,6 +5,7 @@ import pytest
 import gpuanom
 from gpuanom.contacts import select as selection
 from gpuanom.detectors.sonar.method import Sonar
+from gpuanom.survey.outputs import deliverables
 
 from .support.bay import SMALL, TARGETS, searched_mask
 from .support.bay import folder as folder
@@ -39,7 +40,7 @@ def test_choosing_again_equals_detecting_that_way(cli, folder, monkeypatch, opti
 
 @pytest.mark.parametrize("guesses", [(1,), (1, 4), (32, 256), (10**6,)])
 def test_no_guess_at_the_threshold_changes_the_strongest(monkeypatch, guesses):
-    monkeypatch.setattr(selection, "_PIXELS_FOR_A_PEAK", guesses)
+    monkeypatch.setattr(deliverables, "_PIXELS_FOR_A_PEAK", guesses)
     (result,) = gpuanom.detect("bay.tif", "out", top=30)
     peaks = gpuanom.find_contacts(read(result.folder / "score.tif"))[:30]
     assert result.contacts[["row", "col", "score"]].tolist() == peaks.tolist()

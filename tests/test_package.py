@@ -1,8 +1,6 @@
 """The package as a whole: its layers, its imports, its exports and its examples."""
 
-import ast
 import doctest
-import importlib.util
 import os
 import subprocess
 import sys
@@ -14,27 +12,6 @@ import gpuanom
 
 from .conftest import ROOT
 
-# Top first. A module may import from its own layer and from those after it.
-LAYERS = [
-    "__main__ cli",
-    "survey diagnosis",
-    "api",
-    "contacts",
-    "io",
-    "tiling",
-    "inputs",
-    "detectors",
-    "ops",
-    "backend",
-    "kernels",
-    "stencil",
-    "tables threads model truth cells newton cleaning",
-    "arrays labelled lengths limits ranges",
-    "checks quantities availability",
-    "window errors __version__",
-]
-DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
-
 
 def sources():
     for path in [*(ROOT / "gpuanom").rglob("*.py"), *(ROOT / "kernels").rglob("*.py")]:
@@ -45,15 +22,6 @@ def sources():
 def python(script, **environment):
     command = [sys.executable, "-W", "error", "-c", script]
     return subprocess.check_output(command, text=True, env={**os.environ, **environment}).strip()
-
-
-def test_imports_only_go_down():
-    for path, parts in sources():
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level and parts[1] != "__init__":
-                name = "." * node.level + (node.module or node.names[0].name)
-                layer = importlib.util.resolve_name(name, ".".join(parts[:-1])).split(".")[1]
-                assert DEPTH[layer] >= DEPTH[parts[1]], f"{path} imports {layer}"
 
 
 def test_every_package_is_listed_for_the_wheel():

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..contacts.find import SEARCH_TILE, Reader, peaks_of
+from ..contacts.match import matched
 from ..errors import InputError, OptionError
 from ..inputs.arrays import as_array
 from ..labelled import aligned
@@ -17,7 +19,7 @@ from ..ops.peaks import PEAK, reach, values_at
 from ..ops.roc import Roc
 from ..truth import Truth, strips
 from ..window import Shape, Window
-from .contacts import SEARCH_TILE, Reader, peaks_of, score_map, separation_in
+from .contacts import score_map, separation_in
 from .inputs import on_host
 
 log = logging.getLogger(__name__)
@@ -162,25 +164,11 @@ def _positives(case: Case) -> Iterator[np.ndarray]:
 
 
 def _compared(case: Case, roc: Roc, margin: float) -> tuple[Any, ...]:
-    """Add a map to the ROC. Returns the count of its searched pixels, and what `_matched` does."""
+    """Add a map to the ROC. Returns the count of its searched pixels, and what `matched` does."""
     whole, searched, found = Window.whole(case.truth.shape), 0, [np.empty(0, PEAK)]
     for core in whole.split(SEARCH_TILE):
         window = core.grown(reach(case.separation)).clipped(whole)
         scores = case.read(window)
         searched += roc.add(scores[core.within(window).slices])
         found.append(peaks_of(scores, window, core, case.separation, -np.inf))
-    return searched, *_matched(np.concatenate(found), case.truth.boxes, margin)
-
-
-def _matched(peaks: np.ndarray, boxes: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """The score of each object's best contact, and of every contact that is on no object."""
-    contacts = peaks.take(np.argsort(peaks["row"], kind="stable"))
-    rows, cols, scores = contacts["row"] + 0.5, contacts["col"] + 0.5, contacts["score"]
-    best, is_hit = [], np.zeros(len(contacts), bool)
-    boxes = boxes + margin * np.array([-1, -1, 1, 1])
-    bands = map(slice, np.searchsorted(rows, boxes[:, 0]), rows.searchsorted(boxes[:, 2], "right"))
-    for band, (left, right) in zip(bands, boxes[:, 1::2].tolist(), strict=True):
-        inside = (cols[band] >= left) & (cols[band] <= right)
-        is_hit[band] |= inside
-        best.append(scores[band][inside].max(initial=-np.inf))
-    return np.array(best), scores[~is_hit]
+    return searched, *matched(np.concatenate(found), case.truth.boxes, margin)

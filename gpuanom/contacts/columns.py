@@ -1,27 +1,41 @@
-"""The ranked contact list, as a table and as CSV."""
+"""The one table of the columns that a contact has, in every list and file."""
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import OutputError
 from ..io.georeference import Georeference
 
-CONTACT = np.dtype(
-    [("rank", "i8"), ("score", "f8"), ("row", "i8"), ("col", "i8")]
-    + [(name, "f8") for name in ("x", "y", "lon", "lat", "size_m", "size_px")]
-    + [("near_edge", "?"), ("id", "O")]
+
+class Column(NamedTuple):
+    name: str
+    dtype: str
+    decimals: int | None = None  # that are written, if it is a real number
+
+
+COLUMNS = (
+    Column("rank", "i8"),
+    Column("score", "f8", 4),
+    Column("row", "i8"),
+    Column("col", "i8"),
+    Column("x", "f8", 9),
+    Column("y", "f8", 9),
+    Column("lon", "f8", 9),
+    Column("lat", "f8", 9),
+    Column("size_m", "f8", 3),
+    Column("size_px", "f8", 1),
+    Column("near_edge", "?"),
+    Column("id", "O"),
 )
-_DECIMALS = {"score": 4, "x": 9, "y": 9, "lon": 9, "lat": 9, "size_m": 3, "size_px": 1}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+CONTACT = np.dtype([(column.name, column.dtype) for column in COLUMNS])
+
+_DECIMALS = {column.name: column.decimals for column in COLUMNS if column.decimals is not None}
 _ROWS_AT_ONCE = 4096
 
 
@@ -55,32 +69,3 @@ def records(contacts: np.ndarray) -> Iterator[dict[str, Any]]:
                 known = math.isfinite(record[name])
                 record[name] = round(record[name], decimals) if known else None
             yield record
-
-
-def write_csv(path: Path, contacts: np.ndarray) -> None:
-    names = contacts.dtype.names or ()
-    # Where `;` separates cells, a part of a file's name that is not quoted could start one.
-    quoting: Any = csv.QUOTE_MINIMAL if names == CONTACT.names else csv.QUOTE_NONNUMERIC
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerow(names)
-        writer = csv.writer(file, quoting=quoting)
-        writer.writerows(map(_cell, record.values()) for record in records(contacts))
-
-
-def read_csv(path: Path) -> np.recarray:
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            return np.fromiter(map(_contact, csv.DictReader(file)), CONTACT).view(np.recarray)
-    except (ValueError, KeyError, TypeError, OverflowError, csv.Error):
-        raise OutputError(f"{path} is no longer a contact list as gpuanom writes them") from None
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return int(value) if isinstance(value, bool) else value
-
-
-def _contact(row: dict[str, str]) -> tuple[Any, ...]:
-    parsers: dict[str, Any] = {"i": int, "b": int, "f": lambda x: float(x or "nan"), "O": str}
-    return tuple(parsers[CONTACT[name].kind](row[name]) for name in CONTACT.names or ())

@@ -9,17 +9,16 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..io.sources import has_image_name, is_cube_file
-from .results import folder, record
+from .results import folder
+from .results.resuming import owner
 
 PathLike = str | os.PathLike[str]
-
-JOB = "job.json"  # in a workspace: what its tiles belong to
 
 _GDAL_NAME = re.compile(r"/vsi\w+/|[\w+]{2,}:")
 _WILDCARD = re.compile(r"[*?[]")
@@ -72,14 +71,6 @@ def placed(item: Input, output: Path) -> Input:
     if (taken_by := owner(output / plain)) is None:
         return item
     return replace(item, stem=plain if taken_by == item.name else suffixed)
-
-
-def owner(results: Path) -> str | None:
-    """The input whose results, finished or not, have this folder."""
-    for path in (results / folder.RECORD, folder.workspace_of(results) / JOB):
-        with suppress(OSError):
-            return str(record.read(path, {"input": str})["input"])
-    return None
 
 
 def display_name(name: str) -> str:

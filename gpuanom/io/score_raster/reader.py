@@ -37,15 +37,6 @@ class SavedScores(RasterSource):
             self._has_maxima = dataset.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG"
         self._strip = Window(0, 0, 0, 0), np.empty((0, 0))
 
-    @classmethod
-    def of_run(cls, path: Path, run: dict[str, Any]) -> SavedScores:
-        """With the placement in the run's record. That of 0.1.0 has none, so the file's is used."""
-        try:
-            place = Georeference.restored(run["placement"]) if "placement" in run else None
-        except OutputError as error:
-            raise OutputError(f"{path.parent}: {error}") from None
-        return cls(path, place)
-
     def close(self) -> None:
         super().close()
         if self._guide is not None:

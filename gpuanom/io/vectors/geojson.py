@@ -11,10 +11,9 @@ import numpy as np
 from rasterio import warp
 from rasterio.crs import CRS
 
-from ...contacts.columns import records
-from ...survey.outputs.coverage import Polygon, points_of, with_points
 from ..gdal import GDAL_ERRORS
 from ..georeference import reprojected
+from .polygons import Polygon, points_of, with_points
 
 Feature = dict[str, Any]
 
@@ -29,14 +28,6 @@ def write(path: Path, features: Iterable[Feature]) -> None:
         for index, feature in enumerate(features):
             file.write(",\n"[not index :] + json.dumps(feature, allow_nan=False))
         file.write("\n]}\n")
-
-
-def contact_features(contacts: np.ndarray) -> Iterator[Feature]:
-    """RFC 7946: WGS84 longitude then latitude, and null geometry for a contact off the Earth."""
-    for record in records(contacts):
-        position = [record["lon"], record["lat"]]
-        geometry = None if None in position else {"type": "Point", "coordinates": position}
-        yield {"type": "Feature", "geometry": geometry, "properties": record}
 
 
 def area_features(polygons: list[Polygon], crs: CRS, name: str) -> Iterator[Feature]:

@@ -17,8 +17,8 @@ import numpy as np
 from rasterio.crs import CRS
 
 from ...errors import OutputError
-from ...survey.outputs.coverage import Polygon
 from ..gdal import warning_filters
+from .polygons import Polygon
 
 Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
 

@@ -25,7 +25,7 @@ from ..outputs import merged
 from ..outputs.coverage import Coverage
 from ..outputs.deliverables import GUARDED, Detection, Findings, deliver
 from ..results import folder, record
-from ..results.record import Record
+from ..results.run import Run
 from .batch import Observer, Tally
 
 log = logging.getLogger(__name__)
@@ -79,49 +79,47 @@ def _select(
 ) -> Detection:
     path = Path(item.name)
     with folder.claimed(path) as workspace:
-        run = record.read_run(path)
-        if not overwrite and (names := record.edited(path, GUARDED, run["checksums"])):
+        run = Run.read(path)
+        if not overwrite and (names := record.edited(path, GUARDED, run.checksums)):
             raise OutputError(f"{names[0]} has been edited; use --overwrite to replace it")
         for name in (folder.SCORES, folder.OVERVIEW):
             if not (path / name).exists():
                 raise OutputError(f"{name} is missing; run detect with --overwrite")
         with (
             rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
-            SavedScores.of_run(path / folder.SCORES, run) as scores,
+            SavedScores(path / folder.SCORES, run.georeference(path)) as scores,
             _unchanged_input(run) as source,
             threads(count) as workers,
         ):
             overview = (path / folder.OVERVIEW).read_bytes()
             found = Findings(run, scores, overview, _areas(path, run, scores), source)
             contacts, run = deliver(found, selection, workspace, workers, progress)
-        workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
+        run.write(workspace.staged(folder.RECORD))
         workspace.publish(folder.CHOSEN)
     return Detection.of(item.given, Path(item.given), contacts, run)
 
 
-def _areas(path: Path, run: Record, scores: SavedScores) -> geopackage.Areas:
+def _areas(path: Path, run: Run, scores: SavedScores) -> geopackage.Areas:
     """From the GeoPackage if it is as it was written, which saves reading every score."""
     if scores.georeference.placement is None:
         return {}
-    if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run["checksums"]):
+    if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run.checksums):
         return geopackage.read_areas(path / folder.GPKG)
     return geopackage.areas(*Coverage.of(scores).polygons(scores.georeference))
 
 
 @contextmanager
-def _unchanged_input(run: Record) -> Iterator[FileSource | None]:
+def _unchanged_input(run: Run) -> Iterator[FileSource | None]:
     """The input, read as the run read it, or None if that cannot be done."""
-    files = run["identity"]["files"]
+    files = run.identity["files"]
     source = None
     if None not in files.values() and record.stamps(files) == files:
-        reading = Reading(**run["identity"]["reading"], picture=needs_picture(run["method"]))
+        reading = Reading(**run.identity["reading"], picture=needs_picture(run.method))
         with suppress(InputError):  # an earlier version may have taken a file that is refused
-            source = open_source(run["input"], reading)
+            source = open_source(run.input, reading)
     with source or nullcontext():
-        if source and [list(source.scene.shape), source.bands] == [run["shape"], run["bands"]]:
+        if source and source.scene.shape == run.shape and source.bands == run.bands:
             yield source
             return
-    log.warning(
-        "%s is not here as it was, so chips show scores and sizes are left out.", run["input"]
-    )
+    log.warning("%s is not here as it was, so chips show scores and sizes are left out.", run.input)
     yield None

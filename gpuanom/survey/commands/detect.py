@@ -28,6 +28,7 @@ from ..job.settings import Machine, Settings, plan_job
 from ..outputs import merged
 from ..outputs.deliverables import Detection
 from ..results import folder
+from ..results.resuming import Rerun
 from .batch import Observer, Tally
 from .small import after_the_small
 
@@ -125,7 +126,7 @@ def detect(
     forgiven = (InputError, OutputError, *[OptionError] * in_metres)
     with _machine(backend, client or scheduler, jobs, limit) as machine:
         settings = Settings(
-            method, method_options, selection, reading, tile_size, overwrite, resume, machine
+            method, method_options, selection, reading, tile_size, Rerun(overwrite, resume), machine
         )
         tally = Tally(inputs, observer, forgiven)
         for item in after_the_small(tally, output, settings):

@@ -21,7 +21,7 @@ from ...window import Window
 from ..inputs import PathLike
 from ..job import memory
 from ..results.folder import RECORD, SCORES
-from ..results.record import read_run
+from ..results.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class _OneOpen(ExitStack):
     def scores(self, folder: Path) -> SavedScores:
         if self._latest is None or self._latest[0] != folder:
             self.close()
-            scores = SavedScores.of_run(folder / SCORES, read_run(folder))
+            scores = SavedScores(folder / SCORES, Run.read(folder).georeference(folder))
             self._latest = folder, self.enter_context(scores)
         return self._latest[1]
 
@@ -53,8 +53,8 @@ def _cases(
     saved: _OneOpen, paths: Sequence[PathLike], labels: PathLike | None, pixel_area: float | None
 ) -> Iterator[Case]:
     folders = list(dict.fromkeys(folder for path in paths for folder in _results_in(Path(path))))
-    records = [read_run(folder) for folder in folders]
-    files = label_files([Path(record["input"]) for record in records], labels)
+    records = [Run.read(folder) for folder in folders]
+    files = label_files([Path(record.input) for record in records], labels)
     if unlabelled := files.count(None):
         log.warning(
             "%d of %d images have no label file, and count as empty", unlabelled, len(files)
@@ -62,7 +62,7 @@ def _cases(
     for folder, record, file in zip(folders, records, files, strict=True):
         scores = saved.scores(folder)
         shape, place = scores.scene.shape, scores.georeference
-        separation = tuple(record["separation"])
+        separation = record.separation
         truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
         metres = place.pixel_metres(shape)
         yield Case(

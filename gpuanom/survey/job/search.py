@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...contacts import columns as contact_files
+from ...contacts.write import read_csv
 from ...errors import InputError
 from ...inputs.source import Source
 from ...io.score_raster.reader import SavedScores
@@ -32,6 +32,7 @@ from ..results.folder import Workspace
 from ..results.identity import identify
 from ..results.journal import Journal
 from ..results.record import Record
+from ..results.run import Run
 from . import pyramid
 from .disk import check_space
 from .memory import in_source_pixels, in_words
@@ -56,11 +57,11 @@ def run_job(
     decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
     identity = identify(item.name, source, settings.reading, decisive)
     with folder.claimed(output / item.stem) as workspace:
-        if run := resuming.finished_run(workspace, identity, settings):
+        if run := resuming.finished_run(workspace, identity, settings.rerun):
             log.debug("%s: finished already", item.given)
-            contacts = contact_files.read_csv(workspace.folder / folder.CSV)
+            contacts = read_csv(workspace.folder / folder.CSV)
         else:
-            tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, settings)
+            tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, settings.rerun)
             with threads(plan.grid.threads) as workers:
                 job = _Job(item, source, plan, settings, identity, workspace, workers, progress)
                 contacts, run = job.run(tile)
@@ -79,21 +80,23 @@ class _Job:
     progress: Progress
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def run(self, tile: Shape) -> tuple[np.recarray, Record]:
+    def run(self, tile: Shape) -> tuple[np.recarray, Run]:
         workspace, scene, place = self.workspace, self.source.scene, self.source.georeference
         scores_path, overview = workspace.staged(folder.SCORES), Overview(scene)
         with self._journal() as journal:
-            run = self._description() | self._score(journal, overview, tile)
+            facts = self._description() | self._score(journal, overview, tile)
             with self._timed("score_tif"):
                 coverage, counts = pyramid.write_scores(
                     scores_path, scene.shape, place, journal, self.workers, self.progress
                 )
         with self._timed("deliverables"), SavedScores(scores_path, place) as scores:
-            run["searched_pixels"], run["searched_km2"] = coverage.pixels, coverage.km2(place)
-            run |= {
-                "distribution": distribution.bars(counts),
-                "fingerprint": overview.fingerprint(),
-            }
+            run = Run(
+                **facts,
+                searched_pixels=coverage.pixels,
+                searched_km2=coverage.km2(place),
+                distribution=distribution.bars(counts),
+                fingerprint=overview.fingerprint(),
+            )
             workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
             polygons, partly = coverage.polygons(place)
             if place.is_on_earth:
@@ -103,9 +106,11 @@ class _Job:
             contacts, run = deliver(
                 found, self.settings.selection, workspace, self.workers, self.progress
             )
-        run |= {"seconds": self.seconds, "finished": datetime.now(UTC).isoformat("T", "seconds")}
-        log.debug("%s: seconds %s; in tiles %s", self.item.given, self.seconds, run["tile_seconds"])
-        workspace.staged(folder.RECORD).write_text(record.to_json(run), encoding="utf-8")
+        run = replace(
+            run, seconds=self.seconds, finished=datetime.now(UTC).isoformat("T", "seconds")
+        )
+        log.debug("%s: seconds %s; in tiles %s", self.item.given, self.seconds, run.tile_seconds)
+        run.write(workspace.staged(folder.RECORD))
         workspace.publish(folder.RESULTS)
         workspace.clear()
         return contacts, run
@@ -168,7 +173,7 @@ class _Job:
             place.warnings,
         )
         return {
-            "summary": asdict(summary),
+            "summary": summary,
             "default_threshold": detector.threshold,
             "separation": in_source_pixels((detector.separation,) * 2, detector, scene),
             "spectra": spectra.describe(self.source, detector),

@@ -19,6 +19,7 @@ from ...threads import thread_count
 from ...tiling.cluster import Cluster
 from ...tiling.grid import Grid, plan_grid
 from ...tiling.runner import Devices
+from ..results.resuming import Rerun
 from . import memory
 
 
@@ -43,8 +44,7 @@ class Settings:
     selection: Selection
     reading: Reading
     tile_size: int | None
-    overwrite: bool
-    resume: bool
+    rerun: Rerun
     machine: Machine
 
 

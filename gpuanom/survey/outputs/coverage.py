@@ -10,10 +10,9 @@ from rasterio import features
 from ...io.gdal import placeless
 from ...io.georeference import Georeference
 from ...io.score_raster.reader import SavedScores
+from ...io.vectors.polygons import Polygon, points_of, with_points
 from ...tiling.grid import BLOCK
 from ...window import Window
-
-Polygon = list[np.ndarray]  # closed rings of (n, 2) points, the outer one first
 
 NONE, ALL, PART = 1, 2, 3  # how much of a cell was searched; cells join by bitwise or
 
@@ -117,18 +116,6 @@ class Coverage:
         polygons = [[in_pixels(ring) for ring in shape["coordinates"]] for shape, _ in shapes]
         pixels = points_of(polygons) + self._corner * BLOCK - 0.5  # `xy` counts from centres
         return with_points(polygons, place.xy(*pixels.T).T)
-
-
-def points_of(polygons: list[Polygon]) -> np.ndarray:
-    """All of them, ``(n, 2)``, so that one call can transform them."""
-    return np.concatenate([ring for polygon in polygons for ring in polygon])
-
-
-def with_points(polygons: list[Polygon], points: np.ndarray) -> list[Polygon]:
-    """The same rings, through `points` in the place of their `points_of`."""
-    ends = np.cumsum([len(ring) for polygon in polygons for ring in polygon])
-    rings = iter(np.split(points, ends))
-    return [[next(rings) for _ in polygon] for polygon in polygons]
 
 
 def _changes(cells: np.ndarray) -> np.ndarray:

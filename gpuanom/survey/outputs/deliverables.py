@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ...contacts import columns as contact_files
-from ...contacts.select import Selection, choose, measure
+from ...contacts.columns import located
+from ...contacts.find import search
+from ...contacts.measure import measure
+from ...contacts.select import Selection, choose
+from ...contacts.write import contact_features, write_csv
 from ...io.score_raster.reader import SavedScores
 from ...io.sources import FileSource
 from ...io.vectors import geojson, geopackage
@@ -18,11 +23,17 @@ from ...tiling.runner import Progress
 from ...tiling.summary import SearchSummary
 from ..results import folder, record
 from ..results.folder import Workspace
-from ..results.record import Record
+from ..results.run import Run
+from .distribution import edge_under
 from .report import write_report
 from .spectra import write_spectra
 
 GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
+
+_SEARCH_TILE = (1024, 1024)
+_PIXELS_FOR_A_PEAK = (32, 256)  # guesses, tried in turn
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,16 +48,15 @@ class Detection:
     summary: SearchSummary | None = field(default=None, repr=False)  # None in results of 0.1.0
 
     @classmethod
-    def of(cls, given: str, path: Path, contacts: np.recarray, run: Record) -> Detection:
-        summary = record.summary_of(run)
-        return cls(given, path, contacts, run["searched_pixels"], run["searched_km2"], summary)
+    def of(cls, given: str, path: Path, contacts: np.recarray, run: Run) -> Detection:
+        return cls(given, path, contacts, run.searched_pixels, run.searched_km2, run.summary)
 
 
 @dataclass(frozen=True)
 class Findings:
     """What scoring a raster leaves behind."""
 
-    run: Record
+    run: Run
     scores: SavedScores
     overview: bytes
     areas: geopackage.Areas
@@ -59,34 +69,66 @@ def deliver(
     workspace: Workspace,
     workers: Workers,
     progress: Progress,
-) -> tuple[np.recarray, Record]:
+) -> tuple[np.recarray, Run]:
     """Stage `folder.CHOSEN` but for the record, and return the contacts and that record."""
     place, staged = found.scores.georeference, workspace.staged
-    peaks, facts = choose(found.scores, found.run, selection, workers)
-    run, (down, across) = found.run | facts, found.run["separation"]
+    run = found.run
+    strongest = partial(_strongest, found.scores, run, workers)
+    chosen = choose(strongest, selection, run.default_threshold, run.searched_km2)
+    peaks = chosen.peaks
+    if chosen.capped:
+        log.warning(
+            "%s has more than %s contacts; keeping the strongest, which score %.4g or more",
+            *(run.input, f"{len(peaks):,}", peaks["score"][-1]),
+        )
+    run = replace(
+        run,
+        threshold=chosen.threshold,
+        top=selection.top,
+        per_km2=selection.per_km2,
+        contacts=len(peaks),
+        capped=chosen.capped,
+    )
     shown = found.source.pictured() if found.source else None
-    measures = measure(found.scores, shown, peaks, (down, across), workers, progress)
-    contacts = contact_files.located(peaks, *measures, place, workspace.folder.name)
+    measures = measure(found.scores, shown, peaks, run.separation, workers, progress)
+    contacts = located(peaks, *measures, place, workspace.folder.name)
 
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
-    contact_files.write_csv(staged(folder.CSV), contacts)
+    write_csv(staged(folder.CSV), contacts)
     if place.is_on_earth:
-        geojson.write(staged(folder.GEOJSON), geojson.contact_features(contacts))
+        geojson.write(staged(folder.GEOJSON), contact_features(contacts))
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
         geopackage.write(staged(folder.GPKG), contacts, points, found.areas, place.crs)
-    if run.get("spectra") and found.source:
-        write_spectra(staged(folder.SPECTRA), found.source, run["spectra"], contacts)
-    elif run.get("spectra") and (workspace.folder / folder.SPECTRA).exists():
+    if run.spectra and found.source:
+        write_spectra(staged(folder.SPECTRA), found.source, run.spectra, contacts)
+    elif run.spectra and (workspace.folder / folder.SPECTRA).exists():
         # These cannot be read again, and a contact's rank does not depend on the threshold.
         shutil.copyfile(workspace.folder / folder.SPECTRA, staged(folder.SPECTRA))
     write_report(
         staged(folder.REPORT),
-        run | {"chips_show": "the input" if found.source else "the scores"},
+        run,
         contacts,
         found.overview,
         shown or found.scores,
+        "the input" if found.source else "the scores",
         workers,
         progress,
     )
-    return contacts, run | {"checksums": record.checksums(workspace, GUARDED)}
+    return contacts, replace(run, checksums=record.checksums(workspace, GUARDED))
+
+
+def _strongest(
+    scores: SavedScores, run: Run, workers: Workers, threshold: float, most: int | None
+) -> np.ndarray:
+    """A search above a higher threshold is far quicker, and the same if it finds enough."""
+    whole, (down, across) = scores.whole, run.separation
+    guesses = {edge_under(**run.distribution, pixels=x * (most or 0)) for x in _PIXELS_FOR_A_PEAK}
+    for least in [*sorted((x for x in guesses if most and x > threshold), reverse=True), threshold]:
+        cores = whole.split(_SEARCH_TILE)
+        peaks = search(
+            scores.values, whole, cores, (down, across), least, most, workers, scores.reaching
+        )
+        if len(peaks) == most:
+            break
+    return peaks

@@ -11,18 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ...contacts import columns as contact_files
 from ...contacts import select as selection
+from ...contacts.columns import CONTACT
+from ...contacts.write import contact_features, read_csv, write_csv
 from ...errors import OutputError
 from ...io.vectors import geojson, geopackage
 from ..inputs import display_name
 from ..results import folder, record
 from ..results.folder import Workspace
 from ..results.record import Record
+from ..results.run import Run
 from .deliverables import GUARDED
 
 _ORIGIN = [("input", "O"), ("folder", "O"), ("method", "O")]
-_MERGED = np.dtype(contact_files.CONTACT.descr + _ORIGIN)
+_MERGED = np.dtype(CONTACT.descr + _ORIGIN)
 _LEFT_OUT = "Left out of the merged list: %s"
 
 log = logging.getLogger(__name__)
@@ -72,30 +74,30 @@ def _users_own(output: Path) -> list[str]:
     return record.edited(output, (*GUARDED, folder.SEARCHED), known)
 
 
-def _records(output: Path) -> dict[Path, Record]:
+def _records(output: Path) -> dict[Path, Run]:
     records = {}
     for path in results_folders(output):
         try:
-            records[path] = record.read_run(path)
+            records[path] = Run.read(path)
         except OSError as error:
             log.warning(_LEFT_OUT, error)
     return records
 
 
-def _without_repeats(runs: dict[Path, Record]) -> dict[Path, Record]:
+def _without_repeats(runs: dict[Path, Run]) -> dict[Path, Run]:
     """An input that was moved, or reached through a link, and searched again counts once."""
     alike = defaultdict(list)
     for path, run in runs.items():
-        alike[run["fingerprint"], repr(run["identity"]["raster"])].append(path)
+        alike[run.fingerprint, repr(run.identity["raster"])].append(path)
 
     def is_there(path: Path) -> bool:
-        return bool(record.stamps(files := runs[path]["identity"]["files"]) == files)
+        return bool(record.stamps(files := runs[path].identity["files"]) == files)
 
     repeats = set()
     for paths in (paths for paths in alike.values() if len(paths) > 1):
         kept: dict[str, Path] = {}
-        for path in sorted(paths, key=lambda x: (is_there(x), runs[x]["finished"]), reverse=True):
-            file = os.path.realpath(runs[path]["input"])
+        for path in sorted(paths, key=lambda x: (is_there(x), runs[x].finished), reverse=True):
+            file = os.path.realpath(runs[path].input)
             if kept and (file in kept or not is_there(path)):
                 same = kept.get(file) or next(iter(kept.values()))
                 log.info(_LEFT_OUT, f"{path}, whose input was searched again in {same}")
@@ -109,17 +111,19 @@ def _gathered(output: Path) -> tuple[np.ndarray, dict[Path, Record]]:
     parts, runs, most = [np.empty(0, _MERGED)], {}, selection.MOST_CONTACTS
     for path, run in _without_repeats(_records(output)).items():
         try:
-            own = contact_files.read_csv(path / folder.CSV)
+            own = read_csv(path / folder.CSV)
         except OSError as error:
             log.warning(_LEFT_OUT, error)
             continue
         part = np.empty(len(own), _MERGED)
         for name in own.dtype.names or ():
             part[name] = own[name]
-        part["input"], part["folder"] = display_name(run["input"]), display_name(path.name)
-        part["method"] = run["method"]
+        part["input"], part["folder"] = display_name(run.input), display_name(path.name)
+        part["method"] = run.method
         parts.append(part)
-        runs[path] = {key: run[key] for key in ("input", "searched_pixels", "searched_km2")}
+        runs[path] = {
+            key: getattr(run, key) for key in ("input", "searched_pixels", "searched_km2")
+        }
         runs[path]["contacts"], most = len(own), max(most, len(own))
         if sum(map(len, parts)) > 2 * most:
             parts = [_strongest(parts, most)]
@@ -138,9 +142,9 @@ def _strongest(parts: list[np.ndarray], most: int) -> np.ndarray:
 def _stage(workspace: Workspace, contacts: np.ndarray, paths: list[Path]) -> None:
     """Inputs may differ in CRS, so the layers are in longitude and latitude."""
     staged = workspace.staged
-    contact_files.write_csv(staged(folder.CSV), contacts)
+    write_csv(staged(folder.CSV), contacts)
     if areas := [area for path in paths if (area := path / folder.SEARCHED).exists()]:
-        geojson.write(staged(folder.GEOJSON), geojson.contact_features(contacts))
+        geojson.write(staged(folder.GEOJSON), contact_features(contacts))
         geojson.write(staged(folder.SEARCHED), _features(areas))
         searched = (feature["geometry"]["coordinates"] for feature in _features(areas))
         points, layer = np.array([contacts["lon"], contacts["lat"]]), geopackage.areas(searched, [])

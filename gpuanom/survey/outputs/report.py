@@ -19,7 +19,7 @@ from ...tiling.executor import Workers
 from ...tiling.runner import Progress
 from ...tiling.summary import percent
 from ..inputs import display_name
-from ..results.record import Record, summary_of
+from ..results.run import Run
 from . import pictures
 
 MOST_SHOWN = 10_000
@@ -31,22 +31,23 @@ _BARS_TO_A_TICK = 10
 
 def write_report(
     path: Path,
-    run: Record,
+    run: Run,
     contacts: np.ndarray,
     overview: bytes,
     source: Source,
+    chips_show: str,
     workers: Workers,
     progress: Progress,
 ) -> None:
     shown = contacts[:MOST_SHOWN]
     order, groups = by_block(shown)
-    sheets = pictures.chip_sheets(source, groups, tuple(run["separation"]), workers, progress)
+    sheets = pictures.chip_sheets(source, groups, run.separation, workers, progress)
     # Where a count or the cap decided, the weakest contact marks the threshold.
-    cut = run["threshold"]
-    if len(contacts) and (cut is None or run["capped"] or len(contacts) == run["top"]):
+    cut = run.threshold
+    if len(contacts) and (cut is None or run.capped or len(contacts) == run.top):
         cut = float(contacts["score"][-1])
     data = {
-        "shape": run["shape"],
+        "shape": run.shape,
         "chip": pictures.CHIP,
         "sheet": pictures.SHEET,
         "columns": [*_COLUMNS, "chip"],
@@ -57,11 +58,12 @@ def write_report(
     }
     page = _template().generate(
         run=run,
-        name=display_name(run["input"]),
-        summary=summary_of(run),
-        share=percent(run["searched_pixels"], math.prod(run["shape"])),
+        name=display_name(run.input),
+        summary=run.summary,
+        share=percent(run.searched_pixels, math.prod(run.shape)),
+        chips_show=chips_show,
         cut=cut,
-        plot=_plot(cut=cut, **run["distribution"]),
+        plot=_plot(cut=cut, **run.distribution),
         overview=_address(overview),
         sheets=map(_address, sheets),
         data=data,

@@ -12,29 +12,11 @@ from typing import Any
 
 from ... import __version__
 from ...errors import OutputError
-from ...tiling.summary import SearchSummary
-from .folder import RECORD, Workspace
+from .folder import Workspace
 
 FORMAT_VERSION = 1  # of every file in a results folder, and of the workspace
 
 Record = dict[str, Any]
-
-_NONE = type(None)
-_RUN = {
-    "input": str,
-    "method": str,
-    "options": dict,
-    "identity": dict,
-    "fingerprint": str,
-    "finished": str,
-    "shape": list,
-    "separation": list,
-    "default_threshold": int | float | str,
-    "searched_pixels": int,
-    "searched_km2": int | float | _NONE,
-    "distribution": dict,
-    "checksums": dict,
-}
 
 
 def to_json(record: Record) -> str:
@@ -55,30 +37,24 @@ def plain(value: Any) -> Any:
 
 def read(path: Path, needs: Mapping[str, Any]) -> Record:
     """A record that has each key of `needs`, with a value of that type."""
-    damaged = OutputError(f"{path} is cut short or damaged; run detect with --overwrite")
     try:
         record = json.loads(path.read_bytes())
     except ValueError:
-        raise damaged from None
+        raise damaged(path) from None
     if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-        raise damaged
+        raise damaged(path)
     if record["format_version"] > FORMAT_VERSION:
         raise OutputError(
             f"{path} has format version {record['format_version']}, from a later gpuanom; "
             f"this one reads version {FORMAT_VERSION}"
         )
     if not all(isinstance(record.get(key, ...), kind) for key, kind in needs.items()):
-        raise damaged
+        raise damaged(path)
     return record
 
 
-def read_run(folder: Path) -> Record:
-    return read(folder / RECORD, _RUN)
-
-
-def summary_of(run: Record) -> SearchSummary | None:
-    """What the run did. Version 0.1.0 did not record that."""
-    return SearchSummary(**run["summary"]) if "summary" in run else None
+def damaged(path: Path) -> OutputError:
+    return OutputError(f"{path} is cut short or damaged; run detect with --overwrite")
 
 
 def checksums(workspace: Workspace, names: Iterable[str]) -> dict[str, str]:

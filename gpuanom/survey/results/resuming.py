@@ -2,48 +2,67 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
 from ...errors import OutputError
 from ...window import Shape
-from ..inputs import JOB, owner
-from ..job.settings import Settings
 from . import folder, record
 from .folder import Workspace
 from .identity import as_of_this_version, difference, of_another_version
 from .record import Record
+from .run import Run
+
+JOB = "job.json"  # in a workspace: what its tiles belong to
 
 _JOB = {"input": str, "identity": dict, "tile": list, "overwrite": bool}
 
 
-def finished_run(workspace: Workspace, identity: Record, settings: Settings) -> Record | None:
+@dataclass(frozen=True)
+class Rerun:
+    """What the user wants done with the work of an earlier run."""
+
+    overwrite: bool
+    resume: bool
+
+
+def owner(results: Path) -> str | None:
+    """The input whose results, finished or not, have this folder."""
+    for path in (results / folder.RECORD, folder.workspace_of(results) / JOB):
+        with suppress(OSError):
+            return str(record.read(path, {"input": str})["input"])
+    return None
+
+
+def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | None:
     """The record of results that ``--resume`` can leave as they are."""
     path = workspace.folder
     needed = (folder.RECORD, folder.SCORES, folder.CSV, folder.REPORT)
-    if not settings.resume or not all((path / name).exists() for name in needed):
+    if not rerun.resume or not all((path / name).exists() for name in needed):
         return None
     job = _unfinished(workspace, forgive=True)
     if job is not None and job["identity"] == identity:
         return None  # the last run was to replace these
     try:
-        run = record.read_run(path)
+        run = Run.read(path)
     except OutputError:
-        if settings.overwrite:
+        if rerun.overwrite:
             return None
         raise
-    change = difference(as_of_this_version(run["identity"], identity), identity)
-    if change and not settings.overwrite:
+    change = difference(as_of_this_version(run.identity, identity), identity)
+    if change and not rerun.overwrite:
         raise _changed(difference(job["identity"], identity) if job else change)
     return None if change else run
 
 
-def begin(
-    workspace: Workspace, name: str, identity: Record, tile: Shape, settings: Settings
-) -> Shape:
+def begin(workspace: Workspace, name: str, identity: Record, tile: Shape, rerun: Rerun) -> Shape:
     """Keep the finished tiles of this same job, and drop any others. Returns their shape."""
     if owner(workspace.folder) not in (None, name):
         raise OutputError(f"another run has just taken {workspace.folder} for another input")
-    insists = settings.resume and not settings.overwrite
+    insists = rerun.resume and not rerun.overwrite
     job = _unfinished(workspace, forgive=not insists)
-    may_replace = settings.overwrite or (settings.resume and job is not None and job["overwrite"])
+    may_replace = rerun.overwrite or (rerun.resume and job is not None and job["overwrite"])
     if job is not None and of_another_version(job["identity"]):
         job = None  # its tiles may have been scored by other rules
     if job is not None and (change := difference(job["identity"], identity)):
@@ -52,7 +71,7 @@ def begin(
         job = None
     if not may_replace:
         folder.refuse_to_replace(workspace.folder, folder.RESULTS)
-    if job is None or (settings.overwrite and not settings.resume):
+    if job is None or (rerun.overwrite and not rerun.resume):
         workspace.clear()
         job = {"input": name, "identity": identity, "tile": tile, "overwrite": may_replace}
         workspace.write(JOB, record.to_json(job))

@@ -1,0 +1,60 @@
+"""Finding the ranked peaks of a score map that is read a window at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ..arrays import Array
+from ..ops.peaks import PEAK, find_peaks, ranked, reach
+from ..tiling.executor import Workers
+from ..window import Shape, Window
+
+Reader = Callable[[Window], Array]  # of float32 or float64 scores
+
+SEARCH_TILE = (1024, 4096)  # long rows stream from memory twice as fast as short ones
+
+_THIS_THREAD = Workers(None, 1)
+
+
+def peaks_of(
+    scores: Array, window: Window, core: Window, separation: Shape, least: float
+) -> np.ndarray:
+    """`find_peaks` in the `scores` of a window, counting places in the whole map."""
+    peaks = find_peaks(scores, core.within(window), separation, least)
+    peaks["row"] += window.top
+    peaks["col"] += window.left
+    return peaks
+
+
+def search(
+    read: Reader,
+    whole: Window,
+    cores: Iterable[Window],
+    separation: Shape,
+    threshold: float | None,
+    top: int | None,
+    workers: Workers = _THIS_THREAD,
+    narrow: Callable[[Window, float], Iterable[Window]] = lambda core, least: [core],
+) -> np.recarray:
+    """The ranked contacts in `cores`, reading the finished scores one window at a time.
+
+    ``narrow(core, least)`` gives the parts of a core in which a score may reach `least`.
+    """
+    least = -math.inf if threshold is None else threshold
+
+    def peaks_in(core: Window) -> np.ndarray:
+        window = core.grown(reach(separation)).clipped(whole)
+        return peaks_of(read(window), window, core, separation, least)
+
+    found, unranked = [np.empty(0, PEAK)], 0
+    for peaks in workers.map(peaks_in, (part for core in cores for part in narrow(core, least))):
+        found.append(peaks)
+        unranked += len(peaks)
+        if top is not None and unranked > top // 4:
+            found, unranked = [ranked(np.concatenate(found), top)], 0
+            if top and len(found[0]) == top:
+                least = float(found[0]["score"][-1])
+    return ranked(np.concatenate(found), top).view(np.recarray)

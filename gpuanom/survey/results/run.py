@@ -1,0 +1,104 @@
+"""``run.json``: the record of one input's search."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from ...errors import OutputError
+from ...io.georeference import Georeference
+from ...tiling.summary import SearchSummary
+from ...window import Shape
+from . import record
+from .folder import RECORD
+from .record import Record
+
+_NONE = type(None)
+_NEEDED = {  # what every version has written, and no command can do without
+    "input": str,
+    "method": str,
+    "options": dict,
+    "identity": dict,
+    "fingerprint": str,
+    "finished": str,
+    "shape": list,
+    "bands": list,
+    "separation": list,
+    "default_threshold": int | float | str,
+    "searched_pixels": int,
+    "searched_km2": int | float | _NONE,
+    "distribution": dict,
+    "checksums": dict,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """Each field is a key of the file. Those that an earlier version lacks have defaults."""
+
+    # What was searched, and how.
+    input: str
+    shape: Shape
+    bands: list[int]  # counted from 1
+    nodata: float | None = None
+    crs: str | None = None
+    placement: Record | None = None  # see `Georeference.record`
+    method: str
+    options: Record
+    backend: str = ""
+    estimated_memory: int = 0  # bytes
+    identity: Record  # see `identify`
+    summary: SearchSummary | None = None
+
+    # What the scores are like.
+    default_threshold: float
+    separation: Shape  # in source pixels
+    spectra: Record | None = None  # see `spectra.describe`
+    searched_pixels: int
+    searched_km2: float | None
+    distribution: dict[str, Any]  # see `distribution.bars`
+    fingerprint: str
+
+    # Which contacts were chosen.
+    threshold: float | None = None
+    top: int | None = None
+    per_km2: float | None = None
+    contacts: int = 0
+    capped: bool = False
+    checksums: dict[str, str] = field(default_factory=dict)  # of the lists, as they were written
+
+    # How the work went.
+    tile: Shape = (0, 0)
+    tiles_scored: int = 0
+    tiles_resumed: int = 0
+    tile_seconds: dict[str, float] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    finished: str = ""
+
+    @classmethod
+    def read(cls, folder: Path) -> Run:
+        """The record in a results folder, of this version or an earlier one."""
+        stored = record.read(folder / RECORD, _NEEDED)
+        values = {x.name: stored[x.name] for x in fields(cls) if x.name in stored}
+        try:
+            for name in {"shape", "separation", "tile"} & set(values):
+                down, across = values[name]
+                values[name] = int(down), int(across)
+            for name in ("default_threshold", "threshold"):  # JSON has infinity only as text
+                values[name] = None if values.get(name) is None else float(values[name])
+            if values.get("summary") is not None:
+                values["summary"] = SearchSummary(**values["summary"])
+        except (TypeError, ValueError):
+            raise record.damaged(folder / RECORD) from None
+        return cls(**values)
+
+    def write(self, path: Path) -> None:
+        path.write_text(record.to_json(asdict(self)), encoding="utf-8")
+
+    def georeference(self, folder: Path) -> Georeference | None:
+        """Where the input lay. None for results of 0.1.0, which keep that only in ``score.tif``."""
+        try:
+            return None if self.placement is None else Georeference.restored(self.placement)
+        except OutputError as error:
+            raise OutputError(f"{folder}: {error}") from None
