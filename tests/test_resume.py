@@ -24,7 +24,7 @@ TILES = 12
 
 KILL = """
 import pathlib, gpuanom.survey.job.search
-from gpuanom.survey.store.journal import Journal
+from gpuanom.survey.results.journal import Journal
 real, calls = {0}, []
 def dying(*arguments):
     calls.append(None)
