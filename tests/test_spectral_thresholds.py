@@ -3,28 +3,17 @@
 import numpy as np
 import pytest
 
-import gpuanom
-from gpuanom.detectors import build_detector
-from gpuanom.inputs.arrays import ArraySource
-
-from .support.spectral import cube, score
+from .support.spectral import contacts_by_default, cube, fitted, score
 
 
 def test_semips_accuracy_on_real_scenes(data):
     from bench.studies.spectral_accuracy import measure
 
-    auc, strict, loose, _, false_alarms = measure(data / "hyperspectral", "semip").mean(axis=0)
+    auc, strict, loose, _, false_alarms, _ = measure(data / "hyperspectral", "semip").mean(axis=0)
     assert auc >= 0.983
     assert strict >= 0.39
     assert loose >= 0.70
     assert 1e-3 < false_alarms < 5e-3
-
-
-def contacts_by_default(values, method, **options):
-    detector = build_detector(method, ArraySource(values, None, 2).scene, options)
-    rule = {"threshold": detector.threshold, "separation": detector.separation}
-    found = gpuanom.find_contacts(score(values, method, **options), **rule)
-    return sorted(found[["row", "col"]].tolist())
 
 
 @pytest.mark.parametrize("method", ["semip", "rx", "local-rx"])
@@ -59,3 +48,26 @@ def test_a_target_at_the_edge_of_a_swath_scores_as_it_does_inside():
 
 def test_a_target_of_the_full_size_is_one_contact():
     assert len(contacts_by_default(cube((60, 60), 20, [np.s_[23:28, 30:35]]), "semip")) == 1
+
+
+@pytest.mark.parametrize("target", [np.s_[6, 50], np.s_[6:8, 49:51]])
+def test_rx_finds_a_target_among_few_pixels_and_nothing_else(target):
+    (place,) = contacts_by_default(cube((13, 60), 189, [target]), "rx")
+    assert np.abs(np.subtract(place, (6, 50))).max() <= 1
+    assert contacts_by_default(cube((13, 60), 189, ()), "rx") == []
+
+
+@pytest.mark.parametrize("method", ["pca", "est", "fld"])
+def test_the_dual_windows_find_a_target_that_fills_much_of_a_small_scene(method):
+    values = cube((24, 30), 20, [np.s_[10:15, 12:17]])
+    ((row, col),) = contacts_by_default(values, method)
+    assert 9 <= row <= 15
+    assert 11 <= col <= 17
+
+
+@pytest.mark.parametrize("method", ["semip", "rx", "local-rx"])
+def test_the_threshold_follows_the_bands_that_count(method):
+    values = cube((60, 70), 5)
+    padded = np.dstack([values, np.ones((60, 70, 30)), values])
+    assert fitted(padded, method).threshold == fitted(values, method).threshold
+    assert fitted(values, "rx").threshold == 5 * 5 + 50

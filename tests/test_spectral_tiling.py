@@ -42,36 +42,52 @@ def test_tiling_threads_and_layout_change_nothing(seed):
     assert_close(found, score(np.where(mask[..., None], values, np.nan), method), 1e-3)
 
 
-@pytest.mark.parametrize("name", ["numba", "numpy"])
-@pytest.mark.parametrize(
-    ("method", "bands", "options"),
-    [
-        ("semip", 4, {}),
-        ("semip", 100, {}),
-        ("semip", 40, {"components": "all"}),
-        ("rx", 100, {}),
-        ("local-rx", 30, {}),
-        ("fld", 30, {}),
-    ],
-)
-def test_declared_memory_covers_the_measured_peak(name, method, bands, options):
-    side = 128
-    values = cube((side, side), bands).astype(np.float64)
-    values[0, 0] = np.nan
+def declared_and_peak_memory(values, name, method, options):
+    """In bytes for each pixel."""
     source = ArraySource(values, None, 2)
+    shape = source.scene.shape
     detector = build_detector(method, source.scene, options)
     score(values[:16, :16], method, backend=name, **options)  # compiles
-    runner = Runner(source, select(name), (side, side), Workers(None, 1))
+    runner = Runner(source, select(name), shape, Workers(None, 1))
     tracemalloc.start()
     fitted = runner.fit(detector)
     with runner.backend.active():
-        Loader(source, fitted.view, runner.backend).scores(
-            Window(0, 0, side, side), fitted.halo, fitted.score
-        )
-    peak = tracemalloc.get_traced_memory()[1] / side**2
+        loader = Loader(source, fitted.view, runner.backend)
+        loader.scores(Window.whole(shape), fitted.halo, fitted.score)
+    peak = tracemalloc.get_traced_memory()[1] / np.prod(shape)
     tracemalloc.stop()
-    assert peak <= detector.bytes_per_pixel
-    assert name == "numba" or peak > detector.bytes_per_pixel / 3  # the array code needs the most
+    return detector.bytes_per_pixel, peak
+
+
+MEMORY_CASES = [
+    ("semip", 4, {}),
+    ("semip", 100, {}),
+    ("semip", 40, {"components": "all"}),
+    ("rx", 100, {}),
+    ("local-rx", 30, {}),
+    ("fld", 30, {}),
+]
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+@pytest.mark.parametrize(("method", "bands", "options"), MEMORY_CASES)
+def test_declared_memory_covers_the_measured_peak(name, method, bands, options):
+    values = cube((128, 128), bands).astype(np.float64)
+    values[0, 0] = np.nan
+    declared, peak = declared_and_peak_memory(values, name, method, options)
+    assert peak <= declared
+    # The array code needs the most, and the rest is room for a spoiled scene.
+    assert name == "numba" or peak > declared / 4
+
+
+@pytest.mark.parametrize(("method", "bands", "options"), [*MEMORY_CASES, ("semip", 16, {})])
+def test_declared_memory_covers_a_spoiled_scene(method, bands, options):
+    values = cube((128, 128), bands).astype(np.float64)
+    values[:, 40, bands // 2] = 1e6
+    values[60:80, 60:80] *= 5
+    values[100:] *= 0.1
+    declared, peak = declared_and_peak_memory(values, "numba", method, options)
+    assert peak <= declared
 
 
 def test_lazy_cubes_are_read_in_whole_chunks():

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array, namespace
 from ..tables import Tables
+from ..window import Window
 
 _INDICES = Tables()  # tiles at the same border share theirs
 
@@ -19,3 +20,13 @@ def mirrored(array: Array, axis: int, start: int, stop: int) -> Array:
 def _indices(length: int, start: int, stop: int) -> np.ndarray:
     index = np.arange(start, stop) % (2 * length)
     return np.minimum(index, 2 * length - 1 - index)
+
+
+def mirrored_window(planes: Array, window: Window) -> Array:
+    """Return a window of the last two axes, which is mirrored where it lies outside them."""
+    for axis, (start, stop) in enumerate(window.ranges, planes.ndim - 2):
+        if start < 0 or stop > planes.shape[axis]:
+            planes = mirrored(planes, axis, start, stop)
+        else:
+            planes = planes[(slice(None),) * axis + (slice(start, stop), ...)]
+    return planes

@@ -6,12 +6,31 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import gpuanom
+from gpuanom.backend import select
+from gpuanom.detectors import build_detector
+from gpuanom.inputs.arrays import ArraySource
+from gpuanom.tiling.executor import Workers
+from gpuanom.tiling.runner import Runner
 
 METHODS = ["semip", "rx", "local-rx", "pca", "est", "fld"]
 
 
 def score(values, method=None, **options):
     return gpuanom.score(values, method, band_axis=2, **options)
+
+
+def fitted(values, method="semip", **options):
+    source = ArraySource(values, None, 2)
+    runner = Runner(source, select(), values.shape[:2], Workers(None, 1))
+    with runner.backend.active():
+        return runner.fit(build_detector(method, source.scene, options))
+
+
+def contacts_by_default(values, method="semip", **options):
+    detector = fitted(values, method, **options)
+    rule = {"threshold": detector.threshold, "separation": detector.separation}
+    found = gpuanom.find_contacts(score(values, method, **options), **rule)
+    return sorted(found[["row", "col"]].tolist())
 
 
 def cube(shape=(24, 40), bands=12, targets=((9, 21),), seed=0):

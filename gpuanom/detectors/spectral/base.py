@@ -1,35 +1,50 @@
-"""What the spectral methods share: one pass for the scene's statistics, and their options."""
+"""What the spectral methods share: fitting the scene's statistics, and their options."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 from ...arrays import Array, full, namespace
 from ...backend import Backend
 from ...cells import Cell
-from ...errors import OptionError
-from ...ops.mirroring import mirrored
+from ...ops.mirroring import mirrored_window
+from ...window import Shape
 from ..account import Description
 from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
-from ..scale import TargetSize, checked_size
-from .features import Projection, Statistics
-from .fill import Fill
-from .moments import Moments, MomentsPass
+from . import remote_ground
+from .around_outliers import search_around_outliers
+from .band_scale import BandScale
+from .features import Condense, Projection, Statistics
+from .moments import MomentsPass, Overview, Summing
+from .options import Components, check_components, refuse_table
+from .outliers import Background, Limits, OutlierPass, may_be_spoiled
+from .sample import Sample
+from .spikes import SpikeRepair
 
-Components: TypeAlias = int | Literal["all"]
-Condense: TypeAlias = Callable[[Array, Backend], Array]
-
-TARGET_SIZE, LARGEST_TARGET = 5, 50
-
-_LARGE_SCENE, _LONG_ROW = 1 << 27, 1 << 15  # in values; such a scene is fitted on a sample of rows
+_LARGE_SCENE = 1 << 27  # values; such a scene is fitted on a sample of its rows
+_LONG_ROW = 1 << 15
 _AMPLE_PIXELS_FOR_A_BAND = 100
+_SPOILED_BYTES = 12  # for each feature, to hold the further sets that a spoiled scene needs
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What fitting made of a scene."""
+
+    projection: Projection | None = None  # None if nothing is searched
+    pixels: int = 0  # in the statistics
+    kept: tuple[int, ...] = ()  # indices of the bands that count
+    repair: SpikeRepair | None = None
+    unused_bands: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    obstacle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,33 +54,41 @@ class Spectral(Detector):
     scene: Scene
     components: Components
     background: Cell  # its hole is the guard, which keeps a target out of its own background
-    is_fitted: bool = field(default=False, kw_only=True)
     needs_every_row: bool = field(default=False, kw_only=True)
-    kept: tuple[int, ...] = field(default=(), kw_only=True)  # indices of the bands that count
-    condense: Condense | None = field(default=None, kw_only=True)  # None if nothing is searched
-    fill: Fill | None = field(default=None, kw_only=True)
+    second_pass: OutlierPass | None = field(default=None, kw_only=True)
+    fit: Fit | None = field(default=None, kw_only=True)
+    # The same method, fitted with the remote ground included; see `remote_ground`.
+    for_remote_ground: Spectral | None = field(default=None, kw_only=True)
 
-    wildness: ClassVar[float] = 25.0  # standard deviations in one band; real targets reach 12
+    # Real targets reach 19 deviations in one band.
+    limits: ClassVar[Limits] = Limits(wild=25.0, spread=3.0, bears_clouds=False)
 
     def __post_init__(self) -> None:
-        counted = isinstance(self.components, Integral) and int(self.components) >= 1
-        if not (counted or self.components == "all"):
-            raise OptionError(
-                f"components must be a positive whole number or 'all', not {self.components!r}"
-            )
+        check_components(self.components)
+        refuse_table(self.scene, self.components)
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The indices of the bands that count, once the detector is fitted."""
+        return self.fit.kept if self.fit else ()
 
     @property
     def view(self) -> View:
-        if not self.is_fitted:
+        if self.fit is None:
             return View(self.scene.shape, unchecked=True)
-        condense = self.condense or _no_features
-        if self.fill:
-            condense = partial(self.fill.left_out_of, condense)
+        condense = self._features
+        if self.for_remote_ground:
+            condense = partial(remote_ground.stacked, condense, self.for_remote_ground._features)
+        if self.fit.repair:
+            condense = partial(self.fit.repair.both_ways, condense)
         return View(self.scene.shape, condense=condense)
 
     @property
-    def halo(self) -> tuple[int, int]:
-        return self.background.reach, self.background.reach
+    def halo(self) -> Shape:
+        reach = max(self._reach, self.for_remote_ground._reach if self.for_remote_ground else 0)
+        if self.fit and self.fit.repair:
+            reach += 1  # whether a spike is repaired depends on the pixels next to it
+        return reach, reach
 
     @property
     def separation(self) -> int:
@@ -73,27 +96,46 @@ class Spectral(Detector):
         return math.ceil(math.sqrt(2) * (side - 1))  # between opposite corners of a target
 
     @property
-    def most_features(self) -> int:
+    def feature_count(self) -> int:
+        """The number of features; or the most that there can be, until the detector is fitted."""
+        if self.fit and self.fit.projection:
+            return len(self.fit.projection.weights)
         bands = self.scene.bands
         return bands if self.components == "all" else min(self.components, bands)
 
     @property
     def bytes_per_pixel(self) -> int:
-        return reading_bytes(self.scene) + self._working_bytes
+        spoiled = _SPOILED_BYTES * self.feature_count if self._reach else 0
+        return reading_bytes(self.scene) + self._working_bytes + spoiled
+
+    @property
+    def target_size(self) -> int:
+        return (self.background.inner + 1) // 2
 
     def describe(self) -> Description:
-        return Description((self.background.inner + 1) // 2)
+        fit = self.fit or Fit()
+        return Description(
+            self.target_size, fit.unused_bands, fit.remarks, fit.warnings, fit.obstacle
+        )
 
     def next_pass(self) -> FitPass[Any] | None:
-        if self.is_fitted:
+        if self.fit is not None:
             return None
-        # Among nearly equal components, rounding would let the tiling choose which ones are kept.
-        may_round = self.components == "all"
-        return MomentsPass(self.scene, self.wildness, self._samples_rows, may_round, self._solved)
+        return self.second_pass or MomentsPass(self._summing, self._after_first_pass)
 
     def score(self, tile: Tile) -> Array:
-        xp = namespace(tile.pixels)
-        return xp.where(tile.valid[tile.local_core.slices], self._search(tile), math.nan)
+        if self.fit and self.fit.repair:
+            tile = self.fit.repair.chosen(tile)
+        if self.for_remote_ground:
+            scores = self._search_both_grounds(tile, self.for_remote_ground)
+        else:
+            scores = self._search_around_outliers(tile) if self._reach else self._search(tile)
+        return namespace(scores).where(tile.valid[tile.local_core.slices], scores, math.nan)
+
+    @property
+    def _reach(self) -> int:
+        """How far from a pixel `_search` looks."""
+        return self.background.reach
 
     @property
     @abstractmethod
@@ -111,52 +153,97 @@ class Spectral(Detector):
         is_large = row >= _LONG_ROW and row * self.scene.shape[0] >= _LARGE_SCENE
         return is_large and self.components != "all" and not self.needs_every_row
 
-    def _fitted(self, statistics: Statistics) -> Self:
-        return replace(self, condense=self._whitening(statistics))
+    @property
+    def _features(self) -> Condense:
+        return self.fit.projection if self.fit and self.fit.projection else _no_features
 
-    def _whitening(self, statistics: Statistics) -> Projection:
+    @property
+    def _mean_energy(self) -> float:
+        """The mean squared length of the scene's features, once they are fitted."""
+        return self.fit.projection.energy if self.fit and self.fit.projection else 0.0
+
+    @property
+    def _summing(self) -> Summing:
+        # Among nearly equal components, rounding would let the tiling choose which ones are kept.
+        return Summing(self.scene, self._samples_rows, may_round=self.components == "all")
+
+    @property
+    def _whitens_fully(self) -> bool:
+        """Whether the scores are the same whatever each band's gain."""
+        return self.components == "all"
+
+    def _projection(self, statistics: Statistics) -> Projection:
         if self.components == "all":
             return statistics.whitening()
-        return statistics.components(self.components)[0]
+        return statistics.components(self.components)
 
-    def _solved(self, moments: Moments | None, fill: Fill | None) -> Self:
-        statistics = None if moments is None else Statistics.of(moments)
-        usable = statistics.pixels if statistics and len(statistics.kept) else 0
-        if self._samples_rows and usable < _AMPLE_PIXELS_FOR_A_BAND * self.scene.bands:
+    def _fitted(self, fit: Fit, statistics: Statistics, sample: Sample) -> Self:
+        return replace(self, fit=fit)
+
+    def _after_first_pass(self, overview: Overview | None) -> Self:
+        if overview is None:
+            return self._unusable("no pixel has a value in every band")
+        scale = BandScale.of(overview.sample.typical)
+        then = partial(self._solved, overview.sample, scale)
+        if scale and may_be_spoiled(overview, scale, self.limits):
+            return replace(self, second_pass=OutlierPass(self._summing, scale, self.limits, then))
+        return then(Background(overview.moments))
+
+    def _solved(self, sample: Sample, scale: BandScale | None, background: Background) -> Self:
+        if not background.moments.pixels:
+            return self._unusable("every pixel has a wild value in some band")
+        statistics = Statistics.of(background.moments)
+        if not len(statistics.kept):
+            return self._unusable("the scene is constant")
+        if self._samples_rows and statistics.pixels < _AMPLE_PIXELS_FOR_A_BAND * self.scene.bands:
             return replace(self, needs_every_row=True)
-        done = replace(self, is_fitted=True, fill=fill)
-        too_small = any(self.halo) and max(self.scene.shape) < self.background.outer
-        if statistics is None or not usable or too_small:
-            return done
-        return replace(done, kept=tuple(statistics.kept.tolist()))._fitted(statistics)
+        side = self.background.outer
+        if self._reach and max(self.scene.shape) < side:
+            return self._unusable(f"the scene is smaller than the window of {side}x{side} pixels")
+        if not self._whitens_fully:
+            statistics = statistics.with_noise_damped(sample.typical)
+        repair = None
+        if scale and background.spikes:
+            repair = SpikeRepair(scale, statistics.mean, statistics.regression())
+        fit = Fit(
+            self._projection(statistics),
+            statistics.pixels,
+            tuple(statistics.kept.tolist()),
+            repair,
+            statistics.unused_bands,
+            background.remarks,
+            background.warnings,
+        )
+        fitted = self._fitted(fit, statistics, sample)
+        if not self._reach or background.remote.pixels < self.background.size:
+            return fitted
+        everything = Background(background.moments.joined(background.remote))
+        other = self._solved(sample, scale, everything)
+        return replace(fitted, for_remote_ground=other) if other.kept else fitted
 
-    def _reflected(self, tile: Tile, planes: Array) -> Array:
-        """The core and its whole halo, mirrored where that lies outside the scene."""
-        needed = tile.core.grown(self.halo).within(tile.window)
-        for axis, (start, stop) in enumerate(needed.ranges, planes.ndim - 2):
-            if stop - start != planes.shape[axis]:
-                planes = mirrored(planes, axis, start, stop)
-        return planes
+    def _unusable(self, obstacle: str) -> Self:
+        if self._samples_rows:  # the other rows may show more
+            return replace(self, needs_every_row=True)
+        return replace(self, fit=Fit(obstacle=obstacle))
+
+    def _search_both_grounds(self, tile: Tile, other: Spectral) -> Array:
+        own = replace(tile, pixels=tile.pixels[: self.feature_count, ...])
+        scores = self._search_around_outliers(own)
+        around = self._reflected(tile, own.pixels, self.background.reach)
+        is_remote = remote_ground.mask(around, self._mean_energy, self.background)
+        if tile.backend.can_skip(is_remote):
+            return scores
+        others = other.score(replace(tile, pixels=tile.pixels[self.feature_count :, ...]))
+        return namespace(scores).where(is_remote, others, scores)
+
+    def _search_around_outliers(self, tile: Tile) -> Array:
+        return search_around_outliers(tile, self._search, self._reach, self._mean_energy)
+
+    def _reflected(self, tile: Tile, planes: Array, reach: int) -> Array:
+        """Return the core and `reach` pixels around it, mirrored outside the scene."""
+        return mirrored_window(planes, tile.core.grown((reach, reach)).within(tile.window))
 
 
 def _no_features(pixels: Array, backend: Backend) -> Array:
     """Every pixel is missing, so no tile is scored."""
     return full((1, *pixels.shape[1:]), math.nan, pixels)
-
-
-def guard_side(target_size: TargetSize | None) -> int:
-    """The side of a square that holds a target, whichever of the target's pixels is its centre."""
-    sizes = checked_size(TARGET_SIZE if target_size is None else target_size, 0.5, LARGEST_TARGET)
-    return 2 * max(round(sizes.max()), 2) - 1
-
-
-def checked_test_cell(test_size: int, guard: int) -> Cell:
-    if not (isinstance(test_size, Integral) and test_size % 2 and 1 <= test_size <= guard):
-        raise OptionError(f"test_size must be an odd number from 1 to {guard}, not {test_size!r}")
-    return Cell(int(test_size))
-
-
-def checked_ring(guard: int, ring_width: int) -> Cell:
-    if not (isinstance(ring_width, Integral) and 1 <= ring_width <= LARGEST_TARGET):
-        raise OptionError(f"ring_width must be from 1 to {LARGEST_TARGET}, not {ring_width!r}")
-    return Cell(guard + 2 * int(ring_width), guard)

@@ -15,8 +15,11 @@ from ...errors import OptionError
 from ...ops.contrast import cell_contrasts
 from ..protocol import Detector, Scene
 from ..scale import TargetSize
-from .base import Components, checked_ring, checked_test_cell, guard_side
 from .local import Local, Patch
+from .options import Components, checked_ring, checked_test_cell, guard_side
+
+_SHARE_OF_LONGEST = 0.55
+_MIN_THRESHOLD = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class DualWindow(Local):
 
     @property
     def threshold(self) -> float:
-        return self.least_score
+        if not (self.fit and self.fit.pixels):
+            return self.least_score
+        # A target is part of the statistics, so its features are no longer than this.
+        longest = math.sqrt(self.fit.pixels / max(self.inside.size, self.target_size**2))
+        return min(self.least_score, round(max(_SHARE_OF_LONGEST * longest, _MIN_THRESHOLD), 1))
 
     def _compare(self, patch: Patch, outside: Array) -> Array:
         inside, planes = patch.moments(self.inside), patch.planes.shape[0]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,9 +16,13 @@ from ...errors import InputError
 from ...ops.spectra import project
 from ...tables import Tables
 from .moments import Moments
+from .noise import band_gains, precision
+
+Condense: TypeAlias = Callable[[Array, Backend], Array]  # see `View.condense`
 
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
+_REGRESSION_RIDGE = 1e-6
 _SMALLEST_HALF = 32
 _BLOCK = 8  # columns that LAPACK reduces at once; its own choice suits larger matrices
 _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
@@ -25,9 +32,15 @@ _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
 class Projection:
     """A `View.condense` that gives ``weights @ (spectrum - origin)``, or its squared length."""
 
-    tables: Tables  # of the weights and the origin
+    weights: np.ndarray  # (features, bands)
+    origin: np.ndarray
+    energy: float  # the mean squared length of the scene's features
     limit: float = 1e3  # in standard deviations; it keeps a wild pixel's squares in float32's range
     summed: bool = False
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self.weights, self.origin)
 
     def __call__(self, pixels: Array, backend: Backend) -> Array:
         xp = namespace(pixels)
@@ -44,6 +57,8 @@ class Statistics:
     mean: np.ndarray  # of all the bands
     kept: np.ndarray  # indices of the others
     covariance: np.ndarray  # of the kept bands
+    constant: np.ndarray  # indices
+    gains: np.ndarray  # of the kept bands: under one for those that are noisy
 
     @classmethod
     def of(cls, moments: Moments) -> Statistics:
@@ -51,18 +66,42 @@ class Statistics:
         variance = np.diag(covariance)
         noise = _RESOLUTION**2 * (variance + moments.mean**2) + _FAINTEST**2
         is_kept = variance > noise
+        constant = np.flatnonzero(~is_kept)
         is_kept[_copies(moments.mean, covariance, noise)] = False
         kept = np.flatnonzero(is_kept)
-        return cls(moments.pixels, moments.mean, kept, _among(covariance, kept))
+        gains = np.ones(len(kept))
+        return cls(moments.pixels, moments.mean, kept, _among(covariance, kept), constant, gains)
 
-    def components(self, count: int) -> tuple[Projection, float]:
-        """The leading principal components, partly whitened; and their total variance."""
-        variances, vectors = _leading_eigenpairs(self.covariance, count)
-        divisors = variances + _VARIANCE_FLOOR * np.trace(self.covariance)
+    @property
+    def unused_bands(self) -> dict[str, tuple[int, ...]]:
+        """The indices of the bands that play no part, or next to none, by cause."""
+        is_duplicate = np.ones(len(self.mean), bool)
+        is_duplicate[self.kept] = is_duplicate[self.constant] = False
+        causes = {
+            "constant": self.constant,
+            "duplicated": np.flatnonzero(is_duplicate),
+            "noisy": self.kept[self.gains < 1],
+        }
+        return {cause: tuple(bands.tolist()) for cause, bands in causes.items() if len(bands)}
+
+    def with_noise_damped(self, sample: np.ndarray) -> Statistics:
+        """Return these statistics with `gains` for noisy bands. `sample` is ``(pixels, bands)``."""
+        centred = sample[:, self.kept] - self.mean[self.kept]
+        gains = band_gains(self.covariance, self.pixels, centred)
+        return replace(self, gains=gains)
+
+    def components(self, count: int) -> Projection:
+        """The leading principal components, partly whitened."""
+        covariance = self.covariance
+        if self.gains.min() < 1:
+            covariance = covariance * np.outer(self.gains, self.gains)
+        variances, vectors = _leading_eigenpairs(covariance, count)
+        divisors = variances + _VARIANCE_FLOOR * np.trace(covariance)
         # A wild pixel is clipped along each axis, so the axes must not flip by chance.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(variances))])
-        weights = self._over_all_bands((vectors / np.sqrt(divisors)).T[::-1])
-        return Projection(Tables(weights, self.mean)), float(np.sum(variances / divisors))
+        weights = self._over_all_bands((vectors / np.sqrt(divisors)).T[::-1] * self.gains)
+        energy = float(np.sum(variances / divisors))
+        return Projection(weights, self.mean, energy)
 
     def whitening(self) -> Projection:
         """Features of unit covariance. Bands that the others determine get no weight."""
@@ -73,13 +112,21 @@ class Statistics:
             )
         magnitude = np.sqrt(np.diag(self.covariance) + self.mean[self.kept] ** 2)
         chosen, weights = _inverse_factor(self.covariance, magnitude)
-        return Projection(Tables(_widened(weights, self.kept[chosen], len(self.mean)), self.mean))
+        weights = _widened(weights, self.kept[chosen], len(self.mean))
+        return Projection(weights, self.mean, len(chosen))
 
     def spectra(self) -> Projection:
         """The kept bands themselves, scaled alike so that no square overflows."""
-        length = np.sqrt(np.trace(self.covariance) + np.sum(self.mean[self.kept] ** 2))
-        weights = self._over_all_bands(np.eye(len(self.kept)) / length)
-        return Projection(Tables(weights, np.zeros_like(self.mean)))
+        squares = np.diag(self.covariance) + self.mean[self.kept] ** 2
+        length = np.sqrt(squares @ self.gains**2)
+        weights = self._over_all_bands(np.diag(self.gains / length))
+        return Projection(weights, np.zeros_like(self.mean), 1.0)
+
+    def regression(self) -> np.ndarray:
+        """Return the matrix whose row b predicts band b from the others, all less their means."""
+        inverse = precision(self.covariance, _REGRESSION_RIDGE)
+        weights = np.eye(len(inverse)) - inverse / np.diag(inverse)[:, None]
+        return self._over_all_bands(self._over_all_bands(weights).T).T
 
     def _over_all_bands(self, weights: np.ndarray) -> np.ndarray:
         return _widened(weights, self.kept, len(self.mean))

@@ -49,12 +49,12 @@ class Local(Spectral):
 
     @property
     def _working_bytes(self) -> int:
-        return 16 * (self.most_features + 1) + 16 * _MOMENT_SHARE
+        return 16 * (self.feature_count + 1) + 16 * _MOMENT_SHARE
 
     def _search(self, tile: Tile) -> Array:
         xp, reach = namespace(tile.pixels), self.background.reach
         weight = xp.astype(tile.valid, xp.float32)
-        planes = self._reflected(tile, xp.concat([weight[None, ...], tile.pixels]))
+        planes = self._reflected(tile, xp.concat([weight[None, ...], tile.pixels]), reach)
         budget = min(_MOMENT_BYTES[tile.backend.on_gpu], _MOMENT_SHARE * tile.window.size)
         pixels = max(budget // (2 * planes.shape[0] * (planes.shape[0] + 1)), _FEWEST_AT_ONCE)
         cols = min(tile.core.cols, pixels // _FEWEST_AT_ONCE * _FEWEST_AT_ONCE)

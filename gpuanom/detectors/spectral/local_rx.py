@@ -11,8 +11,8 @@ from ...errors import OptionError
 from ...ops.cells import cell_distances
 from ..protocol import Detector, Scene
 from ..scale import TargetSize
-from .base import Components, checked_ring, guard_side
 from .local import Local, Patch
+from .options import Components, checked_ring, guard_side
 
 _LEAST_SHRINKAGE = 1e-3  # less is lost in float32, where a ring's covariance is singular
 
@@ -41,7 +41,7 @@ class LocalRx(Local):
     def threshold(self) -> float:
         # Many features are more than a ring can describe, so their distances grow faster.
         # With few, the tail is long beside the mean, as for global RX.
-        features = self.most_features
+        features = self.feature_count
         return max(10.0 * features * max(math.sqrt(features / 24), 1), 5.0 * features + 50)
 
     def _compare(self, patch: Patch, outside: Array) -> Array:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar
+
+from scipy.special import betaincinv
 
 from ...arrays import Array
 from ...cells import Cell
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
-from .base import Components, Spectral, guard_side
-from .features import Statistics
+from .base import Spectral
+from .features import Projection, Statistics
+from .options import Components, guard_side
+from .outliers import Limits
 
 _FARTHEST = 1e15
+_TARGET_PIXELS = 5  # a blatant target of fewer pixels passes the threshold, in any scene
+_FALSE_ALARM_RATE = 1e-5
 
 
 def build(
@@ -24,24 +30,33 @@ def build(
 
 @dataclass(frozen=True)
 class Rx(Spectral):
-    # One pixel can spoil only one direction of the covariance, so more is tolerated.
-    wildness: ClassVar[float] = 200.0
-
-    @property
-    def halo(self) -> tuple[int, int]:
-        return 0, 0
+    # One pixel, or one cloud, spoils only a direction or so of the covariance, so more is borne.
+    limits: ClassVar[Limits] = Limits(wild=200.0, spread=200.0, bears_clouds=True)
 
     @property
     def threshold(self) -> float:
-        return 5.0 * self.most_features + 50  # about one background pixel in 1,000 passes
+        features = self.feature_count
+        usual = 5.0 * features + 50  # about one background pixel in 1,000 passes
+        pixels = self.fit.pixels if self.fit else 0
+        if pixels < features + 2:
+            return usual
+        # A target is part of the statistics, so one of m equal pixels scores no more than about
+        # features + (pixels - features) / m. The scores of normal noise follow a beta law.
+        reachable = features + (pixels - features) / _TARGET_PIXELS
+        share = betaincinv(features / 2, (pixels - features - 1) / 2, 1 - _FALSE_ALARM_RATE)
+        above_noise = float(share) * (pixels - 1) ** 2 / pixels
+        return min(usual, round(max(reachable, above_noise), 1))
+
+    @property
+    def _reach(self) -> int:
+        return 0
 
     @property
     def _working_bytes(self) -> int:
         return 16
 
-    def _fitted(self, statistics: Statistics) -> Self:
-        distance = replace(self._whitening(statistics), limit=_FARTHEST, summed=True)
-        return replace(self, condense=distance)
+    def _projection(self, statistics: Statistics) -> Projection:
+        return replace(super()._projection(statistics), limit=_FARTHEST, summed=True)
 
     def _search(self, tile: Tile) -> Array:
         return tile.pixels[(0, *tile.local_core.slices)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -15,11 +16,15 @@ from ...checks import as_listed, not_negative
 from ...errors import InputError, OptionError
 from ...ops.logistic import fit_pairs
 from ...ops.semip import pooled, semip_scores
-from ...window import Shape
+from ..account import Description
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
-from .base import Components, Spectral, checked_test_cell, guard_side
-from .features import Statistics
+from . import shadows, wide_targets
+from .base import Fit, Spectral
+from .features import Projection, Statistics
+from .options import Components, checked_test_cell, guard_side
+from .sample import Sample
+from .shadows import Lighting
 
 _STATISTICS = ("divergence", "chi2")
 
@@ -37,6 +42,7 @@ def build(
     statistic: str = "divergence",
     test_size: int = 1,
     pooling: float | None = None,
+    relight: bool = True,
 ) -> Detector:
     statistic = as_listed(statistic, _STATISTICS)
     if statistic not in _STATISTICS:
@@ -53,7 +59,12 @@ def build(
     tau, pooling = not_negative(tau, "tau"), not_negative(pooling, "pooling")
     if pooling > 1:
         raise OptionError(f"pooling must be at most 1, not {pooling!r}")
-    return Semip(scene, components, background, cells, tau, wants_chi2, pooling)
+    is_papers_form = components == "all" or wants_chi2
+    seeks_wide_targets = target_size is None and not is_papers_form
+    relights = bool(relight) and not is_papers_form
+    return Semip(
+        scene, components, background, cells, tau, wants_chi2, pooling, seeks_wide_targets, relights
+    )
 
 
 @dataclass(frozen=True)
@@ -62,42 +73,104 @@ class Semip(Spectral):
     tau: float
     wants_chi2: bool
     pooling: float  # how far a score is raised towards the mean of those around it
-    lift: float = 0.0  # one more coordinate, the same for all, which lets angles see length too
-
-    @property
-    def halo(self) -> Shape:
-        reach = self.background.reach + (1 if self.pooling else 0)
-        return reach, reach
+    seeks_wide_targets: bool
+    relights: bool
+    lighting: Lighting | None = None  # once fitted, if the scene has a brightness to judge by
 
     @property
     def threshold(self) -> float:
         """The score of a borderline pixel, which follows the window, `tau` and the statistic."""
         shift = _SHIFT_OF_RAW_SPECTRA
         if self.components != "all":  # with few features, chance alone gives wider angles
-            shift = _SHIFT * max(_ENOUGH_FEATURES / self.most_features, 1) ** 0.1
-        size = self.cells.variability.size
-        angles = _SPREAD * ndtri((np.arange(size)[None] + 0.5) / size)
-        _, _, chi2, divergence = fit_pairs.definition(angles + shift, angles, self.tau)[:, 0]
-        return float(f"{min(chi2 if self.wants_chi2 else divergence, SEPARATED / 100):.2g}")
+            shift = _SHIFT * max(_ENOUGH_FEATURES / self.feature_count, 1) ** 0.1
+        return _borderline_score(shift, self.cells.variability.size, self.tau, self.wants_chi2)
 
     @property
     def _working_bytes(self) -> int:
-        return 16 * (self.most_features + 3) + 3 * self.cells.variability.size
+        return 16 * (self.feature_count + 3) + 3 * self.cells.variability.size
 
-    def _fitted(self, statistics: Statistics) -> Self:
-        if self.components == "all":
-            return replace(self, condense=statistics.spectra())
-        projection, variance = statistics.components(self.components)
-        return replace(self, condense=projection, lift=2 * math.sqrt(variance))
+    def describe(self) -> Description:
+        description = super().describe()
+        if not self.seeks_wide_targets or description.obstacle:
+            return description
+        remark = f"targets up to {wide_targets.MAX_SIZE} pixels wide sought too"
+        return replace(description, remarks=(remark, *description.remarks))
+
+    @property
+    def _window_reach(self) -> int:
+        return self.background.reach + (1 if self.pooling else 0)
+
+    @property
+    def _reach(self) -> int:
+        may_relight = self.relights if self.fit is None else self.lighting is not None
+        reach = self._window_reach + (shadows.REACH if may_relight else 0)
+        return max(reach, wide_targets.REACH if self.seeks_wide_targets else 0)
+
+    @property
+    def _whitens_fully(self) -> bool:
+        return False
+
+    def _projection(self, statistics: Statistics) -> Projection:
+        return statistics.spectra() if self.components == "all" else super()._projection(statistics)
+
+    def _fitted(self, fit: Fit, statistics: Statistics, sample: Sample) -> Self:
+        assert fit.projection
+        lighting = (
+            Lighting.of(fit.projection, statistics, sample.typical) if self.relights else None
+        )
+        return replace(self, fit=fit, lighting=lighting)
 
     def _search(self, tile: Tile) -> Array:
-        xp = namespace(tile.pixels)
-        lift = self.lift * xp.astype(tile.valid, xp.float32)
-        features = self._reflected(tile, xp.concat([tile.pixels, lift[None, ...]]))
-        energy = xp.sum(features * features, axis=0)
-        inverse_length = xp.sqrt(energy) / energy  # NaN where a pixel is missing
-        scores = tile.backend.run(
-            semip_scores, features, inverse_length, self.cells, self.tau, self.wants_chi2
+        scores = self._fine_scores(tile)
+        if not self.seeks_wide_targets:
+            return scores
+        # These are not relit, since a wide, dark target would be taken for a shadow.
+        blocks = self._lifted(*wide_targets.block_sums(tile))
+        wide = wide_targets.scores(tile, blocks, partial(self._scores, tile), self.cells)
+        # Lower coarse scores would only blur those of the small targets.
+        return namespace(wide).where((wide > scores) & (wide >= self.threshold), wide, scores)
+
+    def _fine_scores(self, tile: Tile) -> Array:
+        relit = self.lighting.relit(tile) if self.lighting else None
+        if relit is None:
+            return self._pixel_scores(tile, tile.pixels)
+        scores = self._pixel_scores(tile, relit.features)
+        is_bright = relit.is_bright[tile.local_core.slices]
+        if tile.backend.can_skip(is_bright):
+            return scores
+        xp = namespace(scores)
+        return xp.where(
+            is_bright, xp.maximum(scores, self._pixel_scores(tile, tile.pixels)), scores
         )
+
+    def _pixel_scores(self, tile: Tile, features: Array) -> Array:
+        features = self._reflected(tile, features, self._window_reach)
+        features = self._lifted(features, self._reflected(tile, tile.valid, self._window_reach))
+        scores = self._scores(tile, features, self.cells)
         # A target's edge pixels are mixed and score low, but lie beside pixels that score high.
         return tile.backend.run(pooled, scores, self.pooling) if self.pooling else scores
+
+    def _lifted(self, features: Array, pixels: Array) -> Array:
+        """Append one more coordinate, the same for all pixels, which lets angles see length too.
+
+        `pixels` is the number of valid pixels that each vector of features is the sum of.
+        """
+        xp = namespace(features)
+        lift = 0.0 if self.components == "all" else 2 * math.sqrt(self._mean_energy)
+        return xp.concat([features, lift * xp.astype(pixels, xp.float32)[None, ...]])
+
+    def _scores(self, tile: Tile, features: Array, cells: SemipCells) -> Array:
+        xp = namespace(features)
+        energy = xp.sum(features * features, axis=0)
+        inverse_length = xp.sqrt(energy) / energy  # NaN where a pixel is missing
+        return tile.backend.run(
+            semip_scores, features, inverse_length, cells, self.tau, self.wants_chi2
+        )
+
+
+@lru_cache
+def _borderline_score(shift: float, size: int, tau: float, wants_chi2: bool) -> float:
+    """Return the score, to two figures, of normal samples of angles that lie `shift` apart."""
+    angles = _SPREAD * ndtri((np.arange(size)[None] + 0.5) / size)
+    _, _, chi2, divergence = fit_pairs.definition(angles + shift, angles, tau)[:, 0]
+    return float(f"{min(chi2 if wants_chi2 else divergence, SEPARATED / 100):.2g}")

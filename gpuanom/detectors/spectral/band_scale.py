@@ -1,0 +1,78 @@
+"""Each band's usual level and spread, against which outliers and spikes are recognised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, beside, namespace, to_host
+
+MIN_SPIKE = 8.0  # deviations; three times a scene's maximum comes to 13 or more
+
+_MIN_SAMPLE = 20
+_DECILE_RANGE = 2.563  # from the first to the ninth decile of a normal distribution
+_MIN_PROMINENCE = 4.0
+_MAX_SPIKED_SHARE = 0.35  # of the bands; with more, the whole spectrum is wild
+
+
+@dataclass(frozen=True)
+class BandScale:
+    """Taken from deciles, so it holds until a tenth of the scene lies on one side of the rest."""
+
+    median: np.ndarray
+    deviation: np.ndarray
+
+    @classmethod
+    def of(cls, sample: np.ndarray) -> BandScale | None:
+        """Return None if the sample, ``(pixels, bands)``, is too small or too flat to judge by."""
+        count = len(sample)
+        if count < _MIN_SAMPLE:
+            return None
+        by_band = sample.T.copy()
+        by_band.sort()
+        deciles = by_band[:, [count // 10, count // 2, -1 - count // 10]]
+        low, median, high = deciles.T.astype(np.float64)
+        deviation = (high - low) / _DECILE_RANGE
+        varying = np.sort(deviation[deviation > 0])
+        if not len(varying):
+            return None
+        # A real target can be very many of a quiet band's deviations, and yet spoil nothing.
+        upper_quartile = varying[3 * (len(varying) - 1) // 4]
+        return cls(median, np.maximum(deviation, upper_quartile))
+
+    def standardised(self, spectra: np.ndarray) -> np.ndarray:
+        """Return each value's distance from its band's median, in deviations."""
+        return np.asarray((spectra - self.median) / self.deviation)
+
+    def worst_band(self, spectra: Array) -> np.ndarray:
+        """Return the largest such distance for each of ``(bands, pixels)``, from any device."""
+        xp = namespace(spectra)
+        distances = xp.abs(spectra - beside(spectra, self.median)[:, None])
+        distances /= beside(spectra, self.deviation)[:, None]
+        return to_host(xp.max(distances, axis=0))
+
+
+def find_spikes(standardised: np.ndarray) -> np.ndarray:
+    """Return a mask of the values, ``(pixels, bands)``, that tower over both adjacent bands."""
+    size = np.abs(standardised)
+    is_spike: np.ndarray = size > MIN_SPIKE
+    is_spike &= is_spike.mean(axis=1, keepdims=True) <= _MAX_SPIKED_SHARE
+    if is_spike.any():
+        # A target of another material has peaks too, but is far out in its other bands as well.
+        level = np.minimum(size, MIN_SPIKE).mean(axis=1, keepdims=True)
+        is_spike &= size > _MIN_PROMINENCE * level
+        for adjacent in _adjacent_bands(standardised):
+            is_spike &= (size > 2 * np.abs(adjacent)) & (abs(standardised - adjacent) > MIN_SPIKE)
+    return is_spike
+
+
+def bridged(standardised: np.ndarray, is_spike: np.ndarray) -> np.ndarray:
+    """Return the spectra with each spike replaced by the mean of the adjacent bands."""
+    before, after = _adjacent_bands(standardised)
+    return np.where(is_spike, (before + after) / 2, standardised)
+
+
+def _adjacent_bands(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    padded = np.concatenate([spectra[:, 1:2], spectra, spectra[:, -2:-1]], axis=1)
+    return padded[:, :-2], padded[:, 2:]

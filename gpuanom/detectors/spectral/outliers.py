@@ -1,0 +1,215 @@
+"""Keeping outliers out of a scene's statistics, however many there are.
+
+The first pass sums every pixel, and keeps a sample. If that shows the sums to be spoiled, a second
+pass sums the scene again, and judges each pixel against the sample's `BandScale`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import namespace, to_host
+from ...ops.spectra import value_range
+from ...window import Shape, Window
+from ..pieces import into_memory_order
+from ..protocol import Detector, FitPass, Tile
+from .band_scale import BandScale, bridged, find_spikes
+from .moments import NO_PIXELS, Moments, Overview, Summing
+from .sample import EXTREMES, on_host
+from .spikes import MIN_SPIKES, are_faults, is_thin, spiked_band
+
+_FAR = 5.0  # deviations, as a root mean square over the bands; clouds and glint lie beyond
+_IMPOSSIBLE = 1000.0  # deviations in one band; land beside calm water lies nearer
+_MIN_SHARE_OF_GROUND = 0.01  # so many wild pixels may be another kind of ground
+_MAX_INFLATION = 1.5  # of the total variance by far pixels; real targets reach 1.1
+_NEGLIGIBLE = 2e-4  # of the total variance: a fifth of the floor under each component
+_MIN_SAMPLED_SPIKES = 3
+
+
+class Limits(NamedTuple):
+    """What a method's statistics can bear, in deviations of one band."""
+
+    wild: float  # a pixel with a value this far out is left out
+    spread: float  # a band whose standard deviation is larger must hold outliers
+    bears_clouds: bool  # whether far pixels count even where they dominate the covariance
+
+
+class _Kinds(NamedTuple):
+    """What some spectra are. The masks of pixels may overlap."""
+
+    is_spike: np.ndarray  # (pixels, bands)
+    is_spiked: np.ndarray
+    is_far: np.ndarray
+    is_wild: np.ndarray  # beyond the limit
+    is_impossible: np.ndarray
+
+    @classmethod
+    def of(cls, standardised: np.ndarray, limits: Limits) -> _Kinds:
+        is_spike = find_spikes(standardised)
+        worst = np.abs(standardised).max(axis=1)
+        is_far = np.mean(standardised**2, axis=1) > _FAR**2
+        is_spiked = np.asarray(is_spike.any(axis=1))
+        return cls(is_spike, is_spiked, is_far, worst > limits.wild, worst > _IMPOSSIBLE)
+
+
+def may_be_spoiled(overview: Overview, scale: BandScale, limits: Limits) -> bool:
+    """Whether the first pass shows outliers enough to be worth reading the scene again."""
+    moments, sample = overview
+    variances = np.diag(moments.scatter) / moments.pixels
+    # This sees outliers even where a loud band fills the extremes.
+    if not np.all(variances <= (limits.spread * scale.deviation) ** 2):
+        return True
+    spectra = np.concatenate([sample.extremes, sample.typical])
+    is_extreme = np.arange(len(spectra)) < len(spectra) - len(sample.typical)
+    is_suspect = scale.worst_band(spectra.T) > _FAR
+    if not is_suspect.any():
+        return False
+    suspects = spectra[is_suspect]
+    is_extreme = is_extreme[is_suspect]
+    kinds = _Kinds.of(scale.standardised(suspects), limits)
+    if np.count_nonzero(kinds.is_spiked & is_extreme) >= MIN_SPIKES // 2:
+        return True
+    if np.count_nonzero(kinds.is_spiked & ~is_extreme) >= _MIN_SAMPLED_SPIKES:
+        return True
+    wild = suspects[kinds.is_wild]
+    may_be_more = len(wild) >= EXTREMES
+    if may_be_more or np.sum((wild - scale.median) ** 2) > _NEGLIGIBLE * np.trace(moments.scatter):
+        return True
+    if limits.bears_clouds or not kinds.is_far.any():
+        return False
+    is_near = np.mean(scale.standardised(sample.typical) ** 2, axis=1) <= _FAR**2
+    near_variance = sample.typical[is_near].var(axis=0, dtype=np.float64).sum()
+    return bool(moments.total_variance > _MAX_INFLATION * near_variance)
+
+
+class Background(NamedTuple):
+    """The pixels that a scene's statistics are taken from."""
+
+    moments: Moments
+    remote: Moments = NO_PIXELS  # those left out that may yet be ground, such as a strip of coast
+    left_out: int = 0  # pixels
+    spikes: int = 0  # pixels with a spike, if those are to be repaired
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        if not self.left_out:
+            return ()
+        pixels = "1 outlying pixel" if self.left_out == 1 else f"{self.left_out:,} outlying pixels"
+        return (f"{pixels} left out of the statistics",)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self.spikes:
+            return ()
+        return (
+            f"single-band spikes in at least {self.spikes:,} pixels were repaired as sensor "
+            "faults, so a target one pixel wide that shows in only one band would be missed",
+        )
+
+
+class _Groups(NamedTuple):
+    """A scene's pixels, in groups that are each counted or not once all of it has been seen."""
+
+    ordinary: Moments
+    far: Moments
+    wild: Moments  # neither spiked nor impossible
+    spiked: Moments  # within the limits
+    bridged: Moments  # all with spikes, roughly repaired
+    spikes_by_band: np.ndarray  # of the thin ones
+    pixels: int  # the impossible ones too
+
+
+@dataclass(frozen=True)
+class OutlierPass(FitPass[_Groups]):
+    """The second pass, which only a spoiled scene needs."""
+
+    summing: Summing
+    scale: BandScale
+    limits: Limits
+    then: Callable[[Background], Detector]
+
+    @property
+    def halo(self) -> Shape:
+        return 1, 1  # to tell whether a spike is thin
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        return self.summing.windows(tiles)
+
+    def summarise(self, tile: Tile) -> _Groups:
+        turn = into_memory_order(tile.pixels)
+        bands = tile.pixels.shape[0]
+        spectra = namespace(tile.pixels).reshape(turn(tile.pixels), (bands, -1))
+        is_finite = ~np.isnan(to_host(tile.backend.run(value_range, spectra))[0])
+        in_core = np.zeros(tile.window.shape, bool)
+        in_core[tile.local_core.slices] = True
+        is_counted = turn(self.summing.counted(tile) & in_core).ravel() & is_finite
+        is_valid = turn(to_host(tile.valid)).ravel() & is_finite
+        places = np.flatnonzero(is_valid & (self.scale.worst_band(spectra) > _FAR))
+
+        suspects = on_host(spectra, places)
+        standardised = self.scale.standardised(suspects)
+        kinds = _Kinds.of(standardised, self.limits)
+        band_map = np.zeros(spectra.shape[1], int)
+        band_map[places] = spiked_band(standardised, kinds.is_spike)
+        is_fault = is_thin(band_map.reshape(turn(in_core).shape)).ravel() & is_counted
+
+        is_ordinary = is_counted.copy()
+        is_ordinary[places[kinds.is_wild | kinds.is_spiked | kinds.is_far]] = False
+        is_tame = is_counted[places] & ~kinds.is_wild
+        is_wild = is_counted[places] & kinds.is_wild & ~kinds.is_impossible
+        is_spiked = is_counted[places] & kinds.is_spiked
+        return _Groups(
+            self.summing.moments(tile, spectra, np.flatnonzero(is_ordinary)),
+            Moments.of(suspects[is_tame & kinds.is_far & ~kinds.is_spiked]),
+            Moments.of(suspects[is_wild & ~kinds.is_spiked]),
+            Moments.of(suspects[is_tame & kinds.is_spiked]),
+            self._bridged_moments(standardised[is_spiked], kinds.is_spike[is_spiked]),
+            np.bincount(band_map[is_fault] - 1, minlength=bands),
+            int(np.count_nonzero(is_counted)),
+        )
+
+    def merge(self, earlier: _Groups, later: _Groups) -> _Groups:
+        return _Groups(
+            earlier.ordinary.joined(later.ordinary),
+            earlier.far.joined(later.far),
+            earlier.wild.joined(later.wild),
+            earlier.spiked.joined(later.spiked),
+            earlier.bridged.joined(later.bridged),
+            earlier.spikes_by_band + later.spikes_by_band,
+            earlier.pixels + later.pixels,
+        )
+
+    def solve(self, summary: _Groups | None) -> Detector:
+        assert summary is not None  # the first pass found pixels in the same windows
+        moments = summary.ordinary
+        repairs = are_faults(summary.spikes_by_band, summary.pixels)
+        if summary.bridged.pixels > moments.pixels:  # too many to do without
+            moments = moments.joined(summary.bridged)
+        elif not repairs and self._bears(moments, summary.spiked):
+            moments = moments.joined(summary.spiked)
+        remote = summary.wild
+        if self.limits.bears_clouds and remote.pixels >= _MIN_SHARE_OF_GROUND * summary.pixels:
+            moments = moments.joined(remote)
+            remote = NO_PIXELS
+        if self._bears(moments, summary.far):
+            moments = moments.joined(summary.far)
+        else:
+            remote = remote.joined(summary.far)
+        spikes = int(summary.spikes_by_band.sum()) if repairs else 0
+        return self.then(Background(moments, remote, summary.pixels - moments.pixels, spikes))
+
+    def _bears(self, moments: Moments, group: Moments) -> bool:
+        """Whether a group of pixels can be added without dominating the covariance."""
+        variance = moments.joined(group).total_variance
+        dominates = variance > _MAX_INFLATION * moments.total_variance > 0
+        return self.limits.bears_clouds or not dominates
+
+    def _bridged_moments(self, standardised: np.ndarray, is_spike: np.ndarray) -> Moments:
+        repaired = bridged(standardised, is_spike)
+        kinds = _Kinds.of(repaired, self.limits)
+        usable = repaired[~(kinds.is_wild | kinds.is_far)]
+        return Moments.of(usable * self.scale.deviation + self.scale.median)

@@ -1,0 +1,66 @@
+"""A second, coarser search, for targets so wide that they lie in their own background."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+from ...arrays import Array, cut, full, namespace
+from ...cells import Cell, SemipCells
+from ...ops.mirroring import mirrored_window
+from ...window import Window
+from ..protocol import Tile
+
+_BLOCK = 3  # pixels; the blocks are fixed to the image's grid
+_CELLS = SemipCells(Cell(1), Cell(11, 9), Cell(13, 11))  # in blocks
+_MARGIN = _CELLS.variability.reach + 1
+# With this, the highest score of four real backgrounds is just under the threshold.
+_CALIBRATION = 1.3
+
+MAX_SIZE = 20  # pixels; a wider target fades as it enters the ring
+REACH = _BLOCK * _MARGIN + _BLOCK - 1
+
+
+def block_sums(tile: Tile) -> tuple[Array, Array]:
+    """Return the sum of the features in each block that the tile touches, and its valid pixels.
+
+    Angles are the same for a sum as for a mean, and a block that is partly missing weighs less.
+    """
+    xp = namespace(tile.pixels)
+    valid = xp.astype(tile.valid, xp.float32)
+    return _summed(tile.pixels, tile.window), _summed(valid, tile.window)
+
+
+def scores(
+    tile: Tile, blocks: Array, semip: Callable[[Array, SemipCells], Array], cells: SemipCells
+) -> Array:
+    """Return scores for the tile's core, on the scale of those that the finer `cells` give.
+
+    Each is the least SemiP score among 3x3 blocks, so only a target that fills them all counts.
+    """
+    xp = namespace(blocks)
+    covered = tile.window.aligned(_BLOCK)
+    core = tile.core.aligned(_BLOCK)
+    inner = Window(*(side // _BLOCK for side in core.within(covered)))
+    coarse = semip(mirrored_window(blocks, inner.grown((_MARGIN, _MARGIN))), _CELLS)
+    strips = reduce(xp.minimum, (coarse[step : step + inner.rows, :] for step in range(3)))
+    least = reduce(xp.minimum, (strips[:, step : step + inner.cols] for step in range(3)))
+    least *= _CALIBRATION * cells.variability.size / _CELLS.variability.size
+    spread = xp.broadcast_to(least[:, None, :, None], (inner.rows, _BLOCK, inner.cols, _BLOCK))
+    return cut(xp.reshape(spread, core.shape), tile.core.within(core))
+
+
+def _summed(planes: Array, window: Window) -> Array:
+    """Sum over the blocks, for planes that lie at `window`. Padding them would cost a copy."""
+    for axis, (start, stop) in enumerate(window.ranges, planes.ndim - 2):
+        shape = list(planes.shape)
+        shape[axis] = math.ceil(stop / _BLOCK) - start // _BLOCK
+        sums = full(tuple(shape), 0, planes)
+        before = (slice(None),) * axis
+        for step in range(min(_BLOCK, stop - start)):
+            lines = planes[(*before, slice(step, None, _BLOCK), ...)]
+            first = (start % _BLOCK + step) // _BLOCK
+            sums[(*before, slice(first, first + lines.shape[axis]), ...)] += lines
+        planes = sums
+    return planes
