@@ -102,8 +102,22 @@ def test_a_rainbow_is_undone(name, form):
 def test_sonar_then_finds_the_targets(name, form):
     image = FORMS[form](drawn(name))
     scores = gpuanom.score(ramp_of(image).brightness(planes(image)), "sonar")
-    strongest = gpuanom.find_contacts(scores, threshold=0.5 * np.nanmax(scores))
-    assert_contacts_at(strongest, TARGETS)
+    strongest = gpuanom.find_contacts(scores, top=len(TARGETS) + 1)
+    assert_contacts_at(strongest[:-1], TARGETS)
+    assert strongest.score[-2] > 1.5 * strongest.score[-1]
+
+
+@pytest.mark.parametrize("collar", [0, 255])
+def test_a_slanting_collar_that_went_through_jpeg(collar):
+    outside = abs(np.indices(GREY.shape) - 100).sum(axis=0)[..., None] > 110
+    jet, copper = (np.where(outside, np.uint8(collar), drawn(name)) for name in ("jet", "copper"))
+    assert "jet" in ramp_of(through_jpeg(jet)).name
+    assert ramp_of(through_jpeg(copper)).follows_luma
+
+
+def test_jet_that_was_resampled():
+    image = Image.fromarray(drawn("jet")).resize((333, 333), Image.Resampling.BILINEAR)
+    assert "jet" in ramp_of(np.asarray(image)).name
 
 
 @pytest.mark.parametrize("entries", [16, 64, 256])

@@ -14,8 +14,8 @@ from ..arrays import Array, clip, device, namespace
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 """The weights of red, green and blue in brightness, as JPEG has them (ITU-R BT.601)."""
 
-_JETS = ("jet", "MATLAB jet")
-RAINBOWS = (*_JETS, "turbo", "rainbow", "hsv", "gist_rainbow", "nipy_spectral", "gist_ncar", "brg")
+JETS = ("jet", "MATLAB jet")
+RAINBOWS = (*JETS, "turbo", "rainbow", "hsv", "gist_rainbow", "nipy_spectral", "gist_ncar", "brg")
 """Maps so vivid that they can be recognised after JPEG has blurred their colours."""
 
 UNDONE = (*RAINBOWS, "coolwarm", "bwr", "seismic", "terrain", "ocean", "gist_stern", "cool")

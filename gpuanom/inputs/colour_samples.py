@@ -139,7 +139,19 @@ def distance_from_a_curve(blocks: np.ndarray) -> float:
     return distance
 
 
-def has_blurred_chroma(blocks: np.ndarray) -> bool:
+def without_collar(blocks: np.ndarray) -> np.ndarray:
+    """Blocks of 8-bit levels, less those that are partly black or white, if enough are left."""
+    totals = blocks @ np.ones(3, np.float32)
+    inside = ((totals < 45) | (totals > 740)).mean(axis=1) < 0.1
+    return np.asarray(blocks[inside]) if inside.sum() >= 2 * _MIN_BLOCKS else blocks
+
+
+def is_jpeg(blocks: np.ndarray) -> bool:
+    """Whether blocks of 8-bit levels bear the marks of JPEG, as measured spectra never do."""
+    return _has_blurred_chroma(blocks) or _has_quantised_cosines(blocks)
+
+
+def _has_blurred_chroma(blocks: np.ndarray) -> bool:
     """Whether strong colours lack the finest detail that the luma has, as in most JPEGs.
 
     This holds for a crop too, whose blocks are no longer JPEG's own.
@@ -155,7 +167,7 @@ def has_blurred_chroma(blocks: np.ndarray) -> bool:
     return bool(np.abs(checkerboard - luma).sum() < 0.35 * np.abs(luma * (shade - 1)).sum())
 
 
-def has_quantised_cosines(blocks: np.ndarray) -> bool:
+def _has_quantised_cosines(blocks: np.ndarray) -> bool:
     """Whether the luma's cosine transform has JPEG's mark: coefficients at multiples of a step."""
     frequency = np.arange(_SIDE)[:, None]
     cosines = np.cos(np.pi * frequency * (np.arange(_SIDE) + 0.5) / _SIDE)

@@ -2,7 +2,7 @@
 
 Three spectral bands can be as highly correlated as the channels of a ramp, and an anomaly in them
 would be lost in luma. So lying near a curve is not enough. The colours must lie exactly on one,
-or lie near one and show JPEG's blurred chroma, or lie near a map that is known by name.
+or lie near one and bear the marks of JPEG, or lie near a map that is known by name.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Array, namespace
 from ..errors import InputError
 from . import colour_maps, colour_samples
-from .colour_maps import LUMA, RAINBOWS, SEQUENTIAL, TWO_WAY, UNDONE
+from .colour_maps import JETS, LUMA, RAINBOWS, SEQUENTIAL, TWO_WAY, UNDONE
 from .colour_samples import ColourSample, evenly
 
 _UNNAMED = "colour ramp"
@@ -28,15 +28,16 @@ _MIN_GREYS_IN_A_BLOCK = 7
 _MAX_COLOUR_PER_LUMA = 12  # from black to pure blue, colour changes 8.8 times as fast as luma
 # Distances in 8-bit levels.
 _MAX_MISFIT = 3.0
-_MAX_JPEG_DISTANCE = 4.0  # of block means from a curve; real sonar frames reach 2.6
+_MAX_JPEG_DISTANCE = 3.5  # of block means from a curve; real sonar frames reach 2.6
 _MAX_JPEG_MISFIT = 8.0
 _MAX_RAINBOW_MISFIT = 45.0  # JPEG blurs the colours of speckle, and then clips them
 _MIN_VIVID_CHROMA = 70.0
+_MAX_RESAMPLED_MISFIT = 2.0
 
 # Maps share stretches, so the misfit of each is weighed by how seldom it is used.
 _EXACT_RARITY = dict.fromkeys((*UNDONE, *TWO_WAY), 1.5) | dict.fromkeys(SEQUENTIAL, 1.0)
-_EXACT_RARITY |= dict.fromkeys(("jet", "MATLAB jet", "turbo"), 1.1)
-_BLURRED_RARITY = dict.fromkeys(_EXACT_RARITY, 2.5) | dict.fromkeys((*SEQUENTIAL, *RAINBOWS), 1.0)
+_EXACT_RARITY |= dict.fromkeys((*JETS, "turbo"), 1.1)
+_BLURRED_RARITY = dict.fromkeys(_EXACT_RARITY, 2.5) | dict.fromkeys(RAINBOWS, 1.0)
 _BLURRED_RARITY |= {"jet": 0.6, "MATLAB jet": 0.6, "turbo": 0.8, "gist_ncar": 2.0}
 _BLUE_FIRST_RARITY = 2.0
 
@@ -95,7 +96,7 @@ def find_ramp(patches: Sequence[np.ndarray]) -> Ramp | None:
         if misfit <= _MAX_MISFIT:
             return named
     if len(sample.blocks) and _has_8_bits(levels):
-        return _blurred_ramp(_in_levels(sample.blocks, white), levels, white)
+        return _blurred_ramp(_in_levels(sample.blocks, white), white)
     return None
 
 
@@ -142,14 +143,16 @@ def _exact_ramp(on_curve: np.ndarray, colours: np.ndarray, white: float) -> Ramp
     return named if misfit <= _MAX_MISFIT else Ramp(_UNNAMED, follows_luma)
 
 
-def _blurred_ramp(blocks: np.ndarray, levels: np.ndarray, white: float) -> Ramp | None:
+def _blurred_ramp(blocks: np.ndarray, white: float) -> Ramp | None:
     """The ramp, if any, of an 8-bit image that JPEG or resampling may have moved off it."""
-    is_jpeg = colour_samples.has_blurred_chroma(blocks)
-    is_jpeg = is_jpeg or colour_samples.has_quantised_cosines(blocks)
+    blocks = colour_samples.without_collar(blocks)
+    pixels = evenly(blocks.reshape(-1, 3), 128)
     means = blocks.mean(axis=1)
     chroma = float(np.median(np.ptp(means, axis=1)))
     is_vivid = chroma >= _MIN_VIVID_CHROMA
-    if not is_jpeg and not (is_vivid and _hue_varies(levels)):
+    is_jpeg = colour_samples.is_jpeg(blocks)
+    # Spectral bands can be nearer to a curve than any JPEG is, but not to a rainbow.
+    if not (is_jpeg or (is_vivid and _hue_varies(pixels))):
         return None
     # A photograph with little colour is near some curve, so faint colours must be nearer.
     distance = colour_samples.distance_from_a_curve(blocks)
@@ -157,14 +160,15 @@ def _blurred_ramp(blocks: np.ndarray, levels: np.ndarray, white: float) -> Ramp 
     is_warm = _is_warm(means)
     if is_jpeg and near_curve and is_warm:
         return Ramp(_UNNAMED)
-    rarity = _BLURRED_RARITY
-    if not near_curve:
-        rarity = {name: rarity[name] for name in (*UNDONE, *TWO_WAY)}
+    rarity = _BLURRED_RARITY | dict.fromkeys(SEQUENTIAL, 1.0 if near_curve else 1.5)
     named, misfit = _nearest_map(evenly(blocks, 24)[:, 16:48], white, rarity)
-    if named.name in RAINBOWS and is_vivid and not is_warm:
-        tolerance = _MAX_RAINBOW_MISFIT if is_jpeg else 2 * _MAX_JPEG_MISFIT
-    else:
-        tolerance = min(_MAX_JPEG_MISFIT if is_jpeg else _MAX_MISFIT, chroma / 4)
+    may_be_rainbow = is_vivid and not is_warm
+    if is_jpeg:
+        is_rainbow = may_be_rainbow and named.name in RAINBOWS
+        tolerance = _MAX_RAINBOW_MISFIT if is_rainbow else min(_MAX_JPEG_MISFIT, chroma / 4)
+    else:  # composites of spectral bands come near to the paler rainbows
+        is_rainbow = may_be_rainbow and named.name in JETS and not named.blue_first
+        tolerance = _MAX_RAINBOW_MISFIT / 2 if is_rainbow else _MAX_RESAMPLED_MISFIT
     if misfit <= tolerance:
         return named
     return Ramp(_UNNAMED) if is_jpeg and near_curve else None
