@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -19,11 +17,12 @@ _PIXELS_IN_CACHE = 1 << 18
 _FILTERED_FOR_A_LOOKUP = 2  # pixels that can be filtered in the time it takes to look one up
 _FILTERED_FOR_A_CANDIDATE = 32  # and to compare one with its neighbours
 _FEW = 100
+_MAXIMA_AT_ONCE = 1 << 12  # so that their pairs stay in the cache
 
 
 def reach(separation: Shape) -> Shape:
     """How far beyond a core the scores must be known."""
-    radius = _peak_radius(separation)
+    radius = peak_radius(separation)
     return separation[0] + radius[0], separation[1] + radius[1]
 
 
@@ -38,19 +37,19 @@ def find_peaks(scores: Array, core: Window, separation: Shape, threshold: float)
     but would let the flank of a strong object hide a weak one well beyond `separation`.
     """
     around = core.grown(separation).clipped(Window.whole(scores.shape))
-    radius = _peak_radius(separation)
+    radius = peak_radius(separation)
     rows, cols = _local_maxima(scores, around, radius, threshold)
     values = values_at(scores, rows, cols).astype(np.float64)
     keep = values >= threshold
     keep &= (rows >= core.top) & (rows < core.bottom) & (cols >= core.left) & (cols < core.right)
-    earlier, later = _close_pairs(rows, cols, radius, separation)
-    keep[np.where(values[earlier] < values[later], earlier, later)] = False
+    keep &= without_weaker(rows, cols, values, separation)
     peaks = np.empty(np.count_nonzero(keep), PEAK)
     peaks["row"], peaks["col"], peaks["score"] = rows[keep], cols[keep], values[keep]
     return peaks
 
 
-def _peak_radius(separation: Shape) -> Shape:
+def peak_radius(separation: Shape) -> Shape:
+    """How far around it a pixel must lead to be a local maximum."""
     return max(separation[0] // 3, 1), max(separation[1] // 3, 1)
 
 
@@ -174,31 +173,40 @@ def _running_maxima(line: Array, length: int, stride: int) -> Array:
     return line
 
 
-def _close_pairs(rows: np.ndarray, cols: np.ndarray, radius: Shape, separation: Shape) -> Places:
-    """The pairs of local maxima that are within `separation`, the lower index first."""
-    # Two cannot share a cell this small, so a grid of cells leads each to its neighbours.
-    cell = radius[0] + 1, radius[1] + 1
-    down, across = _cells_in_reach(cell, separation)
-    width = cols.max(initial=0) // cell[1] + 1 + across.max()
-    cells, steps = rows // cell[0] * width + cols // cell[1], down * width + across
-    grid = np.full(cells.max(initial=0) + steps.max() + 1, -1, np.int32)
-    grid[cells] = np.arange(len(cells))
-    neighbours = grid.take(cells[:, None] + steps[steps > 0])
-    found = np.flatnonzero(neighbours >= 0)
-    one, other = found // neighbours.shape[1], neighbours.take(found).astype(np.intp)
-    near = np.flatnonzero(_is_within(rows[one] - rows[other], cols[one] - cols[other], separation))
-    one, other = one[near], other[near]
-    return np.minimum(one, other), np.maximum(one, other)
+def without_weaker(
+    rows: np.ndarray, cols: np.ndarray, values: np.ndarray, separation: Shape
+) -> np.ndarray:
+    """Which local maxima, given in any order, have no stronger one within `separation`.
 
+    Of two equal ones, the first in reading order counts as the stronger.
+    """
+    rows = rows.astype(np.int64, copy=False)
+    cols = cols.astype(np.int64, copy=False)
+    # Sorted by band and then by column, the neighbours of each lie in two short runs: after it in
+    # its own band, and around its column in the next band.
+    band_height, across = separation
+    width = int(cols.max(initial=0)) + across + 1
+    keys = rows // band_height * width + cols
+    order = np.argsort(keys)
+    keys, rows, cols, values = (x[order] for x in (keys, rows, cols, values))
+    reading_order = rows * width + cols
 
-@lru_cache(maxsize=8)
-def _cells_in_reach(cell: Shape, separation: Shape) -> Places:
-    """The steps to the cells, level with one or below it, that come within `separation` of it."""
-    down, across = -(-separation[0] // cell[0]), -(-separation[1] // cell[1])
-    steps = np.mgrid[: down + 1, -across : across + 1].reshape(2, -1)
-    least = np.maximum((np.abs(steps) - 1) * np.array(cell)[:, None] + 1, 0)
-    near = _is_within(least[0], least[1], separation)
-    return steps[0, near], steps[1, near]
+    keep = np.ones(len(keys), bool)
+    for start in range(0, len(keys), _MAXIMA_AT_ONCE):
+        own_keys = keys[start : start + _MAXIMA_AT_ONCE]
+        own = np.arange(start, start + len(own_keys))
+        firsts = np.concatenate([own + 1, keys.searchsorted(own_keys + width - across)])
+        last_keys = np.concatenate([own_keys + across, own_keys + width + across])
+        lengths = keys.searchsorted(last_keys, side="right") - firsts
+        one = np.repeat(np.tile(own, 2), lengths)
+        other = np.arange(len(one)) + np.repeat(firsts - (lengths.cumsum() - lengths), lengths)
+        near = _is_within(rows[one] - rows[other], cols[one] - cols[other], separation)
+        one = one[near]
+        other = other[near]
+        wins = values[one] > values[other]
+        wins |= (values[one] == values[other]) & (reading_order[one] < reading_order[other])
+        keep[order[np.where(wins, other, one)]] = False
+    return keep
 
 
 def _is_within(rows_apart: np.ndarray, cols_apart: np.ndarray, separation: Shape) -> np.ndarray:
