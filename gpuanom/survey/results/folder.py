@@ -17,15 +17,19 @@ from ...errors import GpuanomError, OutputError
 SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
 CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"
 SPECTRA = "spectra.csv"
+PEAKS = "peaks.npz"
 RECORD, SURVEY_RECORD = "run.json", "survey.json"
 
 # What a GIS keeps beside the files that it has opened would be stale after a new run.
 LISTS = (f"{GPKG}-wal", f"{GPKG}-shm", CSV, GEOJSON, GPKG)
 CHOSEN = (*LISTS, SPECTRA, REPORT, RECORD)  # all that depends on the threshold
-RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, OVERVIEW, SEARCHED, *CHOSEN)
+RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, PEAKS, OVERVIEW, SEARCHED, *CHOSEN)
 MERGED = (*LISTS, SEARCHED, SURVEY_RECORD)
 
-_STAGED, _MOVES = "partial-", "moves.json"
+_STAGED = "partial-"
+_KEPT = "kept-"
+_MOVES = "publication.json"
+_MOVES_OF_0_1 = "moves.json"
 _WAITS_AT_ONCE = 4
 
 
@@ -96,12 +100,21 @@ class Workspace:
         """Where to write the file that `publish` will call `name`."""
         return self.path / f"{_STAGED}{name}"
 
-    def publish(self, names: Sequence[str]) -> None:
-        """Replace all of `names`. If this is cut short, the next run to come by completes it."""
-        moves = {name: self.staged(name).exists() for name in names}
-        new = [name for name in names if moves[name]]
-        self.staged(_MOVES).write_text(json.dumps(moves), encoding="utf-8")
-        _together(_sync, map(self.staged, [*new, _MOVES]))
+    def kept(self, name: str) -> Path:
+        """Like `staged`, for a file that a later run carries on with after a crash or interrupt."""
+        return self.path / f"{_KEPT}{name}"
+
+    def publish(self, names: Sequence[str], *, finishing: bool = False) -> None:
+        """Replace all of `names`. If this is cut short, the next run to come by completes it.
+
+        Each comes from its staged file, or else from its kept one; with neither, it is removed.
+        `finishing` ends the job: the last step of the publication empties the workspace.
+        """
+        sources = {name: self._source(name) for name in names}
+        new = {name: source for name, source in sources.items() if source}
+        plan = {"sources": sources, "finishing": finishing}
+        self.staged(_MOVES).write_text(json.dumps(plan), encoding="utf-8")
+        _together(_sync, [self.staged(_MOVES), *(self.path / source for source in new.values())])
         for name in new:
             # Freeing a large file takes a while, which must not fall between two of the moves.
             with suppress(OSError):
@@ -122,20 +135,32 @@ class Workspace:
     def clear(self) -> None:
         _together(Path.unlink, self.path.iterdir())
 
+    def _source(self, name: str) -> str | None:
+        return next((x.name for x in (self.staged(name), self.kept(name)) if x.exists()), None)
+
     def _move(self) -> None:
-        if not (self.path / _MOVES).exists():
+        if (earlier := self.path / _MOVES_OF_0_1).exists():
+            is_new = json.loads(earlier.read_bytes())
+            sources = {name: self.staged(name).name if is_new[name] else None for name in is_new}
+            self.write(_MOVES, json.dumps({"sources": sources, "finishing": SCORES in sources}))
+            earlier.unlink()
+        moves = self.path / _MOVES
+        if not moves.exists():
             return
+        plan = json.loads(moves.read_bytes())
         self.folder.mkdir(exist_ok=True)
-        for name, is_new in json.loads((self.path / _MOVES).read_bytes()).items():
+        for name, source in plan["sources"].items():
             final = self.folder / Path(name).name
-            if not is_new:
+            if source is None:
                 final.unlink(missing_ok=True)
-            elif self.staged(name).exists():
-                self.staged(name).replace(final)
-        (self.path / _MOVES).unlink()
+            elif (written := self.path / Path(source).name).exists():
+                written.replace(final)
+        if plan["finishing"]:
+            _together(Path.unlink, set(self.path.iterdir()) - {moves})
+        moves.unlink()
 
     def _drop_staged(self) -> None:
-        if not (self.path / _MOVES).exists():
+        if not any((self.path / name).exists() for name in (_MOVES, _MOVES_OF_0_1)):
             _together(Path.unlink, self.path.glob(f"{_STAGED}*"))
 
 
