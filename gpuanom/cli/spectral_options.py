@@ -29,11 +29,7 @@ spectral_options = together(
         type=float,
         help="How far semip raises a score to its 3x3 mean.  [default: 0.5]",
     ),
-    click.option(
-        "--relight/--no-relight",
-        default=None,
-        help="Whether semip brightens deep shadow.  [default: relight]",
-    ),
+    click.option("--keep-shadows", is_flag=True, help="For semip: do not brighten deep shadow."),
     click.option("--test-size", type=int, help="The side of the test cell: semip, pca, est, fld."),
     click.option("--ring-width", type=int, help="Of the background: local-rx, pca, est, fld."),
     click.option("--shrinkage", type=float, help="Of local-rx's covariance.  [default: 0.1]"),

@@ -42,7 +42,7 @@ def build(
     statistic: str = "divergence",
     test_size: int = 1,
     pooling: float | None = None,
-    relight: bool = True,
+    keep_shadows: bool = False,
 ) -> Detector:
     statistic = as_listed(statistic, _STATISTICS)
     if statistic not in _STATISTICS:
@@ -61,7 +61,7 @@ def build(
         raise OptionError(f"pooling must be at most 1, not {pooling!r}")
     is_papers_form = components == "all" or wants_chi2
     seeks_wide_targets = target_size is None and not is_papers_form
-    relights = bool(relight) and not is_papers_form
+    relights = not (keep_shadows or is_papers_form)
     return Semip(
         scene, components, background, cells, tau, wants_chi2, pooling, seeks_wide_targets, relights
     )
