@@ -105,6 +105,7 @@ def test_an_even_field_is_fitted_whole():
         assert gpuanom.fit_arch(x).samples == 146 * 196
 
 
+@pytest.mark.parametrize("backend", ["numba", "strict32"], indirect=True)
 def test_calm_areas_depend_on_neither_tiles_nor_backend(backend, field):
     x = field[:150, :200].copy()
     x[:50] *= 0.05
@@ -126,6 +127,7 @@ def test_a_spectrum_far_from_wild_values(estimator, wild):
     assert abs(found[:, 48:] - expected).sum() < 0.01 * expected.sum()
 
 
+@pytest.mark.parametrize("backend", ["numba", "strict32"], indirect=True)
 def test_a_spectrum_keeps_the_power_of_a_wild_value(backend):
     image = seabed((48, 48))
     image[20, 20] = 1e6
@@ -160,6 +162,7 @@ def test_ar_arch_scores_targets_as_on_clean_ground(paper):
         np.testing.assert_allclose(found, expected, rtol=0.3)
 
 
+@pytest.mark.parametrize("backend", ["numba", "strict32"], indirect=True)
 def test_ar_arch_finds_a_target_inside_a_calm_area_on_any_tiles(backend):
     image = seabed((260, 160), [(60, 80), (200, 80)])
     image[:130] = 80 + (image[:130] - 80) / 20

@@ -30,17 +30,12 @@ class UsualLevel:
     """A window is uneven if its level differs by more than this factor."""
 
     @classmethod
-    def if_uneven(
-        cls, levels: np.ndarray, side: int, tolerance: float, *, rough_too: bool = True
-    ) -> UsualLevel | None:
+    def if_uneven(cls, levels: np.ndarray, side: int, tolerance: float) -> UsualLevel | None:
         """From the levels of a sample of windows. None if hardly any of them is uneven."""
         if len(levels) < _MIN_WINDOWS:
             return None
-        upper = np.quantile(levels, _ACTIVE_QUANTILE, method="lower")
-        level = float(np.median(levels[levels >= upper / tolerance]))
-        uneven = levels < level / tolerance
-        if rough_too:
-            uneven |= levels > level * tolerance
+        level = active_level(levels, tolerance)
+        uneven = (levels < level / tolerance) | (levels > level * tolerance)
         is_uneven = level > 0 and uneven.sum() >= max(_MIN_UNEVEN_SHARE * len(levels), 2)
         return cls(side, level, tolerance) if is_uneven else None
 
@@ -55,6 +50,12 @@ class UsualLevel:
         centres = (levels < 1 / self.tolerance) | (levels > self.tolerance)
         flags = backend.xp.astype(centres, sizes.dtype)
         return box_sums(backend, flags, (self.side, self.side)) > 0.5
+
+
+def active_level(levels: np.ndarray, tolerance: float) -> float:
+    """The median of a sample of levels, without those far below its upper end."""
+    upper = np.quantile(levels, _ACTIVE_QUANTILE, method="lower")
+    return float(np.median(levels[levels >= upper / tolerance]))
 
 
 def local_level(sizes: Array, side: int, backend: Backend) -> Array:

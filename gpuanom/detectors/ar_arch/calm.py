@@ -13,12 +13,14 @@ import numpy as np
 
 from ...arrays import Array, clip, cut
 from ...backend import Backend
-from ...ops.evenness import UsualLevel, local_level
+from ...ops.evenness import active_level, local_level
 from ...ops.windows import box_sums
 from ...window import Window
 
 _SIDE = 21
-_TOLERANCE = 4.0  # real seabed varies by less, and the default threshold allows for that
+# Real side-scan varies by less, and has a narrower water column. The threshold allows for those.
+_TOLERANCE = 3.0
+_MIN_SHARE = 0.08
 _MAX_GAIN = 100.0
 
 REACH = 2 * _SIDE
@@ -41,8 +43,10 @@ class Calm:
     @classmethod
     def among(cls, levels: np.ndarray) -> Calm | None:
         """From a sample of `texture_level`. None if hardly any of the scene is calm."""
-        found = UsualLevel.if_uneven(levels, _SIDE, _TOLERANCE, rough_too=False)
-        return None if found is None else cls(found.level)
+        if not len(levels):
+            return None
+        usual = active_level(levels, _TOLERANCE)
+        return cls(usual) if (levels < usual / _TOLERANCE).mean() >= _MIN_SHARE else None
 
     def left_out(self, plane: Array, backend: Backend) -> Array:
         """`plane`, with NaN in every window that is calm."""
