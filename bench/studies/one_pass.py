@@ -1,0 +1,170 @@
+"""What `detect` costs besides scoring, which bounds what any GPU can give. For Linux.
+
+``python -m bench.studies.one_pass [MEGAPIXELS] [--only mosaic|cubes]``. Every time is CPU time, so
+other work on the machine matters little. The default, 64 megapixels, takes under a minute.
+"""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import gpuanom
+from gpuanom.detectors.protocol import Tile
+from gpuanom.detectors.sonar.method import Sonar
+from gpuanom.io.gdal import open_dataset
+from gpuanom.window import Window
+
+from ..scenes import mixed_cube
+from ..timing import describe_machine, verdict
+from .survey import CORES, dense, seabed
+
+_PERIOD = 1024  # pixels after which the mosaic and its scores repeat
+_CONTACTS_IN_A_PERIOD = 3
+_SMALL_MEGAPIXELS = 4
+_ROUNDS = 2
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float  # of every thread
+    calling_thread_seconds: float
+    bytes_read: float
+    bytes_written: float
+
+    @classmethod
+    def so_far(cls) -> Cost:
+        counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+        return cls(
+            time.process_time(), time.thread_time(), int(counts["rchar"]), int(counts["wchar"])
+        )
+
+
+def least_cost(work: Callable[[], Any]) -> Cost:
+    """The least of a few rounds, which leaves out importing and compiling."""
+    costs = []
+    for _ in range(_ROUNDS):
+        before = Cost.so_far()
+        work()
+        costs.append(np.subtract(Cost.so_far(), before))
+    return Cost(*np.min(costs, axis=0))
+
+
+@contextmanager
+def free_scorer() -> Iterator[float]:
+    """Make the sonar method look its scores up. Yields a threshold that gives a few contacts."""
+    margin = 128
+    wrapped = np.pad(seabed(_PERIOD), margin, "wrap")
+    period = gpuanom.score(wrapped)[margin:-margin, margin:-margin]
+
+    @cache
+    def repeated(down: int, across: int) -> np.ndarray:
+        return np.tile(period, (down, across))
+
+    def score(_: Sonar, tile: Tile) -> Any:
+        core = tile.core._replace(top=tile.core.top % _PERIOD, left=tile.core.left % _PERIOD)
+        scores = repeated(core.bottom // _PERIOD + 1, core.right // _PERIOD + 1)
+        return tile.backend.upload(scores[core.slices])
+
+    with mock.patch.object(Sonar, "score", score):
+        yield float(gpuanom.find_contacts(period, top=_CONTACTS_IN_A_PERIOD).score[-1])
+
+
+def decode(path: Path) -> None:
+    with open_dataset(path) as dataset:
+        for window in Window.whole(dataset.shape).split((_PERIOD, _PERIOD)):
+            dataset.read(1, window=window.ranges)
+
+
+def mosaic_targets(folder: Path, megapixels: float) -> None:
+    path = dense(folder / "mosaic.tif", megapixels)
+    small = dense(folder / "small.tif", _SMALL_MEGAPIXELS)
+    decoding = least_cost(partial(decode, path)).cpu_seconds
+    nanoseconds_a_pixel = 1e3 / megapixels  # for each second
+    print(f"{megapixels:g} megapixels, decoded in {decoding * nanoseconds_a_pixel:.2f} ns a pixel")
+    has_option = "scores" in inspect.signature(gpuanom.detect).parameters
+    for scores, most_over_decoding in [("full", 3), ("coarse", 2)][: 1 + has_option]:
+        output = folder / scores
+        with free_scorer() as threshold:
+            options = {"threshold": threshold, "jobs": CORES, "overwrite": True}
+            options |= {"scores": scores} if has_option else {}
+            detect = partial(gpuanom.detect, backend="numba", **options)
+            of_small = least_cost(partial(detect, small, folder / "small"))
+            cost = least_cost(partial(detect, path, output))
+        kept = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+        serial = cost.calling_thread_seconds
+        growth = (serial - of_small.calling_thread_seconds) / (1 - _SMALL_MEGAPIXELS / megapixels)
+        print(
+            f"\nscores={scores}: {cost.cpu_seconds * nanoseconds_a_pixel:.2f} ns a pixel in all, "
+            f"and {kept / megapixels / 1e6:.2f} bytes a pixel kept. The calling thread takes "
+            f"{(serial - growth) * 1e3:.0f} ms whatever the size."
+        )
+        at_most = partial(verdict, at_most=True)
+        at_most("bytes written, over bytes kept", cost.bytes_written / kept, 1.1)
+        at_most("bytes read, over the input's size", cost.bytes_read / path.stat().st_size, 2)
+        at_most("ns a pixel on the calling thread", serial * nanoseconds_a_pixel, 0.3)
+        at_most("the same for each further pixel", growth * nanoseconds_a_pixel, 0.3)
+        at_most("CPU time, over decoding alone", cost.cpu_seconds / decoding, most_over_decoding)
+
+
+def cube(path: Path, side: int, bands: int, **layout: Any) -> Path:
+    """A cube of mixed spectra, which repeats every 400 pixels."""
+    piece = np.moveaxis(mixed_cube((400, 400), bands).clip(1).astype(np.uint16), 2, 0)
+    size = {"height": side, "width": side, "count": bands, "dtype": "uint16"}
+    with open_dataset(path, "w", **size, **layout) as dataset:
+        for window in Window(0, 0, side, side).split(piece.shape[1:]):
+            dataset.write(piece[:, : window.rows, : window.cols], window=window.ranges)
+    return path
+
+
+def deliverables_over_search(path: Path, top: int, **options: Any) -> None:
+    searches = []
+    deliverables = []
+    for _ in range(_ROUNDS):
+        with mock.patch("time.perf_counter", time.process_time):  # the clock of the run's record
+            (result,) = gpuanom.detect(
+                path, path.parent / "cubes", top=top, jobs=1, overwrite=True, **options
+            )
+        seconds = json.loads((result.folder / "run.json").read_text())["seconds"]
+        searches.append(seconds["fitting"] + seconds["scoring"])
+        deliverables.append(seconds["deliverables"])
+    what = f"{path.stem}, {len(result.contacts):,} contacts: deliverables over a search of"
+    verdict(f"{what} {min(searches):.2f} s", min(deliverables) / min(searches), 0.5, at_most=True)
+
+
+def cube_targets(folder: Path) -> None:
+    tiles = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate"}
+    tiled = cube(folder / "400x400x189 in 512-pixel tiles.tif", 400, 189, driver="GTiff", **tiles)
+    deliverables_over_search(tiled, top=172)
+    lines = cube(folder / "1300x1300x100 by lines.bil", 1300, 100, driver="ENVI", interleave="bil")
+    deliverables_over_search(lines, top=20_000, target_size=4)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("megapixels", nargs="?", type=float, default=64)
+    parser.add_argument("--only", choices=["mosaic", "cubes"])
+    arguments = parser.parse_args()
+    if arguments.megapixels <= _SMALL_MEGAPIXELS:
+        parser.error(f"megapixels must be over {_SMALL_MEGAPIXELS}")
+    describe_machine()
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.only != "cubes":
+            mosaic_targets(Path(folder), arguments.megapixels)
+            print()
+        if arguments.only != "mosaic":
+            cube_targets(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
