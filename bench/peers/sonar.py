@@ -1,4 +1,7 @@
-"""The `sonar` recipes as a skilled user of OpenCV, SciPy or CuPy would write it."""
+"""The `sonar` recipes as a skilled user of OpenCV, SciPy or CuPy would write it.
+
+They are for plain seabed, and leave out offsets, steps in gain and crowds of objects.
+"""
 
 from __future__ import annotations
 

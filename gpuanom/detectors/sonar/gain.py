@@ -10,14 +10,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ...arrays import Array, clip, cut, device, namespace, only
+from ...arrays import Array, cut, namespace, only
 from ...window import Shape, Window
 from ..layer import Layer
 from ..validity import black
+from .lattice import Lattice
 
 # The seabed's brightness is measured in squares, which are centred on a lattice.
 _SQUARE = 33  # larger than any shadow of an object that is sought
 _SPACING = 8
+_ROW_STEP = 4  # a square's statistics take every fourth row, which is quicker and good enough
 _NEARBY = 4  # how many lattice points away a square counts as near
 _MIN_COVER = 0.4  # the share of a square that must be valid
 
@@ -38,6 +40,10 @@ class Step:
     bright: Array
     seam: Array  # where the sides meet, and a pixel may be a blend of both
 
+    @property
+    def nearby(self) -> Array:
+        return self.dim | self.bright | self.seam
+
     def cut(self, window: Window) -> Step:
         return Step(cut(self.dim, window), cut(self.bright, window), cut(self.seam, window))
 
@@ -48,47 +54,48 @@ class LocalGain:
     step: Step | None = None
 
 
-def local_gain(layer: Layer, window: Window) -> LocalGain:
-    """Find the dim and the bright seabed in a layer that lies at `window` in the image."""
+def local_gain(layer: Layer, core: Window) -> LocalGain:
+    """Find the dim and the bright seabed in a layer, whose core lies at `core` in the image."""
     xp = namespace(layer.values)
-    lattice = _Lattice(layer, window)
+    lattice = Lattice(layer, core, _SPACING)
     if not lattice.has_points:
         return LocalGain()
-    count = lattice.sums(layer.weight)
-    mean = lattice.sums(layer.values) / count
-    usable = (count > _MIN_COVER * _SQUARE**2) & (mean > 0)
+    values = lattice.rows(layer.values, _ROW_STEP)
+    count = lattice.sums(lattice.rows(layer.weight, _ROW_STEP), _SQUARE, _ROW_STEP)
+
+    def mean_of(rows: Array) -> Array:
+        return lattice.sums(xp.astype(rows, count.dtype, copy=False), _SQUARE, _ROW_STEP) / count
+
+    mean = mean_of(values)
+    usable = (count > _MIN_COVER * _SQUARE**2 / _ROW_STEP) & (mean > 0)
     # Most seabed leaves at the first of these tests, and most borders at the second.
     if _is_uniform(mean, usable):
         return LocalGain()
-    usable &= black.is_even(mean, lattice.sums(xp.sqrt(layer.values)) / count)
+    usable &= black.is_even(mean, mean_of(xp.sqrt(values)))
     if _is_uniform(mean, usable):
         return LocalGain()
-
-    def share(pixels: Array) -> Array:
-        return lattice.sums(xp.astype(pixels, mean.dtype)) / count
-
-    usable &= black.has_grain(layer.values, share)
+    usable &= black.has_grain(values, mean_of)
     dimmest = _nearby(xp.where(usable, mean, math.inf), xp.minimum, math.inf)
     brightest = _nearby(only(mean, usable), xp.maximum, 0.0)
     has_own_level = (brightest > 0) & ((dimmest < _DIM) | (dimmest > 1 / _DIM))
     has_step = brightest > _MIN_STEP * dimmest
     if not xp.any(has_own_level | has_step):
         return LocalGain()
-    level = lattice.spread(xp.where(has_own_level, dimmest, 1.0))
+    whole = Window.whole(layer.values.shape)
+    level = lattice.spread(xp.where(has_own_level, dimmest, 1.0), whole)
     if layer.backend.can_skip(has_step):
         return LocalGain(level)
-    midway = lattice.spread(only(xp.sqrt(dimmest * brightest), has_step))
+    midway = lattice.spread(only(xp.sqrt(dimmest * brightest), has_step), whole)
     return LocalGain(level, _sides(layer, midway))
 
 
 def over_local_mean(layer: Layer, box: Shape, step: Step | None = None) -> Layer:
     """Divide each pixel by the mean of the box around it, on its own side of any step."""
-    ratio = _ratio(layer, box)
-    if step is not None:
-        xp = namespace(ratio)
-        for side in (step.dim, step.bright):
-            ratio = xp.where(side, _ratio(layer.without(~side), box), ratio)
-        ratio = xp.where(step.seam, layer.weight, ratio)
+    if step is None:
+        return replace(layer, values=_ratio(layer, box))
+    ratio = only(layer.weight, step.seam)  # which is as if the seam held no contrast
+    for part in (step.dim, step.bright, ~step.nearby):
+        ratio += _ratio(layer.without(~part), box)
     return replace(layer, values=ratio)
 
 
@@ -106,7 +113,7 @@ def _is_uniform(mean: Array, usable: Array) -> bool:
 def _ratio(layer: Layer, box: Shape) -> Array:
     total = layer.sums(layer.values, box)
     total += 1e-20  # where no pixel is valid, zero is divided by this
-    ratio = layer.sums(layer.weight, box)
+    ratio = layer.counts(box)
     ratio *= layer.values
     ratio /= total
     return ratio
@@ -127,32 +134,8 @@ def _sides(layer: Layer, midway: Array) -> Step:
     dim = near_step & (2 * count(is_dark, _VOTE) > count(near_step, _VOTE))
     on_edge = between(dim, near_step & ~dim, _CORNER)
     dim = xp.where(on_edge, near_step & (2 * count(is_dark, 3) > count(near_step, 3)), dim)
-    seam = between(dim, near_step & ~dim, 3) | (on_edge & near_step & (dim != is_dark))
+    seam = near_step & (between(dim, near_step & ~dim, 3) | (on_edge & (dim != is_dark)))
     return Step(dim & ~seam, near_step & ~dim & ~seam, seam)
-
-
-class _Lattice:
-    """Every eighth row and column of a layer, counted in the image so that tiling moves none."""
-
-    def __init__(self, layer: Layer, window: Window) -> None:
-        self._layer = layer
-        self._top = (_SPACING // 2 - window.top) % _SPACING
-        self._left = (_SPACING // 2 - window.left) % _SPACING
-        self.has_points = self._top < window.rows and self._left < window.cols
-
-    def sums(self, plane: Array) -> Array:
-        """The sum over the square around each point."""
-        rows = self._layer.sums(plane, (_SQUARE, 1))[self._top :: _SPACING, :]
-        return self._layer.sums(rows, (1, _SQUARE))[:, self._left :: _SPACING]
-
-    def spread(self, points: Array) -> Array:
-        """Give each pixel the value of the nearest point."""
-        xp = namespace(points)
-        for axis, first in [(1, self._left), (0, self._top)]:
-            pixels = xp.arange(self._layer.values.shape[axis], device=device(points))
-            nearest = clip((pixels - first + _SPACING // 2) // _SPACING, 0, points.shape[axis] - 1)
-            points = xp.take(points, nearest, axis=axis)
-        return points
 
 
 def _nearby(points: Array, extreme: Callable[[Array, Array], Array], outside: float) -> Array:

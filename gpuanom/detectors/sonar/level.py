@@ -38,6 +38,7 @@ _MIN_OFFSET_UNDER_A_PILE = 0.1
 _PILE_SHARE = 0.02
 _MAX_PILE_HEIGHT = 0.15  # of the darkest value, and of the way from there to the level
 _STRAY_BLACK = 0.1  # a cell with a value under this share of its mean lies on a border
+_MIN_RAISED_SHARE = 0.8  # unless many cells have such a value, and then there is no offset
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,10 @@ def _with_zero(calibration: Calibration, cells: np.ndarray, has_signal: bool) ->
         return replace(calibration, offset=level, counts_per_neper=counts_per_neper)
     by_contrast = float(np.median(means - spreads / _USUAL_CONTRAST))
     if not is_signed:
-        cells = cells[np.fmin.reduce(cells, axis=1) > _STRAY_BLACK * means]
+        is_raised = np.fmin.reduce(cells, axis=1) > _STRAY_BLACK * means
+        if is_raised.mean() < _MIN_RAISED_SHARE:
+            return calibration
+        cells = cells[is_raised]
     return replace(calibration, offset=_offset(cells, level, by_contrast, is_signed))
 
 
@@ -142,8 +146,6 @@ def _offset(cells: np.ndarray, level: float, by_contrast: float, is_signed: bool
     `by_contrast` is the one that would give the usual contrast. The darkest values keep it in
     bounds: it lies under them, but no further than their own tail could reach.
     """
-    if not len(cells):
-        return 0.0
     ordered = np.sort(cells, axis=None)
     present = np.searchsorted(ordered, np.nan)
     darkest = float(ordered[int(_WILD_SHARE * present)])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd, sub
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
 from ..validity import black
-from . import gain, shapes, waterfall
+from . import crowding, gain, shapes, waterfall
 from .level import Calibration, calibrate
 from .sample import Sample, SamplePass
 
@@ -40,6 +40,13 @@ class _Recipe:
     gain_boxes: tuple[Shape, ...]
     ring: Ring
     signed: bool
+
+
+class _Searched(NamedTuple):
+    """The amplitudes of the pixels that are searched, and any step in their gain."""
+
+    layer: Layer
+    step: gain.Step | None
 
 
 _MOSAIC = _Recipe(((41, 41),), ((49, 49), (25, 25)), signed=True)
@@ -114,24 +121,29 @@ class Sonar(Detector):
 
     def score(self, tile: Tile) -> Array:
         recipe, scores = self._recipe, full(tile.core.shape, math.nan, tile.pixels)
-        for side, part, residual in self.residuals(tile):
+        for side, part, seabed in self._searched(tile):
             looks = self.looks.any_heading if side is None else [self.looks.sides[side]]
-            found = _energy(residual, looks, recipe)
-            scores[part.core.within(tile.core).slices] = found * self._weight
+            found = _energy(self._residual(seabed), looks, recipe) * self._weight
+            found = crowding.lifted(found, seabed.layer, part.core, seabed.step)
+            scores[part.core.within(tile.core).slices] = found
         return scores
 
     def residuals(self, tile: Tile) -> Iterator[tuple[int | None, Tile, Layer]]:
         """What the chips are matched with: for each side of a waterfall, or once for a mosaic."""
+        for side, part, seabed in self._searched(tile):
+            yield side, part, self._residual(seabed)
+
+    def _searched(self, tile: Tile) -> Iterator[tuple[int | None, Tile, _Searched]]:
         if self._obstacle:
             return
         if self.seabed is None:
-            yield None, tile, self._residual(tile, Layer.of(tile, self.amplitude(tile)))
+            yield None, tile, self._without_black(tile, Layer.of(tile, self.amplitude(tile)))
             return
         for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
             if tile.core.clipped(bounds).size:
                 half = tile.clipped(bounds)
                 layer = Layer.of(half, self.amplitude(half))
-                yield side, half, self._residual(half, self.seabed.only(side, half, layer))
+                yield side, half, self._without_black(half, self.seabed.only(side, half, layer))
 
     def amplitude(self, tile: Tile) -> Array:
         """The strength of the echo over the scene's level, and zero where a pixel is not valid."""
@@ -182,7 +194,7 @@ class Sonar(Detector):
     def _tracked(self, seabed: waterfall.Seabed) -> Sonar:
         return replace(self, seabed=seabed)
 
-    def _residual(self, tile: Tile, layer: Layer) -> Layer:
+    def _without_black(self, tile: Tile, layer: Layer) -> _Searched:
         """Each step needs less halo than the last, so the layer shrinks as it goes."""
         if self.calibration is not None and self.calibration.white:
             # In a negative, a border can still be black as it is drawn.
@@ -191,14 +203,17 @@ class Sonar(Detector):
             border = black.black_areas(drawn)
         else:
             border = None
-        local = gain.local_gain(layer, tile.window)
+        local = gain.local_gain(layer, tile.core)
         for areas in (black.black_areas(layer, local.level), border):
             if areas is not None:
                 self._note_black(tile, areas)
                 layer = layer.without(areas)
         step = local.step and local.step.cut(layer.around_core(self._gain_halo))
+        return _Searched(layer.trimmed(self._gain_halo), step)
+
+    def _residual(self, searched: _Searched) -> Layer:
         first_box, *other_boxes = self._recipe.gain_boxes
-        layer = gain.over_local_mean(layer.trimmed(self._gain_halo), first_box, step)
+        layer = gain.over_local_mean(searched.layer, first_box, searched.step)
         for box in other_boxes:
             layer = gain.over_local_mean(layer, box)
         return _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
@@ -215,7 +230,8 @@ def _evened(layer: Layer) -> Layer:
     root = namespace(layer.values).sqrt(layer.values + _OFFSET)
     root *= 2 / math.sqrt(1 + _OFFSET)
     root -= 2
-    root *= layer.weight
+    if not layer.is_full:
+        root *= layer.weight
     return replace(layer, values=root)
 
 
@@ -227,7 +243,7 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
     xp, run, ring = namespace(layer.values), layer.backend.run, recipe.ring
     (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
     around = layer.around_core((outer_rows // 2, outer_cols // 2))
-    count = sub(*(cut(layer.sums(layer.weight, box), layer.core) for box in ring))
+    count = sub(*(layer.counts(box, layer.core) for box in ring))
     per_pixel, core = _SIGMA_PER_MEAN_DEVIATION / count, layer.core.within(around)
 
     def energy(bank: FilterBank) -> Array:

@@ -49,10 +49,14 @@ class Seabed:
     def only(self, side: int, tile: Tile, layer: Layer) -> Layer:
         """Keep the seabed in the layer of a tile that lies on one side, and note what is not."""
         xp, window = namespace(tile.pixels), tile.window
-        cols = xp.arange(window.left, window.right, dtype=xp.int32, device=device(tile.pixels))
         half = sides(self.shape)[side]
+        start = self.start[side, window.top : window.bottom, None]
+        nearest = half.right - window.right if side == PORT else window.left - half.left
+        if start.max() <= nearest:
+            return layer
+        start = beside(tile.pixels, start)
+        cols = xp.arange(window.left, window.right, dtype=xp.int32, device=device(tile.pixels))
         distance = half.right - 1 - cols if side == PORT else cols - half.left
-        start = beside(tile.pixels, self.start[side, window.top : window.bottom, None])
         unwanted = distance < start
         dropped = xp.broadcast_to(start == self.shape[1], window.shape)
         tile.note_unsearched(Unsearched.DROPPED_PINGS, cut(dropped, tile.local_core))
@@ -65,7 +69,7 @@ class SeabedPass(FitPass[_Rows]):
     """Track the bottom, and find the pings that dropped out."""
 
     shape: Shape
-    amplitude: Callable[[Tile], Array]
+    amplitude: Callable[[Tile], Array]  # over the scene's level
     then: Callable[[Seabed], Detector]
 
     @property

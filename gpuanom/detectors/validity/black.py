@@ -33,7 +33,7 @@ _MAX_SHARE_OF_ONE_VALUE = 0.5
 # speckle, and 0.79 in the roughest speckle, which is exponential.
 _MIN_EVENNESS = 0.74
 
-# Speckle differs from a pixel this far down and across, even in an image that was enlarged.
+# Speckle differs from a pixel this far along the row, even in an image that was enlarged.
 GRAIN = 2
 _MIN_CHANGE = 1e-3  # a smaller share of a value is rounding
 
@@ -44,7 +44,7 @@ def black_areas(layer: Layer, level: Array | float = 1.0) -> Array | None:
     `level` is the brightness of the seabed: one number, or one for each pixel.
     """
     xp = namespace(layer.values)
-    over_black = layer.values - BLACK * level * layer.weight
+    over_black = layer.values - BLACK * level * (1.0 if layer.is_full else layer.weight)
     black = (layer.sums(over_black, (_RUN, 1)) < 0) | (layer.sums(over_black, (1, _RUN)) < 0)
     if layer.backend.can_skip(black):
         return None
@@ -69,7 +69,7 @@ def has_grain(values: Array, share: Callable[[Array], Array]) -> Array:
 
     `share` takes a mask of the pixels to the share of each area that it covers.
     """
-    shifted = cut(values, Window(GRAIN, GRAIN, *values.shape))
+    shifted = cut(values, Window(0, GRAIN, *values.shape))
     changes = namespace(values).abs(values - shifted) > _MIN_CHANGE * values
     is_varied = share(changes & (values > 0)) > 1 - _MAX_SHARE_OF_ONE_VALUE
     return is_varied & (share(values > 0) > 1 - _MAX_ZERO_SHARE)
