@@ -65,6 +65,12 @@ class Window(NamedTuple):
         bottom, right = self.bottom + -self.bottom % block, self.right + -self.right % block
         return Window(top, left, bottom - top, right - left)
 
+    def cells(self, side: int) -> Window:
+        """The squares that it touches, in a grid of this side, counted in squares."""
+        top = self.top // side
+        left = self.left // side
+        return Window(top, left, -(-self.bottom // side) - top, -(-self.right // side) - left)
+
     def clipped(self, bounds: Window) -> Window:
         """The part inside `bounds`, which may be empty."""
         top, left = max(self.top, bounds.top), max(self.left, bounds.left)

@@ -5,7 +5,7 @@ import pytest
 import gpuanom
 from gpuanom.contacts import select as selection
 from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.outputs import deliverables
+from gpuanom.survey.outputs import saved
 
 from .support.bay import SMALL, TARGETS, searched_mask
 from .support.bay import folder as folder
@@ -40,8 +40,9 @@ def test_choosing_again_equals_detecting_that_way(cli, folder, monkeypatch, opti
 
 @pytest.mark.parametrize("guesses", [(1,), (1, 4), (32, 256), (10**6,)])
 def test_no_guess_at_the_threshold_changes_the_strongest(monkeypatch, guesses):
-    monkeypatch.setattr(deliverables, "_PIXELS_FOR_A_PEAK", guesses)
-    (result,) = gpuanom.detect("bay.tif", "out", top=30)
+    monkeypatch.setattr(saved, "_PIXELS_FOR_A_PEAK", guesses)
+    (gpuanom.detect("bay.tif", "out")[0].folder / "peaks.npz").unlink()
+    (result,) = gpuanom.select_contacts("out", top=30)
     peaks = gpuanom.find_contacts(read(result.folder / "score.tif"))[:30]
     assert result.contacts[["row", "col", "score"]].tolist() == peaks.tolist()
 

@@ -11,9 +11,7 @@ import pytest
 import gpuanom
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.survey.results import folder as folders
-from gpuanom.survey.results.journal import Journal, ScoredTile
-from gpuanom.tiling.counting import no_counts
-from gpuanom.window import Window
+from gpuanom.survey.results.journal import Journal
 
 from .support.scenes import UTM, assert_close, read, seabed, write
 from .support.surveys import assert_same_results, contents, in_a_process, run_record
@@ -112,15 +110,18 @@ def test_a_run_resumes_with_smaller_tiles(cli, folder, interrupted):
 @needs_posix
 @pytest.mark.parametrize(
     ("victim", "call", "tiles_left"),
-    [("Journal.append", 8, TILES - 3), ("os.fsync", 3, 0), ("pathlib.Path.replace", 5, TILES)],
+    [("Journal.append", 4, TILES - 3), ("os.fsync", 3, 0), ("pathlib.Path.replace", 5, TILES)],
     ids=["within a tile", "before publishing", "while publishing"],
 )
 def test_a_killed_overwrite_leaves_whole_files_and_resumes(cli, folder, victim, call, tiles_left):
     cli(*DETECT, "out", "--top", 1)
     before = contents(folder / "out/bay")
-    assert in_a_process(KILL.format(victim, call), *DETECT, "out", "--overwrite").returncode == -9
+    assert (
+        in_a_process(KILL.format(victim, call), *DETECT, "out", "--overwrite", "-j", 1).returncode
+        == -9
+    )
     assert contents(folder / "out/bay") == before  # the first files to move are the same anew
-    assert_resumes(cli, folder, 0 if "replace" in victim else tiles_left)
+    assert_resumes(cli, folder, tiles_left)  # a publication that is completed keeps its own record
 
 
 @needs_posix
@@ -148,10 +149,12 @@ def test_free_space_is_checked_before_any_work(cli, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("is_finished", [False, True])
-@pytest.mark.parametrize("change", ["the input", "--decibels", "--nodata", "--threshold"])
+@pytest.mark.parametrize("change", ["the input", "--decibels", "--nodata", "--scores"])
 def test_resume_notices_a_change(cli, folder, interrupted, is_finished, change):
     cli(*DETECT, "out") if is_finished else interrupted()
-    options = {"the input": [], "--decibels": [change]}.get(change, [change, 7])
+    options = {"the input": [], "--decibels": [change], "--scores": [change, "none"]}.get(
+        change, [change, 7]
+    )
     if not options:
         write(folder / "bay.tif", IMAGE[::-1], **UTM)
     code, _, err = cli(*DETECT, "out", "--resume", *options)
@@ -179,21 +182,15 @@ def test_a_second_run_is_turned_away_from_a_busy_input_only(cli, folder):
 
 def test_a_journal_cut_or_damaged_anywhere_keeps_the_tiles_before(folder, rng):
     path, ends = folder / "tiles", []
-    tiles = [
-        ScoredTile(Window(i, 0, 1, 1), [(i, 0, rng.bytes(9))], no_counts() + i, rng.bytes(i))
-        for i in range(3)
-    ]
+    records = [[rng.bytes(9), b"", rng.bytes(i)] for i in range(3)]
     with closing(Journal(path)) as journal:
-        for tile in tiles:
-            journal.add(tile)
+        for record in records:
+            journal.append(record)
             ends.append(path.stat().st_size)
     whole = path.read_bytes()
     for at in range(len(whole)):
-        kept = tiles[: sum(end <= at for end in ends)]
+        kept = records[: sum(end <= at for end in ends)]
         for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :]):
             path.write_bytes(broken)
             with closing(Journal(path)) as journal:
-                found = [(window, list(counts), rest) for window, counts, rest in journal.replay()]
-                assert found == [(tile.window, list(tile.counts), tile.samples) for tile in kept]
-                stored = [journal.read(*span) for span in journal.blocks[:, 2:]]
-                assert stored == [tile.blocks[0][2] for tile in kept]
+                assert list(journal.replay()) == kept

@@ -8,8 +8,10 @@ import pytest
 import tifffile
 
 import gpuanom
+from gpuanom.backend import select
 from gpuanom.io.gdal import open_dataset
-from gpuanom.io.score_raster import cog
+from gpuanom.io.score_raster import blocks
+from gpuanom.ops.reduction import score_counts
 from gpuanom.survey.outputs import distribution
 
 from .support.bay import IMAGE
@@ -41,13 +43,20 @@ def test_the_scores_are_a_cog_whose_overviews_keep_every_maximum(tile_size):
     with tifffile.TiffFile(path) as tiff:
         np.testing.assert_array_equal(tiff.pages[2].asarray(), expected)
         pages = list(tiff.pages)
-    blocks = [x for p in pages[::-1] for x in zip(p.dataoffsets, p.databytecounts, strict=True)]
-    blocks = [block for block in blocks if block[1]]
-    assert blocks == sorted(blocks)
-    assert max(page.offset for page in pages) < blocks[0][0]
-    for start, size in blocks:
+    spans = [x for p in pages[::-1] for x in zip(p.dataoffsets, p.databytecounts, strict=True)]
+    spans = [span for span in spans if span[1]]
+    assert spans == sorted(spans)
+    assert max(page.offset for page in pages) < spans[0][0]
+    for start, size in spans:
         assert stored[start - 4 : start] == struct.pack("<I", size)
         assert stored[start + size :][:4] == stored[start + size - 4 :][:4]
+
+
+def histogram(scores):
+    counts = distribution.no_scores()
+    bins, amounts = score_counts(select("numpy"), scores.astype(np.float32)[None])
+    counts[bins] = amounts
+    return counts
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -55,7 +64,7 @@ def test_the_distribution_is_the_histogram(seed):
     rng = np.random.default_rng(seed)
     scores = (rng.standard_t(3, 50_000) + rng.choice([0, 30])) * 10.0 ** rng.integers(-6, 6)
     odd = [np.nan, -np.nan, np.inf, -np.inf]
-    bars = distribution.bars(distribution.counts(np.append(scores, odd)))
+    bars = distribution.bars(histogram(np.append(scores, odd)))
     assert sum(bars["counts"]) == len(scores)
     assert np.abs(bars["counts"] - np.histogram(scores, bars["edges"])[0]).max() < 250
 
@@ -64,6 +73,15 @@ def test_the_distribution_is_the_histogram(seed):
 def test_a_block_is_a_zlib_stream_in_which_wide_gaps_take_little_room(rng, searched):
     values = rng.standard_normal((256, 256)).astype("<f4")
     values[:, searched:] = np.nan
-    stored = cog.encode(values)
-    assert zlib.decompress(stored) == cog.decode(stored).tobytes() == values.tobytes()
+    stored = blocks.encode(values)
+    assert zlib.decompress(stored) == blocks.decode(stored).tobytes() == values.tobytes()
     assert len(stored) < 4 / 3 * values[:, :searched].nbytes + 8000
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (256, 3), (1, 256), (97, 130)])
+def test_a_block_at_the_rasters_edge_is_padded_and_fills_its_slot(rng, shape):
+    values = rng.standard_normal(shape).astype("<f4")
+    stored = blocks.encode(values)
+    padded = np.pad(values, [(0, 256 - side) for side in shape], constant_values=np.nan)
+    assert zlib.decompress(stored) == padded.tobytes()
+    assert len(stored) == blocks.max_size(shape) < values.nbytes + 8000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,10 +29,11 @@ log = logging.getLogger(__name__)
 class Case:
     """One image's scores and truth."""
 
-    read: Reader
+    read: Reader | None  # None if only the `peaks` were kept
     truth: Truth
     separation: Shape
     pixel_area: float | None  # in square metres
+    peaks: Callable[[], tuple[int, np.ndarray]] | None = None  # the pixels searched, and all peaks
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,10 @@ def measure(given: Iterable[Case], margin: float) -> Evaluation:
         log.warning("No labelled object lies inside any image.")
 
     fpr, tpr = roc.curve()
+    if any(case.read is None for case in cases):
+        log.warning("The pixel ROC needs every score, which only --scores full keeps.")
+        fpr = np.array([0.0, 1.0])
+        tpr = np.full(2, np.nan)
     areas = [case.pixel_area or np.nan for case in cases]
     km2 = float(np.dot(searched, areas)) / 1e6
     return Evaluation(
@@ -155,6 +160,8 @@ def measure(given: Iterable[Case], margin: float) -> Evaluation:
 
 def _positives(case: Case) -> Iterator[np.ndarray]:
     """The scores of the objects' pixels. Only windows that have some are read."""
+    if case.read is None:
+        return
     for strip in strips(case.truth.shape):
         rows, cols = case.truth.places(strip)
         if len(rows):
@@ -165,6 +172,10 @@ def _positives(case: Case) -> Iterator[np.ndarray]:
 
 def _compared(case: Case, roc: Roc, margin: float) -> tuple[Any, ...]:
     """Add a map to the ROC. Returns the count of its searched pixels, and what `matched` does."""
+    if case.read is None:
+        assert case.peaks is not None
+        searched, peaks = case.peaks()
+        return searched, *matched(peaks, case.truth.boxes, margin)
     whole, searched, found = Window.whole(case.truth.shape), 0, [np.empty(0, PEAK)]
     for core in whole.split(SEARCH_TILE):
         window = core.grown(reach(case.separation)).clipped(whole)

@@ -27,6 +27,11 @@ from .spectral_options import spectral_options
 @options.threshold
 @options.top
 @options.per_km2
+@click.option(
+    "--scores",
+    metavar="KIND",
+    help="What score.tif keeps: full, coarse (the maxima of 8x8 blocks) or none.  [default: full]",
+)
 @options.reading
 @options.tile_size
 @spectral_options

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from ..inputs.source import Source
-from ..io.score_raster.reader import SavedScores
 from ..tiling.executor import Workers
 from ..tiling.runner import Progress, each
 from ..window import Shape
@@ -16,31 +15,40 @@ from .patches import affordable_step, by_block, patches
 
 
 def measure(
-    scores: SavedScores,
     source: Source | None,
     peaks: np.ndarray,
     separation: Shape,
     workers: Workers,
     progress: Progress,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's `sizes.extent` as ``(n, 2)``, and whether its peak is near an edge."""
-    order, groups = by_block(peaks)
-    task = partial(_measured, scores, source, separation)
-    results = each(workers, progress, "measuring", task, groups)
-    measures = np.empty((len(peaks), 3))
-    measures[order] = np.concatenate([np.empty((0, 3)), *results])
-    return measures[:, :2], measures[:, 2] > 0
-
-
-def _measured(
-    scores: SavedScores, source: Source | None, separation: Shape, places: list[list[int]]
 ) -> np.ndarray:
-    measures = np.full((len(places), 3), np.nan)
-    around = patches(scores, places, (2 * separation[0] + 1, 2 * separation[1] + 1))
-    measures[:, 2] = np.concatenate([np.isnan(some).any(axis=(1, 2, 3)) for some in around])
+    """Each object's `sizes.extent` as ``(n, 2)``, or NaN with no source."""
+    extents = np.full((len(peaks), 2), np.nan)
     if source is not None:
-        shape = sizes.surroundings(separation)
-        step = affordable_step(shape)
-        extents = [sizes.extent(some) for some in patches(source, places, shape, step)]
-        measures[:, :2] = step * np.concatenate(extents)
-    return measures
+        order, groups = by_block(peaks)
+        results = each(
+            workers, progress, "measuring", partial(_extents, source, separation), groups
+        )
+        extents[order] = np.concatenate([np.empty((0, 2)), *results])
+    return extents
+
+
+def near_edge(scores: Source, peaks: np.ndarray, separation: Shape, workers: Workers) -> np.ndarray:
+    """Whether the border, or an unsearched pixel, lies within `separation` of each peak."""
+    box = 2 * separation[0] + 1, 2 * separation[1] + 1
+
+    def have_gaps(places: list[list[int]]) -> np.ndarray:
+        return np.concatenate(
+            [np.isnan(x).any(axis=(1, 2, 3)) for x in patches(scores, places, box)]
+        )
+
+    order, groups = by_block(peaks)
+    found = np.empty(len(peaks), bool)
+    found[order] = np.concatenate([np.empty(0, bool), *workers.map(have_gaps, groups)])
+    return found
+
+
+def _extents(source: Source, separation: Shape, places: list[list[int]]) -> np.ndarray:
+    shape = sizes.surroundings(separation)
+    step = affordable_step(shape)
+    extents = [sizes.extent(some) for some in patches(source, places, shape, step)]
+    return np.asarray(step * np.concatenate(extents))

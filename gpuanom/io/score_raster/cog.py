@@ -1,19 +1,20 @@
-"""A cloud-optimised GeoTIFF, laid out from blocks that are compressed already.
+"""The layout of a cloud-optimised BigTIFF: its header, and where each block lies.
 
 GDAL's COG driver visits every block, empty or not, and compresses them all in one process. Here
-GDAL only makes the tags, so empty blocks cost nothing and each worker compresses its own.
+GDAL only makes the tags, so empty blocks cost nothing and each worker writes its own.
 """
 
 from __future__ import annotations
 
-import os
 import struct
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
-from isal import isal_zlib
+from rasterio import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.rpc import RPC
 
 from ...errors import OutputError
 from ...tiling.grid import BLOCK
@@ -21,30 +22,18 @@ from ...window import Shape
 from ..gdal import explained, open_dataset
 from ..georeference import Georeference
 
-_Tags = dict[int, tuple[int, int, bytes]]  # code: type, count, values
+Tags = dict[int, tuple[int, int, bytes]]  # code: type, count, values
 
 _SUBFILE, _WIDTH, _LENGTH, _OFFSETS, _SIZES, _NODATA = 254, 256, 257, 324, 325, 42113
 _FIRST_GEO_TAG = 1 << 15
-_CACHED_BYTES, _BLOCKS_AT_ONCE = 1 << 27, 64
 _TYPES = {"<u4": 4, "<u8": 16}
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 12: 8, 16: 8}
 _ENTRY = struct.Struct("<HHQ8s")  # code, type, count; the values if they fit, or their offset
+_FRAME = struct.Struct("<I")
 _PROMISES = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
-
-
-def encode(block: np.ndarray) -> bytes:
-    """Only gaps are worth compressing: scores shrink by a tenth, in a third of their own time."""
-    values = np.ascontiguousarray(block, "<f4")
-    has_gaps = 4 * np.count_nonzero(np.isnan(values)) > values.size
-    return isal_zlib.compress(values.data, 1) if has_gaps else zlib.compress(values.data, 0)
-
-
-def decode(data: bytes) -> np.ndarray:
-    values = isal_zlib.decompress(data, bufsize=4 * BLOCK * BLOCK + 1)
-    return np.frombuffer(values, "<f4").reshape(BLOCK, BLOCK)
 
 
 def level_shapes(shape: Shape) -> list[Shape]:
@@ -55,38 +44,48 @@ def level_shapes(shape: Shape) -> list[Shape]:
     return shapes
 
 
-def write_cog(
-    path: Path,
-    shape: Shape,
-    place: Georeference,
-    sizes: Sequence[np.ndarray],
-    blocks: Iterable[bytes],
-) -> None:
-    """Write float32 scores as a BigTIFF.
+def lay_out(
+    tags: Tags, shapes: list[Shape], sizes: Sequence[np.ndarray]
+) -> tuple[list[np.ndarray], int]:
+    """Where each block's data starts, and where the file ends.
 
-    `sizes` has the bytes of each block of each level, full size first, and zero where all is NaN.
-    `blocks` has the others in the order of the file: the coarsest level first, and row by row.
+    `sizes` has the bytes of each block of each level, full size first, and zero for a block that
+    is left out. In the file the coarsest level comes first, and each goes row by row.
     """
-    tags, shapes = _tags_by_gdal(path, place), level_shapes(shape)
-    position = len(_header(tags, shapes, sizes, sizes))
+    position = len(header(tags, shapes, sizes, sizes))
     offsets: list[np.ndarray] = []
     for level in reversed(sizes):
-        framed = np.where(level, level + 8, 0).ravel()
-        offsets.insert(0, np.where(framed, position + framed.cumsum() - framed + 4, 0))
-        position += int(framed.sum())
-    with path.open("wb") as file:
-        file.write(_header(tags, shapes, sizes, offsets))
-        for count, block in enumerate(blocks, 1):
-            file.writelines([struct.pack("<I", len(block)), block, block[-4:]])
-            # Send all but the start on to the disk, and reuse its pages: new ones are slow to get.
-            if count % _BLOCKS_AT_ONCE == 0 and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(file.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
-    if path.stat().st_size != position:
-        raise _incomplete()
+        spans = np.where(level, level + 2 * _FRAME.size, 0)
+        starts = position + spans.cumsum().reshape(level.shape) - spans
+        offsets.insert(0, np.where(level, starts + _FRAME.size, 0))
+        position += int(spans.sum())
+    return offsets, position
 
 
-def _tags_by_gdal(path: Path, place: Georeference) -> _Tags:
-    """The tags of a one-pixel raster. A CRS that no tag can hold is left in GDAL's sidecar."""
+def framed(data: bytes) -> bytes:
+    """A block as it lies in the file: after its size, and with its last four bytes repeated."""
+    return b"".join([_FRAME.pack(len(data)), data, data[-_FRAME.size :]])
+
+
+def write_block(file: BinaryIO, offset: int, data: bytes) -> None:
+    file.seek(offset - _FRAME.size)
+    file.write(framed(data))
+
+
+def read_block(file: BinaryIO, offset: int, most: int) -> bytes:
+    """What `write_block` wrote, or no bytes if the file has no whole block there."""
+    file.seek(offset - _FRAME.size)
+    stored = file.read(most + 2 * _FRAME.size)
+    size = int.from_bytes(stored[: _FRAME.size], "little")
+    data = stored[_FRAME.size : _FRAME.size + size]
+    return data if size <= most and stored.startswith(framed(data)) else b""
+
+
+def gdal_tags(path: Path, place: Georeference, step: int) -> Tags:
+    """The tags of a raster with a pixel for each `step` of the input's, made through `path`.
+
+    A CRS that no tag can hold is left in GDAL's sidecar beside that path.
+    """
     band = {"count": 1, "dtype": "float32", "nodata": np.nan, "height": 1, "width": 1}
     blocks = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "compress": "deflate"}
     layout = {"driver": "GTiff", "bigtiff": "YES", "endianness": "LITTLE", "sparse_ok": True}
@@ -94,14 +93,40 @@ def _tags_by_gdal(path: Path, place: Georeference) -> _Tags:
     path.unlink()  # or GDAL tries every driver on it
     with (
         explained(OutputError, "cannot write the scores"),
-        open_dataset(path, "w", **band, **blocks, **layout, **place.profile) as dataset,
+        open_dataset(
+            path, "w", **band, **blocks, **layout, **_coarser(place.profile, step)
+        ) as dataset,
     ):
         dataset.set_band_description(1, "score")
-    return _first_directory(path.read_bytes())
+    tiff = path.read_bytes()
+    path.unlink()
+    return _first_directory(tiff)
 
 
-def _first_directory(tiff: bytes) -> _Tags:
-    """The reverse of `_header`. Importing a TIFF library takes longer than scoring a frame."""
+def _coarser(profile: dict[str, Any], step: int) -> dict[str, Any]:
+    """The georeference of a raster whose pixels are `step` times as large, from the same corner."""
+    coarse = dict(profile)
+    if step == 1:
+        return coarse
+    if (fine := profile.get("transform")) is not None:
+        a, b, c, d, e, f = fine[:6]
+        coarse["transform"] = Affine(a * step, b * step, c, d * step, e * step, f)
+    if points := profile.get("gcps"):
+        coarse["gcps"] = [
+            GroundControlPoint(**x.asdict() | {"row": x.row / step, "col": x.col / step})
+            for x in points
+        ]
+    if rpcs := profile.get("rpcs"):
+        terms = rpcs.to_dict()
+        for axis in ("line", "samp"):  # these count from the centre of the first pixel
+            terms[f"{axis}_off"] = (terms[f"{axis}_off"] + 0.5) / step - 0.5
+            terms[f"{axis}_scale"] /= step
+        coarse["rpcs"] = RPC(**terms)
+    return coarse
+
+
+def _first_directory(tiff: bytes) -> Tags:
+    """The reverse of `header`. Importing a TIFF library takes longer than scoring a frame."""
     tags = {}
     try:
         (start,) = struct.unpack_from("<Q", tiff, 8)
@@ -120,8 +145,8 @@ def _incomplete() -> OutputError:
     return OutputError("cannot write the scores: they came out incomplete; is the disk full?")
 
 
-def _header(
-    tags: _Tags, shapes: list[Shape], sizes: Sequence[np.ndarray], offsets: Sequence[np.ndarray]
+def header(
+    tags: Tags, shapes: list[Shape], sizes: Sequence[np.ndarray], offsets: Sequence[np.ndarray]
 ) -> bytes:
     plain = {code: tag for code, tag in tags.items() if code < _FIRST_GEO_TAG or code == _NODATA}
     directories = [

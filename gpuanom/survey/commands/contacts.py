@@ -12,18 +12,15 @@ import rasterio
 
 from ...contacts.select import Selection
 from ...detectors import needs_picture
-from ...errors import InputError, OutputError
-from ...io.score_raster.reader import SavedScores
+from ...errors import InputError
 from ...io.sources import FileSource, Reading, open_source
-from ...io.vectors import geopackage
 from ...threads import thread_count
 from ...tiling.executor import threads
 from ...tiling.runner import Progress
 from ..inputs import Input, PathLike
 from ..job import memory
 from ..outputs import merged
-from ..outputs.coverage import Coverage
-from ..outputs.deliverables import GUARDED, Detection, Findings, deliver
+from ..outputs.deliverables import Detection, deliver_again
 from ..results import folder, record
 from ..results.run import Run
 from .batch import Observer, Tally
@@ -80,32 +77,15 @@ def _select(
     path = Path(item.name)
     with folder.claimed(path) as workspace:
         run = Run.read(path)
-        if not overwrite and (names := record.edited(path, GUARDED, run.checksums)):
-            raise OutputError(f"{names[0]} has been edited; use --overwrite to replace it")
-        for name in (folder.SCORES, folder.OVERVIEW):
-            if not (path / name).exists():
-                raise OutputError(f"{name} is missing; run detect with --overwrite")
         with (
             rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
-            SavedScores(path / folder.SCORES, run.georeference(path)) as scores,
             _unchanged_input(run) as source,
             threads(count) as workers,
         ):
-            overview = (path / folder.OVERVIEW).read_bytes()
-            found = Findings(run, scores, overview, _areas(path, run, scores), source)
-            contacts, run = deliver(found, selection, workspace, workers, progress)
-        run.write(workspace.staged(folder.RECORD))
-        workspace.publish(folder.CHOSEN)
+            contacts, run = deliver_again(
+                run, source, selection, overwrite, workspace, workers, progress
+            )
     return Detection.of(item.given, Path(item.given), contacts, run)
-
-
-def _areas(path: Path, run: Run, scores: SavedScores) -> geopackage.Areas:
-    """From the GeoPackage if it is as it was written, which saves reading every score."""
-    if scores.georeference.placement is None:
-        return {}
-    if (path / folder.GPKG).exists() and not record.edited(path, [folder.GPKG], run.checksums):
-        return geopackage.read_areas(path / folder.GPKG)
-    return geopackage.areas(*Coverage.of(scores).polygons(scores.georeference))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 import rasterio
 
 from ...backend import Backend, every_device, select
+from ...checks import one_of
 from ...contacts.select import Selection
 from ...detectors import needs_picture
 from ...errors import InputError, OptionError, OutputError
@@ -29,6 +30,7 @@ from ..outputs import merged
 from ..outputs.deliverables import Detection
 from ..results import folder
 from ..results.resuming import Rerun
+from ..results.run import RASTER_STEPS
 from .batch import Observer, Tally
 from .small import after_the_small
 
@@ -43,6 +45,7 @@ def detect(
     threshold: float | None = None,
     top: int | None = None,
     per_km2: float | None = None,
+    scores: str = "full",
     bidx: int | Sequence[int] | None = None,
     nodata: float | None = None,
     bounds: str | Sequence[float] | None = None,
@@ -75,6 +78,9 @@ def detect(
         Keep only the strongest contacts of each raster.
     per_km2 : float, optional
         Keep only the strongest, up to this many for each km2 that was searched.
+    scores : ``"full"``, ``"coarse"`` or ``"none"``
+        What ``score.tif`` keeps: every score, the maximum of each 8x8 block, or nothing. The
+        contacts, the report and the searched area are the same with all three.
     bidx : int, or several, optional
         The bands to use, counted from 1.
     nodata : float, optional
@@ -115,6 +121,7 @@ def detect(
         If some of several inputs failed. The others are finished first, and are in its ``results``.
     """
     selection = Selection(threshold, top, per_km2)
+    scores = one_of(scores, "scores", RASTER_STEPS)
     method, method_options = apply_model(method, method_options)
     excluded = exclude_wavelengths, exclude_bands
     reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
@@ -126,7 +133,14 @@ def detect(
     forgiven = (InputError, OutputError, *[OptionError] * in_metres)
     with _machine(backend, client or scheduler, jobs, limit) as machine:
         settings = Settings(
-            method, method_options, selection, reading, tile_size, Rerun(overwrite, resume), machine
+            method,
+            method_options,
+            selection,
+            scores,
+            reading,
+            tile_size,
+            Rerun(overwrite, resume),
+            machine,
         )
         tally = Tally(inputs, observer, forgiven)
         for item in after_the_small(tally, output, settings):

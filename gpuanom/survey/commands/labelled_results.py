@@ -16,10 +16,12 @@ from ...api.evaluation import Case, Evaluation, measure
 from ...errors import InputError
 from ...io.labels import label_files, read_labels
 from ...io.score_raster.reader import SavedScores
+from ...tiling.executor import Workers
 from ...truth import Truth
 from ...window import Window
 from ..inputs import PathLike
 from ..job import memory
+from ..outputs.saved import Saved
 from ..results.folder import RECORD, SCORES
 from ..results.run import Run
 
@@ -59,18 +61,22 @@ def _cases(
         log.warning(
             "%d of %d images have no label file, and count as empty", unlabelled, len(files)
         )
-    for folder, record, file in zip(folders, records, files, strict=True):
-        scores = saved.scores(folder)
-        shape, place = scores.scene.shape, scores.georeference
-        separation = record.separation
-        truth = read_labels(file, shape, place, separation) if file else Truth.from_boxes(shape, [])
-        metres = place.pixel_metres(shape)
-        yield Case(
-            partial(saved.values, folder),
-            truth,
-            separation,
-            math.prod(metres) if metres else pixel_area,
-        )
+    for folder, run, file in zip(folders, records, files, strict=True):
+        place = run.georeference(folder) or saved.scores(folder).georeference
+        truth = Truth.from_boxes(run.shape, [])
+        if file:
+            truth = read_labels(file, run.shape, place, run.separation)
+        metres = place.pixel_metres(run.shape)
+        area = math.prod(metres) if metres else pixel_area
+        if run.scores == "full":
+            yield Case(partial(saved.values, folder), truth, run.separation, area)
+        else:
+            yield Case(None, truth, run.separation, area, partial(_stored_peaks, folder, run))
+
+
+def _stored_peaks(folder: Path, run: Run) -> tuple[int, np.ndarray]:
+    with Saved.in_folder(folder, run) as saved:
+        return run.searched_pixels, saved.strongest(Workers(None, 1), -math.inf, None)
 
 
 def _results_in(path: Path) -> list[Path]:

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
+from ...backend import select
 from ...contacts.write import read_csv
+from ...detectors.protocol import Detector
 from ...errors import InputError
 from ...inputs.source import Source
-from ...io.score_raster.reader import SavedScores
+from ...io.score_raster.cog import gdal_tags
+from ...io.score_raster.writer import ScoreWriter
 from ...io.sources import FileSource
 from ...io.vectors import geojson, geopackage
-from ...tiling.counting import no_counts
+from ...ops.reduction import block_maxima
 from ...tiling.executor import Workers, threads
 from ...tiling.runner import Progress, Runner, each
 from ...tiling.summary import SearchSummary
-from ...window import Shape
+from ...window import Shape, Window
 from ..inputs import Input, display_name
 from ..outputs import distribution, spectra
-from ..outputs.deliverables import Detection, Findings, deliver
-from ..outputs.pictures import Overview
+from ..outputs.deliverables import Detection, Findings, deliver, deliver_again
+from ..outputs.saved import Saved
 from ..results import folder, record, resuming
 from ..results.folder import Workspace
 from ..results.identity import identify
 from ..results.journal import Journal
+from ..results.peaks import save_peaks
 from ..results.record import Record
-from ..results.run import Run
-from . import pyramid
+from ..results.run import RASTER_STEPS, Run
 from .disk import check_space
+from .gathering import Gatherer
 from .memory import in_source_pixels, in_words
 from .remote import Reopened
 from .settings import Plan, Settings
@@ -54,17 +59,25 @@ def run_job(
     progress: Progress,
 ) -> Detection:
     settings.selection.check_area(bool(source.georeference.crs))
-    decisive = {"method": plan.method, **plan.options, **asdict(settings.selection)}
+    decisive = {"method": plan.method, **plan.options}
+    if settings.scores != "full":
+        decisive["scores"] = settings.scores
     identity = identify(item.name, source, settings.reading, decisive)
-    with folder.claimed(output / item.stem) as workspace:
-        if run := resuming.finished_run(workspace, identity, settings.rerun):
+    rerun = settings.rerun
+    with folder.claimed(output / item.stem) as workspace, threads(plan.grid.threads) as workers:
+        run = resuming.finished_run(workspace, identity, rerun)
+        if run is None:
+            tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, rerun)
+            job = _Job(item, source, plan, settings, identity, workspace, workers, progress)
+            contacts, run = job.run(tile)
+        elif run.has_selection(settings.selection):
             log.debug("%s: finished already", item.given)
             contacts = read_csv(workspace.folder / folder.CSV)
         else:
-            tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, settings.rerun)
-            with threads(plan.grid.threads) as workers:
-                job = _Job(item, source, plan, settings, identity, workspace, workers, progress)
-                contacts, run = job.run(tile)
+            as_it_was = source if source.bands == run.bands else None
+            contacts, run = deliver_again(
+                run, as_it_was, settings.selection, rerun.overwrite, workspace, workers, progress
+            )
     return Detection.of(item.given, workspace.folder, contacts, run)
 
 
@@ -81,39 +94,73 @@ class _Job:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def run(self, tile: Shape) -> tuple[np.recarray, Run]:
-        workspace, scene, place = self.workspace, self.source.scene, self.source.georeference
-        scores_path, overview = workspace.staged(folder.SCORES), Overview(scene)
+        """Fit, score every tile that is not finished, and publish the results."""
+        runner = self._runner(tile)
         with self._journal() as journal:
-            facts = self._description() | self._score(journal, overview, tile)
-            with self._timed("score_tif"):
-                coverage, counts = pyramid.write_scores(
-                    scores_path, scene.shape, place, journal, self.workers, self.progress
-                )
-        with self._timed("deliverables"), SavedScores(scores_path, place) as scores:
-            run = Run(
-                **facts,
-                searched_pixels=coverage.pixels,
-                searched_km2=coverage.km2(place),
-                distribution=distribution.bars(counts),
-                fingerprint=overview.fingerprint(),
+            windows = self._windows(runner)
+            writer = self._writer(windows)
+            gatherer = Gatherer(
+                self.source.scene, tile, windows, self._separation, journal, writer, self._step or 1
             )
-            workspace.staged(folder.OVERVIEW).write_bytes(picture := overview.jpeg(coverage))
-            polygons, partly = coverage.polygons(place)
-            if place.is_on_earth:
-                features = geojson.area_features(polygons, place.crs, display_name(self.item.name))
-                geojson.write(workspace.staged(folder.SEARCHED), features)
-            found = Findings(run, scores, picture, geopackage.areas(polygons, partly), self.source)
-            contacts, run = deliver(
-                found, self.settings.selection, workspace, self.workers, self.progress
-            )
+            finished = set(self.workers.map(gatherer.restore, journal.replay()))
+            to_do = [window for window in windows if window not in finished]
+            if len(to_do) < len(windows):
+                count = len(windows) - len(to_do)
+                log.info("%s: resuming, with %d tiles finished", self.item.given, count)
+            check_space(self.workspace.path, self.source, to_do, self._step)
+            with self._timed("fitting"):
+                detector = replace(runner, tile=self.plan.grid.tile).fit(self.plan.detector)
+            with self._timed("scoring"):
+                self._score(runner, detector, to_do, gatherer)
+        if record.stamps(self.identity["files"]) != self.identity["files"]:
+            raise InputError("changed while it was being searched; run again")
+        with self._timed("score_tif"):
+            if writer is not None:
+                writer.finish(self.workspace.staged(folder.SCORES))
+        with self._timed("deliverables"):
+            run = self._record(detector, gatherer)
+            contacts, run = self._deliver(run, gatherer)
         run = replace(
-            run, seconds=self.seconds, finished=datetime.now(UTC).isoformat("T", "seconds")
+            run,
+            tile=tile,
+            tiles_scored=len(to_do),
+            tiles_resumed=len(windows) - len(to_do),
+            seconds=self.seconds,
+            finished=datetime.now(UTC).isoformat("T", "seconds"),
         )
         log.debug("%s: seconds %s; in tiles %s", self.item.given, self.seconds, run.tile_seconds)
-        run.write(workspace.staged(folder.RECORD))
-        workspace.publish(folder.RESULTS)
-        workspace.clear()
+        run.write(self.workspace.staged(folder.RECORD))
+        self.workspace.publish(folder.RESULTS, finishing=True)
         return contacts, run
+
+    @property
+    def _step(self) -> int | None:
+        return RASTER_STEPS[self.settings.scores]
+
+    @property
+    def _separation(self) -> Shape:
+        detector = self.plan.detector
+        return in_source_pixels((detector.separation,) * 2, detector, self.source.scene)
+
+    def _runner(self, tile: Shape) -> Runner:
+        machine = self.settings.machine
+        source: Source = self.source
+        if machine.cluster is not None:
+            files = self.identity["files"]
+            source = Reopened(self.item.name, self.settings.reading, source.scene, files)
+        workers = machine.cluster or self.workers
+        log.debug(
+            "%s: %s on %s, in tiles of %d x %d, with %d at once, in about %s",
+            *(self.item.given, self.plan.method, machine.backend.name, *self.plan.grid.tile),
+            *(workers.count, in_words(self.plan.peak)),
+        )
+        return Runner(source, machine.backend, tile, workers, self.progress, machine.devices)
+
+    def _windows(self, runner: Runner) -> list[Window]:
+        """The tiles that may hold data, once it is known that every worker can read them."""
+        if isinstance(runner.source, Reopened) and self.settings.machine.cluster is not None:
+            runner.source.check(self.settings.machine.cluster)
+        return runner.windows()
 
     @contextmanager
     def _journal(self) -> Iterator[Journal]:
@@ -126,80 +173,96 @@ class _Job:
                 self.workspace.clear()  # there is nothing to resume
             raise
 
-    def _score(self, journal: Journal, overview: Overview, tile: Shape) -> Record:
-        """Score the tiles that the journal lacks."""
-        machine, files, grid = self.settings.machine, self.identity["files"], self.plan.grid
-        done = set()
-        counts = no_counts()
-        for window, tile_counts, samples in journal.replay():
-            counts += tile_counts
-            done.add(window)
-            overview.add(window, samples)
-        source: Source = self.source
-        if machine.cluster is not None:
-            source = Reopened(self.item.name, self.settings.reading, source.scene, files)
-            source.check(machine.cluster)
-        workers = machine.cluster or self.workers
-        runner = Runner(source, machine.backend, tile, workers, self.progress, machine.devices)
-        to_do = [window for window in runner.windows() if window not in done]
-        check_space(self.workspace.path, self.source, to_do, int(journal.blocks[:, 3].sum()))
-        if done:
-            log.info("%s: resuming, with %d tiles finished", self.item.given, len(done))
-        log.debug(
-            "%s: %s on %s, in tiles of %d x %d, with %d at once, in about %s",
-            *(self.item.given, self.plan.method, machine.backend.name, *grid.tile),
-            *(workers.count, in_words(self.plan.peak)),
+    def _writer(self, windows: list[Window]) -> ScoreWriter | None:
+        if (step := self._step) is None:
+            return None
+        machine = self.settings.machine
+        whole = Window.whole(self.source.scene.shape)
+        is_on_this_cpu = machine.backend.xp is np and machine.cluster is None
+        host = machine.backend if is_on_this_cpu and not machine.backend.on_gpu else select("numpy")
+
+        def may_hold_data(block: Window) -> bool:
+            return not self.source.is_empty(Window(*(step * x for x in block)).clipped(whole))
+
+        return ScoreWriter(
+            self.workspace.kept(folder.SCORES),
+            whole.cells(step).shape,
+            gdal_tags(self.workspace.staged(folder.SCORES), self.source.georeference, step),
+            [window.cells(step) for window in windows],
+            may_hold_data,
+            lambda block: block_maxima(host, block, Window.whole(block.shape), 2),
         )
 
-        detector, spent = self.plan.detector, np.zeros(3)
-        with self._timed("fitting"):
-            detector = replace(runner, tile=grid.tile).fit(detector)
-        with self._timed("scoring"):
-            task = TileTask(source, machine.devices, detector, grid.tile)
-            for scored in each(workers, self.progress, "scoring", task, to_do):
-                journal.add(scored)
-                overview.add(scored.window, scored.samples)
-                counts += scored.counts
-                spent += scored.seconds
-        if record.stamps(files) != files:
-            raise InputError("changed while it was being searched; run again")
-        place, scene = self.source.georeference, self.source.scene
-        summary = SearchSummary.of(
-            self.plan.method,
-            self.source.interpretation,
-            detector,
-            counts,
-            place.pixel_metres(scene.shape),
-            place.warnings,
+    def _score(
+        self, runner: Runner, detector: Detector, to_do: list[Window], gatherer: Gatherer
+    ) -> None:
+        machine = self.settings.machine
+        affordable = self.plan.grid.tile
+        task = TileTask(
+            runner.source, machine.devices, detector, affordable, self._separation, self._step
         )
-        return {
-            "summary": summary,
-            "default_threshold": detector.threshold,
-            "separation": in_source_pixels((detector.separation,) * 2, detector, scene),
-            "spectra": spectra.describe(self.source, detector),
-            "tile": tile,
-            "tiles_scored": len(to_do),
-            "tiles_resumed": len(done),
-            "tile_seconds": dict(
-                zip(("read", "compute", "write"), spent.round(3).tolist(), strict=True)
+        # These threads end with the block, so after an error no tile is still being added.
+        with threads(self.workers.count) as adders:
+            if machine.cluster is None:
+                added = each(adders, self.progress, "scoring", gatherer.then_add(task), to_do)
+            else:  # only this machine writes results
+                scored = each(machine.cluster, self.progress, "scoring", task, to_do)
+                added = adders.map(gatherer.add, scored)
+            deque(added, maxlen=0)
+
+    def _record(self, detector: Detector, gatherer: Gatherer) -> Run:
+        """All that is known of the run before its contacts are chosen."""
+        source = self.source
+        place = source.georeference
+        metres = place.pixel_metres(source.scene.shape)
+        spent = gatherer.seconds.round(3).tolist()
+        return Run(
+            input=self.item.name,
+            shape=source.scene.shape,
+            bands=source.bands,
+            nodata=self.settings.reading.nodata,
+            crs=place.crs.to_string() if place.crs else None,
+            placement=place.record(),
+            method=self.plan.method,
+            options=self.plan.options,
+            backend=self.settings.machine.backend.name,
+            estimated_memory=self.plan.peak,
+            identity=self.identity,
+            summary=SearchSummary.of(
+                self.plan.method,
+                source.interpretation,
+                detector,
+                gatherer.counts,
+                metres,
+                place.warnings,
             ),
-        }
+            scores=self.settings.scores,
+            default_threshold=detector.threshold,
+            separation=self._separation,
+            spectra=spectra.describe(source, detector),
+            searched_pixels=gatherer.coverage.pixels,
+            searched_km2=gatherer.coverage.km2(place),
+            distribution=distribution.bars(gatherer.histogram),
+            fingerprint=gatherer.overview.fingerprint(),
+            tile_seconds=dict(zip(("read", "compute", "write"), spent, strict=True)),
+        )
 
-    def _description(self) -> Record:
-        scene, crs = self.source.scene, self.source.georeference.crs
-        return {
-            "input": self.item.name,
-            "shape": scene.shape,
-            "bands": self.source.bands,
-            "nodata": self.settings.reading.nodata,
-            "crs": crs.to_string() if crs else None,
-            "placement": self.source.georeference.record(),
-            "method": self.plan.method,
-            "options": self.plan.options,
-            "backend": self.settings.machine.backend.name,
-            "estimated_memory": self.plan.peak,
-            "identity": self.identity,
-        }
+    def _deliver(self, run: Run, gatherer: Gatherer) -> tuple[np.recarray, Run]:
+        """Stage every file but the raster and the record."""
+        workspace = self.workspace
+        place = self.source.georeference
+        coverage = gatherer.coverage
+        maxima = gatherer.seams.maxima()
+        save_peaks(workspace.staged(folder.PEAKS), maxima, coverage.arrays())
+        picture = gatherer.overview.jpeg(coverage)
+        workspace.staged(folder.OVERVIEW).write_bytes(picture)
+        polygons, partly = coverage.polygons(place)
+        if place.is_on_earth:
+            features = geojson.area_features(polygons, place.crs, display_name(self.item.name))
+            geojson.write(workspace.staged(folder.SEARCHED), features)
+        with Saved(run, maxima, workspace.kept(folder.SCORES), place) as saved:
+            found = Findings(run, saved, picture, geopackage.areas(polygons, partly), self.source)
+            return deliver(found, self.settings.selection, workspace, self.workers, self.progress)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

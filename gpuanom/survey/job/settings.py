@@ -42,6 +42,7 @@ class Settings:
     method: str | None
     method_options: dict[str, Any]
     selection: Selection
+    scores: str  # how much of them to keep
     reading: Reading
     tile_size: int | None
     rerun: Rerun

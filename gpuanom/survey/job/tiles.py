@@ -1,22 +1,43 @@
-"""What a worker does with one tile: read, score, encode, and sample it for the overview."""
+"""What a worker does with one tile: read it, score it, and reduce the scores where they lie."""
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...arrays import Array, cut, full, to_host
+from ...backend import Backend
+from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
+from ...contacts.seams import TileEdges, rim_strips
 from ...detectors.protocol import Detector
 from ...inputs.source import Source
-from ...io.score_raster.cog import encode
+from ...ops.peaks import peak_radius
+from ...ops.reduction import block_maxima, local_maxima, score_counts
 from ...tiling.counting import no_counts
-from ...tiling.grid import BLOCK
-from ...tiling.runner import Devices, score_window
+from ...tiling.runner import Devices, Scored, score_window
 from ...window import Shape, Window
-from ..results.journal import ScoredTile
+
+
+@dataclass(frozen=True)
+class ScoredTile:
+    """All that the results need of one tile. Only `raster` can be large."""
+
+    edges: TileEdges
+    counts: np.ndarray  # of the pixels searched and unsearched; see `no_counts`
+    bins: np.ndarray  # the occupied bins of the scores' histogram
+    amounts: np.ndarray  # and the count in each
+    samples: np.ndarray  # of the input, for the overview
+    raster: np.ndarray | None  # the scores, or the maxima of their blocks; None if none are kept
+    seconds: tuple[float, float, float] = (0, 0, 0)  # to read, to compute, and to reduce and write
+
+    @property
+    def window(self) -> Window:
+        return self.edges.window
 
 
 @dataclass(frozen=True)
@@ -25,21 +46,70 @@ class TileTask:
     devices: Devices
     detector: Detector
     affordable: Shape  # a resumed run keeps its first tiles, which may be larger than this
+    separation: Shape  # in source pixels
+    raster_step: int | None  # source pixels along a pixel of the raster, if one is kept
 
     def __call__(self, window: Window) -> ScoredTile:
-        started, watched = time.perf_counter(), _Watched(self.source, window)
+        started = time.perf_counter()
+        watched = _Watched(self.source, window)
+        backend = self.devices()
         pieces = [
             piece
             for part in window.split(self.affordable)
-            for piece in score_window(watched, self.devices, self.detector, True, part)
+            for piece in score_window(watched, self.devices, self.detector, False, part)
         ]
-        scored = time.perf_counter()
-        blocks = [
-            x for part, scores, _ in pieces if scores is not None for x in _blocks(part, scores)
-        ]
-        counts = sum((piece.tally.counts() for piece in pieces), no_counts())
+        with backend.active():
+            counts = sum((piece.tally.counts() for piece in pieces), no_counts())
+            scored = time.perf_counter()
+            if counts[0]:
+                scores = _joined(window, pieces)
+                edges = self._edges(backend, window, scores, int(counts[0]))
+                bins, amounts = score_counts(backend, scores)
+                raster = self._raster(backend, window, scores)
+            else:
+                edges = TileEdges(window, np.empty(0, MAXIMUM), np.empty(0, np.float32), False)
+                bins = amounts = np.empty(0, np.int64)
+                raster = None
         seconds = watched.seconds, scored - started - watched.seconds, time.perf_counter() - scored
-        return ScoredTile(window, blocks, counts, watched.samples.astype("<f4").tobytes(), seconds)
+        return ScoredTile(edges, counts, bins, amounts, watched.samples, raster, seconds)
+
+    def _edges(self, backend: Backend, window: Window, scores: Array, searched: int) -> TileEdges:
+        rows, cols = self.source.scene.shape
+        open_sides = window.top > 0, window.bottom < rows, window.left > 0, window.right < cols
+        radius = peak_radius(self.separation)
+        down, across, values = local_maxima(backend, scores, radius, open_sides, -math.inf)
+        maxima = np.zeros(len(values), MAXIMUM)
+        maxima["row"] = down + window.top
+        maxima["col"] = across + window.left
+        maxima["score"] = values
+        rim = rim_of(backend.xp, scores, window, self.separation)
+        if searched == window.size:
+            return TileEdges(window, maxima, rim, True)
+        return TileEdges(window, maxima, rim, np.packbits(to_host(~backend.xp.isnan(scores))))
+
+    def _raster(self, backend: Backend, window: Window, scores: Array) -> np.ndarray | None:
+        if self.raster_step is None:
+            return None
+        if self.raster_step == 1:
+            return to_host(scores)
+        return block_maxima(backend, scores, window, self.raster_step)
+
+
+def rim_of(xp: Any, scores: Array, window: Window, separation: Shape) -> np.ndarray:
+    """`TileEdges.rim`, from a tile's scores."""
+    strips = (cut(scores, strip.within(window)) for strip in rim_strips(window, separation))
+    return to_host(xp.concat([xp.reshape(strip, (-1,)) for strip in strips]))
+
+
+def _joined(window: Window, pieces: list[Scored]) -> Array:
+    """The scores of a tile, which was scored in several parts if memory was short."""
+    if len(pieces) == 1:
+        return pieces[0].scores
+    scored = [piece for piece in pieces if piece.scores is not None]
+    scores = full(window.shape, math.nan, scored[0].scores)
+    for piece in scored:
+        scores[piece.window.within(window).slices] = piece.scores
+    return scores
 
 
 class _Watched:
@@ -62,19 +132,3 @@ class _Watched:
             where = points.within(self._lattice.points(self._core)).slices
             self.samples[:, *where] = shown(pixels, masks, self._lattice.picks(part, window))
         return pixels, masks
-
-
-def _blocks(window: Window, scores: np.ndarray) -> list[tuple[int, int, bytes]]:
-    blocks = []
-    for row in range(window.top // BLOCK, -(-window.bottom // BLOCK)):
-        for col in range(window.left // BLOCK, -(-window.right // BLOCK)):
-            block = Window(row * BLOCK, col * BLOCK, BLOCK, BLOCK)
-            part = block.clipped(window)
-            values = scores[part.within(window).slices]
-            if np.isnan(values[0, 0]) and np.isnan(values).all():
-                continue
-            if part != block:
-                values, inside = np.full(block.shape, np.nan, np.float32), values
-                values[part.within(block).slices] = inside
-            blocks.append((row, col, encode(values)))
-    return blocks

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from functools import reduce
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
+from isal import isal_zlib
 from rasterio import features
 
+from ...arrays import cut
 from ...io.gdal import placeless
 from ...io.georeference import Georeference
 from ...io.score_raster.reader import SavedScores
@@ -23,36 +27,76 @@ _AREA_SAMPLES = 256
 
 
 class Coverage:
-    """Exact counts for each block, and square cells that say how much of each was searched."""
+    """The number of searched pixels in each square cell, over the blocks that may have any."""
 
-    def __init__(self, blocks: np.ndarray) -> None:
-        """`blocks` has the row and column of each block that will be added."""
-        self._corner = blocks.min(axis=0) if len(blocks) else np.zeros(2, np.int64)
-        self._counts = np.zeros((blocks - self._corner).max(axis=0, initial=0) + 1, np.int64)
-        self._cell = 1
-        while self._counts.size * (BLOCK // self._cell) ** 2 > _MOST_CELLS and self._cell < BLOCK:
-            self._cell *= 2
-        self._cells = np.full(np.multiply(self._counts.shape, BLOCK // self._cell), NONE, np.uint8)
+    def __init__(self, corner: np.ndarray, cell: int, searched: np.ndarray) -> None:
+        self._corner = corner  # the row and column of the first block
+        self._cell = cell  # the pixels along one
+        self._searched = searched
+        self._lock = threading.Lock()
+
+    @classmethod
+    def around(cls, windows: Sequence[Window]) -> Coverage:
+        """With nothing searched yet, for these windows to be added."""
+        blocks = Window.around(windows).cells(BLOCK) if windows else Window(0, 0, 1, 1)
+        cell = 1
+        while blocks.size * (BLOCK // cell) ** 2 > _MOST_CELLS and cell < BLOCK:
+            cell *= 2
+        shape = np.multiply(blocks.shape, BLOCK // cell)
+        return cls(np.array(blocks[:2]), cell, np.zeros(shape, np.min_scalar_type(cell * cell)))
 
     @classmethod
     def of(cls, scores: SavedScores) -> Coverage:
         blocks = [x for x in scores.whole.split((BLOCK, BLOCK)) if not scores.is_empty(x)]
-        coverage = cls(np.array([block[:2] for block in blocks], np.int64).reshape(-1, 2) // BLOCK)
+        coverage = cls.around(blocks)
         for block in blocks:
-            values = np.full((BLOCK, BLOCK), np.nan, np.float32)
-            values[: block.rows, : block.cols] = scores.values(block)
-            coverage.add(block.top // BLOCK, block.left // BLOCK, values)
+            searched = ~np.isnan(scores.values(block))
+            coverage.add(block, searched, int(np.count_nonzero(searched)))
         return coverage
 
-    def add(self, row: int, col: int, scores: np.ndarray) -> None:
-        """Threads may add different blocks at once."""
-        row, col, side = row - self._corner[0], col - self._corner[1], BLOCK // self._cell
-        searched = scores == scores
-        count = self._counts[row, col] = np.count_nonzero(searched)
-        cells = self._cells[Window(row * side, col * side, side, side).slices]
-        cells[...] = (
-            ALL if count == searched.size else _pooled(searched + np.uint8(NONE), self._cell)
-        )
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Coverage:
+        cell, rows, cols, *corner = arrays["coverage_grid"].tolist()
+        counts = isal_zlib.decompress(arrays["coverage"].data)
+        kind = np.min_scalar_type(cell * cell).newbyteorder("<")
+        return cls(np.array(corner), cell, np.frombuffer(counts, kind).reshape(rows, cols))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `from_arrays` needs."""
+        counts = self._searched.astype(self._searched.dtype.newbyteorder("<"), copy=False)
+        return {
+            "coverage_grid": np.array([self._cell, *counts.shape, *self._corner]),
+            "coverage": np.frombuffer(isal_zlib.compress(counts.data, 1), np.uint8),
+        }
+
+    def add(self, window: Window, searched: np.ndarray, count: int) -> None:
+        """`searched` is the window's mask, with `count` pixels set. Any threads may add at once."""
+        if not count:
+            return
+        squares = window.aligned(self._cell)
+        cells = squares.cells(self._cell)
+        amounts: np.ndarray | int = self._cell**2
+        if count < squares.size:
+            padded = cut(searched, squares.within(window)).view(np.uint8)
+            columns = padded.reshape(cells.rows, self._cell, -1).sum(1, self._searched.dtype)
+            amounts = columns.reshape(*cells.shape, self._cell).sum(2, self._searched.dtype)
+        top, left = (self._corner * BLOCK // self._cell).tolist()
+        with self._lock:
+            self._searched[cells.within(Window(top, left, 0, 0)).slices] += amounts
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        """How much of each was searched. It must not be asked for until all has been added."""
+        some = (self._searched > 0).view(np.uint8)
+        lacks_some = (self._searched < self._cell**2).view(np.uint8)
+        return np.asarray(some * np.uint8(ALL) | lacks_some * np.uint8(NONE))
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """The searched pixels of each block."""
+        side = BLOCK // self._cell
+        columns = self._searched.reshape(-1, side, self._searched.shape[1]).sum(1, np.uint32)
+        return np.asarray(columns.reshape(len(columns), -1, side).sum(2, np.int64))
 
     @property
     def pixels(self) -> int:

@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ...contacts.columns import located
-from ...contacts.find import search
 from ...contacts.measure import measure
 from ...contacts.select import Selection, choose
 from ...contacts.write import contact_features, write_csv
-from ...io.score_raster.reader import SavedScores
+from ...errors import OutputError
 from ...io.sources import FileSource
 from ...io.vectors import geojson, geopackage
 from ...tiling.executor import Workers
@@ -24,14 +23,11 @@ from ...tiling.summary import SearchSummary
 from ..results import folder, record
 from ..results.folder import Workspace
 from ..results.run import Run
-from .distribution import edge_under
 from .report import write_report
+from .saved import Saved
 from .spectra import write_spectra
 
 GUARDED = (folder.CSV, folder.GEOJSON, folder.GPKG)  # a reviewer may have added to these
-
-_SEARCH_TILE = (1024, 1024)
-_PIXELS_FOR_A_PEAK = (32, 256)  # guesses, tried in turn
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +53,7 @@ class Findings:
     """What scoring a raster leaves behind."""
 
     run: Run
-    scores: SavedScores
+    saved: Saved
     overview: bytes
     areas: geopackage.Areas
     source: FileSource | None  # None if the input is gone or has changed
@@ -71,9 +67,9 @@ def deliver(
     progress: Progress,
 ) -> tuple[np.recarray, Run]:
     """Stage `folder.CHOSEN` but for the record, and return the contacts and that record."""
-    place, staged = found.scores.georeference, workspace.staged
+    place, staged = found.saved.place, workspace.staged
     run = found.run
-    strongest = partial(_strongest, found.scores, run, workers)
+    strongest = partial(found.saved.strongest, workers)
     chosen = choose(strongest, selection, run.default_threshold, run.searched_km2)
     peaks = chosen.peaks
     if chosen.capped:
@@ -90,8 +86,8 @@ def deliver(
         capped=chosen.capped,
     )
     shown = found.source.pictured() if found.source else None
-    measures = measure(found.scores, shown, peaks, run.separation, workers, progress)
-    contacts = located(peaks, *measures, place, workspace.folder.name)
+    extents = measure(shown, peaks, run.separation, workers, progress)
+    contacts = located(peaks, extents, peaks["near_edge"], place, workspace.folder.name)
 
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
     write_csv(staged(folder.CSV), contacts)
@@ -110,7 +106,7 @@ def deliver(
         run,
         contacts,
         found.overview,
-        shown or found.scores,
+        shown or (found.saved.raster if found.saved.has_raster else None),
         "the input" if found.source else "the scores",
         workers,
         progress,
@@ -118,17 +114,24 @@ def deliver(
     return contacts, replace(run, checksums=record.checksums(workspace, GUARDED))
 
 
-def _strongest(
-    scores: SavedScores, run: Run, workers: Workers, threshold: float, most: int | None
-) -> np.ndarray:
-    """A search above a higher threshold is far quicker, and the same if it finds enough."""
-    whole, (down, across) = scores.whole, run.separation
-    guesses = {edge_under(**run.distribution, pixels=x * (most or 0)) for x in _PIXELS_FOR_A_PEAK}
-    for least in [*sorted((x for x in guesses if most and x > threshold), reverse=True), threshold]:
-        cores = whole.split(_SEARCH_TILE)
-        peaks = search(
-            scores.values, whole, cores, (down, across), least, most, workers, scores.reaching
-        )
-        if len(peaks) == most:
-            break
-    return peaks
+def deliver_again(
+    run: Run,
+    source: FileSource | None,
+    selection: Selection,
+    overwrite: bool,
+    workspace: Workspace,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[np.recarray, Run]:
+    """Choose other contacts in a finished results folder, and publish them. Nothing is scored."""
+    path = workspace.folder
+    if not overwrite and (names := record.edited(path, GUARDED, run.checksums)):
+        raise OutputError(f"{names[0]} has been edited; use --overwrite to replace it")
+    if not (path / folder.OVERVIEW).exists():
+        raise OutputError(f"{folder.OVERVIEW} is missing; run detect with --overwrite")
+    with Saved.in_folder(path, run) as saved:
+        found = Findings(run, saved, (path / folder.OVERVIEW).read_bytes(), saved.areas(), source)
+        contacts, run = deliver(found, selection, workspace, workers, progress)
+    run.write(workspace.staged(folder.RECORD))
+    workspace.publish(folder.CHOSEN)
+    return contacts, run

@@ -8,10 +8,9 @@ _BINS = 1 << 16
 _BARS = 60
 
 
-def counts(*blocks: np.ndarray) -> np.ndarray:
-    """Scores counted by their leading 16 bits, which makes bins under 1% wide."""
-    leading = [block.astype("<f4", copy=False).view("<u2")[..., 1::2] for block in blocks]
-    return np.bincount(np.concatenate(leading, dtype=np.intp).ravel(), minlength=_BINS)
+def no_scores() -> np.ndarray:
+    """An empty histogram, whose bins are the leading 16 bits of a score and so under 1% wide."""
+    return np.zeros(_BINS, np.int64)
 
 
 def edge_under(edges: list[float], counts: list[int], pixels: int) -> float:

@@ -32,9 +32,10 @@ class Overview:
         self._lattice, self._shape = Lattice.over(scene), scene.shape
         self._samples = self._lattice.blank(Window.whole(scene.shape))
 
-    def add(self, window: Window, samples: bytes) -> None:
+    def add(self, window: Window, samples: np.ndarray) -> None:
+        """Threads may add different windows at once."""
         part = self._samples[:, *self._lattice.points(window).slices]
-        part[...] = np.frombuffer(samples, "<f4").reshape(part.shape)
+        part[...] = samples.reshape(part.shape)
 
     def fingerprint(self) -> str:
         """What tells this input from others of its size, wherever it is moved to."""

@@ -14,10 +14,12 @@ import numpy as np
 
 from ...contacts.columns import records
 from ...contacts.patches import by_block
+from ...detectors.protocol import Scene
 from ...inputs.source import Source
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress
 from ...tiling.summary import percent
+from ...window import Window
 from ..inputs import display_name
 from ..results.run import Run
 from . import pictures
@@ -29,19 +31,29 @@ _PLOT = (560, 150)
 _BARS_TO_A_TICK = 10
 
 
+class _Blank:
+    """What chips are cut from when there is neither the input nor a raster of its scores."""
+
+    def __init__(self, run: Run) -> None:
+        self.scene = Scene(run.shape)
+
+    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
+        return np.zeros((1, *window.shape), np.uint8), []
+
+
 def write_report(
     path: Path,
     run: Run,
     contacts: np.ndarray,
     overview: bytes,
-    source: Source,
+    source: Source | None,
     chips_show: str,
     workers: Workers,
     progress: Progress,
 ) -> None:
     shown = contacts[:MOST_SHOWN]
     order, groups = by_block(shown)
-    sheets = pictures.chip_sheets(source, groups, run.separation, workers, progress)
+    sheets = pictures.chip_sheets(source or _Blank(run), groups, run.separation, workers, progress)
     # Where a count or the cap decided, the weakest contact marks the threshold.
     cut = run.threshold
     if len(contacts) and (cut is None or run.capped or len(contacts) == run.top):
@@ -61,7 +73,7 @@ def write_report(
         name=display_name(run.input),
         summary=run.summary,
         share=percent(run.searched_pixels, math.prod(run.shape)),
-        chips_show=chips_show,
+        chips_show=chips_show if source else "nothing, since the input has gone",
         cut=cut,
         plot=_plot(cut=cut, **run.distribution),
         overview=_address(overview),

@@ -8,6 +8,7 @@ from ... import __version__
 from ...io.sources import FileSource, Reading
 from .record import Record, plain, stamps
 
+_SELECTION = ("threshold", "top", "per_km2")  # 0.1.0 counted these among the settings
 _OPTIONS = {"basis": "model"}
 _WORDS = {"files": "the input", "raster": "the input", "gpuanom": "the version of gpuanom"}
 
@@ -36,7 +37,8 @@ def as_of_this_version(earlier: Record, now: Record) -> Record:
     """An identity from any version, less the parts that each version works out in its own way."""
     if not of_another_version(earlier):
         return earlier
-    return earlier | {"gpuanom": now["gpuanom"], "raster": now["raster"]}
+    settings = {name: x for name, x in earlier["settings"].items() if name not in _SELECTION}
+    return earlier | {"gpuanom": now["gpuanom"], "raster": now["raster"], "settings": settings}
 
 
 def difference(earlier: Record, now: Record) -> str | None:

@@ -38,7 +38,7 @@ def owner(results: Path) -> str | None:
 def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | None:
     """The record of results that ``--resume`` can leave as they are."""
     path = workspace.folder
-    needed = (folder.RECORD, folder.SCORES, folder.CSV, folder.REPORT)
+    needed = (folder.RECORD, folder.CSV, folder.REPORT)
     if not rerun.resume or not all((path / name).exists() for name in needed):
         return None
     job = _unfinished(workspace, forgive=True)
@@ -50,6 +50,8 @@ def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | 
         if rerun.overwrite:
             return None
         raise
+    if run.scores != "none" and not (path / folder.SCORES).exists():
+        return None
     change = difference(as_of_this_version(run.identity, identity), identity)
     if change and not rerun.overwrite:
         raise _changed(difference(job["identity"], identity) if job else change)

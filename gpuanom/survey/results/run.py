@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from ...contacts.select import Selection
 from ...errors import OutputError
 from ...io.georeference import Georeference
 from ...tiling.summary import SearchSummary
@@ -13,6 +14,9 @@ from ...window import Shape
 from . import record
 from .folder import RECORD
 from .record import Record
+
+# For each choice of scores to keep: the source pixels along a pixel of ``score.tif``, if any.
+RASTER_STEPS = {"full": 1, "coarse": 8, "none": None}
 
 _NONE = type(None)
 _NEEDED = {  # what every version has written, and no command can do without
@@ -52,6 +56,7 @@ class Run:
     summary: SearchSummary | None = None
 
     # What the scores are like.
+    scores: str = "full"  # how much of them is kept; see `RASTER_STEPS`
     default_threshold: float
     separation: Shape  # in source pixels
     spectra: Record | None = None  # see `spectra.describe`
@@ -95,6 +100,14 @@ class Run:
 
     def write(self, path: Path) -> None:
         path.write_text(record.to_json(asdict(self)), encoding="utf-8")
+
+    def has_selection(self, selection: Selection) -> bool:
+        """Whether its contacts are those that this selection would choose."""
+        threshold = selection.threshold
+        if selection == Selection():
+            threshold = self.default_threshold
+        asked = threshold, selection.top, selection.per_km2
+        return asked == (self.threshold, self.top, self.per_km2)
 
     def georeference(self, folder: Path) -> Georeference | None:
         """Where the input lay. None for results of 0.1.0, which keep that only in ``score.tif``."""

@@ -1,0 +1,54 @@
+"""The local maxima of one input's scores, from which contacts are chosen with no raster."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ops.peaks import ranked, without_weaker
+from ..window import Shape
+
+MAXIMUM = np.dtype([("row", "<i4"), ("col", "<i4"), ("score", "<f4"), ("near_edge", "?")])
+MAX_MAXIMA = 1 << 20  # about all that 250 megapixels of seabed have
+
+_MAXIMA_FOR_A_CONTACT = 8  # a guess, which spares sorting them all when a few are wanted
+
+
+@dataclass(frozen=True)
+class Maxima:
+    """All the local maxima that score over `floor`, in any order."""
+
+    found: np.ndarray  # of `MAXIMUM`
+    floor: float = -math.inf
+
+    def strongest(self, separation: Shape, threshold: float, most: int | None) -> np.ndarray:
+        """The ranked peaks that reach `threshold`: maxima with no stronger one within `separation`.
+
+        Only a stronger maximum can hide another, so leaving out the weak ones changes nothing.
+        """
+        passing = self.found[self.found["score"] >= np.float64(threshold)]
+        if most is not None:
+            peaks = _peaks(Maxima(passing).at_most(most * _MAXIMA_FOR_A_CONTACT).found, separation)
+            if len(peaks) >= most or len(passing) <= most * _MAXIMA_FOR_A_CONTACT:
+                return ranked(peaks, most)
+        return ranked(_peaks(passing, separation), most)
+
+    def has_all(self, threshold: float, most: int | None, found: int) -> bool:
+        """Whether `strongest`, which found so many peaks, lacks none that lie under the floor."""
+        return self.floor == -math.inf or threshold > self.floor or found == most
+
+    def at_most(self, count: int) -> Maxima:
+        """With the floor raised until no more than `count` are over it."""
+        if len(self.found) <= count:
+            return self
+        scores = self.found["score"]
+        floor = np.partition(scores, -count - 1)[-count - 1]
+        return Maxima(self.found[scores > floor], max(float(floor), self.floor))
+
+
+def _peaks(maxima: np.ndarray, separation: Shape) -> np.ndarray:
+    rows = maxima["row"].astype(np.int64)
+    cols = maxima["col"].astype(np.int64)
+    return np.asarray(maxima[without_weaker(rows, cols, maxima["score"], separation)])

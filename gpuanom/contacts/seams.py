@@ -1,0 +1,190 @@
+"""Joining the local maxima of separate tiles into those of the whole score map.
+
+A tile knows nothing of its neighbours' scores. So it offers the maxima that it has by itself, the
+scores along its rim, and its gaps. Once a tile's neighbours have come, its maxima near a seam are
+checked against their rims. Only the tiles along the edge of what is finished are kept in memory.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..ops.peaks import peak_radius
+from ..window import Shape, Window
+from .maxima import MAX_MAXIMA, MAXIMUM, Maxima
+
+_SURPLUS = 1.25  # times the most that are kept, so that the weak ones are dropped many at a time
+
+
+@dataclass(frozen=True)
+class TileEdges:
+    """What one tile offers. Rows and columns count in the whole map."""
+
+    window: Window
+    maxima: np.ndarray  # of `MAXIMUM`
+    rim: np.ndarray  # the scores of the strips that `rim_strips` names, one after another
+    searched: np.ndarray | bool  # a mask as packed bits, or the one value of all its pixels
+
+    def searched_mask(self) -> np.ndarray:
+        if isinstance(self.searched, bool):
+            return np.broadcast_to(self.searched, self.window.shape)
+        bits = np.unpackbits(self.searched, count=self.window.size)
+        return bits.view(bool).reshape(self.window.shape)
+
+
+def rim_strips(window: Window, separation: Shape) -> list[Window]:
+    """The parts of a tile that can outscore a maximum in another: top, bottom, left and right."""
+    radius = peak_radius(separation)
+    down = min(radius[0], window.rows)
+    across = min(radius[1], window.cols)
+    return [
+        window._replace(rows=down),
+        window._replace(top=window.bottom - down, rows=down),
+        window._replace(cols=across),
+        window._replace(left=window.right - across, cols=across),
+    ]
+
+
+class Seams:
+    """Takes each of a regular grid's tiles once, in any order, from any threads."""
+
+    def __init__(
+        self, shape: Shape, tile: Shape, windows: Sequence[Window], separation: Shape
+    ) -> None:
+        """`windows` are the tiles that will come. The others have no scores."""
+        self._whole = Window.whole(shape)
+        self._tile = tile
+        self._separation = separation
+        self._expected = set(windows)
+        self._lock = threading.Lock()
+        self._held: dict[Window, TileEdges] = {}
+        self._neighbours: dict[Window, list[Window]] = {}  # of each held tile, itself included
+        self._awaited: dict[Window, int] = {}  # how many of a tile's neighbours have yet to come
+        self._needed: dict[Window, int] = {}  # and how many have yet to be settled
+        self._settled: dict[Window, np.ndarray] = {}
+        self._count = 0
+        self.floor = -np.inf  # no maximum that scores this or less is kept
+
+    def add(self, tile: TileEdges) -> None:
+        window = tile.window
+        neighbours = [x for x in self._tiles_near(window) if x in self._expected]
+        ready = []
+        with self._lock:
+            self._held[window] = tile
+            self._neighbours[window] = neighbours
+            self._needed[window] = len(neighbours)
+            self._awaited[window] = self._awaited.get(window, 0) + len(neighbours)
+            for other in neighbours:
+                self._awaited[other] = self._awaited.get(other, 0) - 1
+                if other in self._held and not self._awaited[other]:
+                    del self._awaited[other]
+                    around = [self._held[x] for x in self._neighbours.pop(other)]
+                    ready.append((self._held[other], around))
+        for middle, around in ready:
+            self._keep(middle.window, self._settle(middle, around), around)
+
+    def maxima(self) -> Maxima:
+        """Those of the whole map, once every tile has been added."""
+        parts = [self._settled[window] for window in sorted(self._settled)]
+        found = np.concatenate([np.empty(0, MAXIMUM), *parts])
+        return Maxima(found, self.floor).at_most(MAX_MAXIMA)
+
+    def _tiles_near(self, window: Window) -> Iterator[Window]:
+        reach = window.grown(self._separation).clipped(self._whole)
+        down, across = self._tile
+        tops = range(reach.top - reach.top % down, reach.bottom, down)
+        lefts = range(reach.left - reach.left % across, reach.right, across)
+        for top, left in product(tops, lefts):
+            rows = min(down, self._whole.rows - top)
+            yield Window(top, left, rows, min(across, self._whole.cols - left))
+
+    def _keep(self, window: Window, maxima: np.ndarray, around: list[TileEdges]) -> None:
+        with self._lock:
+            if self.floor > -np.inf:
+                maxima = maxima[maxima["score"] > self.floor]
+            self._settled[window] = maxima
+            self._count += len(maxima)
+            for other in around:
+                self._needed[other.window] -= 1
+                if not self._needed[other.window]:
+                    del self._needed[other.window], self._held[other.window]
+            if self._count > _SURPLUS * MAX_MAXIMA:
+                strongest = self.maxima()
+                self.floor = strongest.floor
+                self._count = len(strongest.found)
+                parts = self._settled.items()
+                self._settled = {key: x[x["score"] > self.floor] for key, x in parts}
+
+    def _settle(self, tile: TileEdges, around: list[TileEdges]) -> np.ndarray:
+        """The tile's maxima that no neighbour outscores, each marked if it is near an edge."""
+        maxima = tile.maxima
+        if not len(maxima):
+            return maxima
+        others = [other for other in around if other is not tile]
+        keep = np.ones(len(maxima), bool)
+        radius = peak_radius(self._separation)
+        at_a_seam = np.flatnonzero(~_boxes_inside(maxima, radius, tile.window))
+        if len(at_a_seam) and others:
+            keep[at_a_seam] = self._lead_over(maxima[at_a_seam], tile.window, others)
+        maxima = maxima[keep]
+        maxima["near_edge"] = self._are_near_a_gap(maxima, tile.window, around)
+        return np.asarray(maxima)
+
+    def _lead_over(self, maxima: np.ndarray, window: Window, others: list[TileEdges]) -> np.ndarray:
+        """Which maxima no other tile outscores. Of equals, the first in reading order leads."""
+        radius = peak_radius(self._separation)
+        canvas = window.grown(radius)
+        scores = np.full(canvas.shape, np.nan, np.float32)
+        for other in others:
+            start = 0
+            for strip in rim_strips(other.window, self._separation):
+                values = other.rim[start : start + strip.size]
+                start += strip.size
+                if len(values) and (part := strip.clipped(canvas)).size:
+                    seen = values.reshape(strip.shape)[part.within(strip).slices]
+                    scores[part.within(canvas).slices] = seen
+        boxes = sliding_window_view(scores, (2 * radius[0] + 1, 2 * radius[1] + 1))
+        boxes = boxes[maxima["row"] - window.top, maxima["col"] - window.left]
+        before, after = np.array_split(boxes.reshape(len(maxima), -1), 2, axis=1)
+        own = maxima["score"][:, None]
+        return np.asarray(~((before >= own).any(axis=1) | (after > own).any(axis=1)))
+
+    def _are_near_a_gap(
+        self, maxima: np.ndarray, window: Window, around: list[TileEdges]
+    ) -> np.ndarray:
+        """Whether the border, or an unsearched pixel, lies within the separation of each."""
+        canvas = window.grown(self._separation)
+        inside = canvas.clipped(self._whole)
+        searched = [other.window.clipped(inside) for other in around if other.searched is True]
+        if sum(part.size for part in searched) == inside.size:
+            return ~_boxes_inside(maxima, self._separation, self._whole)
+        # A summed-area table counts the searched pixels in any box from its four corners.
+        table = np.zeros((canvas.rows + 1, canvas.cols + 1), np.int32)
+        for other in around:
+            part = other.window.clipped(canvas)
+            mask = other.searched_mask()[part.within(other.window).slices]
+            table[1:, 1:][part.within(canvas).slices] = mask
+        np.cumsum(table, axis=0, out=table)
+        np.cumsum(table, axis=1, out=table)
+        height, width = (2 * pixels + 1 for pixels in self._separation)
+        top = maxima["row"] - window.top
+        left = maxima["col"] - window.left
+        counts = table[top + height, left + width] - table[top + height, left]
+        counts -= table[top, left + width] - table[top, left]
+        return np.asarray(counts < height * width)
+
+
+def _boxes_inside(maxima: np.ndarray, reach: Shape, window: Window) -> np.ndarray:
+    """Whether the box that reaches so far from each maximum lies inside the window."""
+    rows = maxima["row"]
+    cols = maxima["col"]
+    fits_down = (rows >= window.top + reach[0]) & (rows < window.bottom - reach[0])
+    return np.asarray(
+        fits_down & (cols >= window.left + reach[1]) & (cols < window.right - reach[1])
+    )

@@ -1,0 +1,120 @@
+"""What scoring one input leaves behind, from which contacts are chosen as often as wanted."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ...contacts.find import search
+from ...contacts.maxima import MAXIMUM, Maxima
+from ...contacts.measure import near_edge
+from ...errors import OutputError
+from ...io.georeference import Georeference
+from ...io.score_raster.reader import SavedScores
+from ...io.vectors import geopackage
+from ...tiling.executor import Workers
+from ..results import folder, record
+from ..results.peaks import load_peaks
+from ..results.run import Run
+from .coverage import Coverage
+from .distribution import edge_under
+
+_SEARCH_TILE = (1024, 1024)
+_PIXELS_FOR_A_PEAK = (32, 256)  # guesses, tried in turn
+
+log = logging.getLogger(__name__)
+
+
+class Saved(ExitStack):
+    """The stored maxima; and the raster, opened only where they will not do. Use ``with``."""
+
+    def __init__(
+        self, run: Run, maxima: Maxima | None, raster: Path, place: Georeference | None
+    ) -> None:
+        """Results of 0.1.0 have no `maxima`, and no `place` but the raster's own."""
+        super().__init__()
+        self._run = run
+        self._maxima = maxima
+        self._path = raster
+        self._place = place
+
+    @classmethod
+    def in_folder(cls, path: Path, run: Run) -> Saved:
+        maxima = load_peaks(path / folder.PEAKS)[0] if (path / folder.PEAKS).exists() else None
+        saved = cls(run, maxima, path / folder.SCORES, run.georeference(path))
+        if maxima is None and not saved.has_raster:
+            missing = folder.SCORES if run.scores == "full" else folder.PEAKS
+            raise OutputError(f"{missing} is missing; run detect with --overwrite")
+        return saved
+
+    @property
+    def has_raster(self) -> bool:
+        """Whether every score is kept."""
+        return self._run.scores == "full" and self._path.exists()
+
+    @cached_property
+    def raster(self) -> SavedScores:
+        return self.enter_context(SavedScores(self._path, self._place))
+
+    @property
+    def place(self) -> Georeference:
+        return self._place or self.raster.georeference
+
+    def strongest(self, workers: Workers, threshold: float, most: int | None) -> np.ndarray:
+        """The ranked peaks that reach `threshold`, up to a count."""
+        if self._maxima is None:
+            return self._from_the_raster(workers, threshold, most)
+        peaks = self._maxima.strongest(self._run.separation, threshold, most)
+        if self._maxima.has_all(threshold, most, len(peaks)):
+            return peaks
+        if self.has_raster:
+            return self._from_the_raster(workers, threshold, most)
+        log.warning(
+            "%s: only peaks that score over %.4g were kept; weaker ones need --scores full",
+            *(self._run.input, self._maxima.floor),
+        )
+        return peaks
+
+    def areas(self) -> geopackage.Areas:
+        """The searched area. The GeoPackage gives it soonest, if that is as it was written."""
+        path = self._path.parent
+        if self.place.placement is None:
+            return {}
+        is_edited = record.edited(path, [folder.GPKG], self._run.checksums)
+        if (path / folder.GPKG).exists() and not is_edited:
+            return geopackage.read_areas(path / folder.GPKG)
+        if self._maxima is None:
+            coverage = Coverage.of(self.raster)
+        else:
+            coverage = Coverage.from_arrays(load_peaks(path / folder.PEAKS)[1])
+        return geopackage.areas(*coverage.polygons(self.place))
+
+    def _from_the_raster(self, workers: Workers, threshold: float, most: int | None) -> np.ndarray:
+        """A search above a higher threshold is far quicker, and the same if it finds enough."""
+        scores = self.raster
+        separation = self._run.separation
+        pixels = [x * most for x in _PIXELS_FOR_A_PEAK] if most else []
+        guesses = {edge_under(**self._run.distribution, pixels=count) for count in pixels}
+        for least in [*sorted((x for x in guesses if x > threshold), reverse=True), threshold]:
+            cores = scores.whole.split(_SEARCH_TILE)
+            peaks = search(
+                scores.values,
+                scores.whole,
+                cores,
+                separation,
+                least,
+                most,
+                workers,
+                scores.reaching,
+            )
+            if len(peaks) == most:
+                break
+        found = np.empty(len(peaks), MAXIMUM)
+        for name in ("row", "col", "score"):
+            found[name] = peaks[name]
+        found["near_edge"] = near_edge(scores, peaks, separation, workers)
+        return found
