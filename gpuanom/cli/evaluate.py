@@ -48,8 +48,8 @@ def evaluate(
         raise click.BadParameter(f"must end in one of {', '.join(_PLOTS)}", param_hint="--plot")
     result = evaluating.evaluate(results, labels, margin=margin)
     if plot:
-        with publishing(plot.parent, [plot.name], overwrite) as private:
-            result.plot(private / plot.name)
+        with publishing(plot.parent, [plot.name], overwrite) as workspace:
+            result.plot(workspace.staged(plot.name))
     points = [
         (rate, per, result.found_at(rate, per), result.threshold_at(rate, per))
         for per in (_RATES if result.km2 else ["megapixel"])

@@ -45,9 +45,12 @@ def train(inputs: tuple[str, ...], output: Path, overwrite: bool, **settings: An
     from ..survey.results.folder import publishing
     from .display import StageBar
 
-    with publishing(output.parent, [output.name], overwrite) as private, closing(StageBar()) as bar:
+    with (
+        publishing(output.parent, [output.name], overwrite) as workspace,
+        closing(StageBar()) as bar,
+    ):
         model = training.train(inputs, progress=bar, **options.given(settings))
-        model.save(private / output.name)
+        model.save(workspace.staged(output.name))
     click.echo(
         f"{model.method} model of {model.objects} objects -> {click.format_filename(output)}"
     )

@@ -38,7 +38,7 @@ def run_demo(output: Path, backend: str, overwrite: bool, observer: Observer) ->
     targets = np.column_stack([made.targets["row"], made.targets["col"]])
     contacts = np.column_stack([result.contacts.row, result.contacts.col])
     hits = np.linalg.norm(contacts[:, None] - targets, axis=2) <= _HIT_PIXELS
-    with publishing(output, [PICTURE], overwrite) as private:
-        write_picture(private / PICTURE, image, contacts)
+    with publishing(output, [PICTURE], overwrite) as workspace:
+        write_picture(workspace.staged(PICTURE), image, contacts)
     found, false_alarms = int(hits.any(axis=0).sum()), int((~hits.any(axis=1)).sum())
     return Outcome(len(targets), found, false_alarms, output / PICTURE, result.folder)

@@ -72,13 +72,15 @@ def simulate(
     # Statistics and overviews that a GIS keeps beside an earlier mosaic would be stale.
     names = [f"{SEABED}.aux.xml", f"{SEABED}.ovr", SEABED, TRUTH]
     with (
-        publishing(output, names, overwrite) as private,
+        publishing(output, names, overwrite) as workspace,
         rasterio.Env(GDAL_CACHEMAX=_CACHE),
         threads(min(thread_count(jobs), len(windows))) as workers,
     ):
         tiles = each(workers, progress, "simulating", made, windows)
-        write_tiles(private / SEABED, shape, place, tiles, ["seabed"], {}, dtype="uint8", nodata=0)
-        _write_truth(private / TRUTH, seabed.targets, place)
+        write_tiles(
+            workspace.staged(SEABED), shape, place, tiles, ["seabed"], {}, dtype="uint8", nodata=0
+        )
+        _write_truth(workspace.staged(TRUTH), seabed.targets, place)
     return Simulation(output / SEABED, output / TRUTH, seabed.targets)
 
 

@@ -61,7 +61,7 @@ def run_spectrum(
         detector = Spectrum(view, estimator, tile, cores // at_once)
         tags = {"format_version": FORMAT_VERSION, "gpuanom": __version__, **estimator.options}
         with (
-            publishing(output / item.stem, _RESULTS, overwrite) as private,
+            publishing(output / item.stem, _RESULTS, overwrite) as workspace,
             rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE + source.cache_bytes(detector.read[0])),
             threads(at_once) as workers,
         ):
@@ -69,6 +69,6 @@ def run_spectrum(
             scored = runner.scores(runner.fit(detector), on_host=True)
             planes = ((x.window, x.scores) for x in scored if x.scores is not None)
             place, names = source.georeference, estimator.basis.names
-            write_tiles(private / RASTER, shape, place, planes, names, tags, **_STORAGE)
-            draw_spectrum(private / RASTER, private / PICTURE, len(DIRECTIONS))
+            write_tiles(workspace.staged(RASTER), shape, place, planes, names, tags, **_STORAGE)
+            draw_spectrum(workspace.staged(RASTER), workspace.staged(PICTURE), len(DIRECTIONS))
     return output / item.stem

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import os
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ...errors import GpuanomError, OutputError
+from .publication import STAGED, Publication, check_replaceable, for_each_file
 
 SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
 CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"
@@ -26,11 +23,8 @@ CHOSEN = (*LISTS, SPECTRA, REPORT, RECORD)  # all that depends on the threshold
 RESULTS = (f"{SCORES}.aux.xml", f"{SCORES}.ovr", SCORES, PEAKS, OVERVIEW, SEARCHED, *CHOSEN)
 MERGED = (*LISTS, SEARCHED, SURVEY_RECORD)
 
-_STAGED = "partial-"
 _KEPT = "kept-"
-_MOVES = "publication.json"
-_MOVES_OF_0_1 = "moves.json"
-_WAITS_AT_ONCE = 4
+_UNFINISHED = ".unfinished"
 
 
 @contextmanager
@@ -54,51 +48,20 @@ def refuse_to_replace(folder: Path, names: Sequence[str]) -> None:
         raise OutputError(f"{folder} holds earlier results; use --overwrite to replace them")
 
 
-@contextmanager
-def publishing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
-    """A private folder to write in. On success its files replace `names` in `folder`, in order.
-
-    Other files in `folder` are the user's, and are left alone.
-    """
-    kept = () if overwrite else names
-    with writing_to(folder):
-        refuse_to_replace(folder, kept)
-        with _made(folder), tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as private:
-            yield Path(private)
-            refuse_to_replace(folder, kept)
-            for name in names:
-                if (written := Path(private, name)).exists():
-                    _sync(written)
-                    written.replace(folder / name)
-                else:
-                    (folder / name).unlink(missing_ok=True)
-
-
-@contextmanager
-def _made(folder: Path) -> Iterator[None]:
-    """Make a folder, and take it away again if it is new and stays empty."""
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    finally:
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
-
-
 def workspace_of(folder: Path) -> Path:
-    return folder.with_name(f".unfinished-{folder.name}")
+    return folder.with_name(f"{_UNFINISHED}-{folder.name}")
 
 
 class Workspace:
     """The hidden folder of the one run that may write to `folder`. It outlasts a crash."""
 
     def __init__(self, folder: Path, path: Path) -> None:
-        self.folder, self.path = folder, path
+        self.folder = folder
+        self.path = path
 
     def staged(self, name: str) -> Path:
         """Where to write the file that `publish` will call `name`."""
-        return self.path / f"{_STAGED}{name}"
+        return self.path / f"{STAGED}{name}"
 
     def kept(self, name: str) -> Path:
         """Like `staged`, for a file that a later run carries on with after a crash or interrupt."""
@@ -109,23 +72,10 @@ class Workspace:
 
         Each comes from its staged file, or else from its kept one; with neither, it is removed.
         `finishing` ends the job: the last step of the publication empties the workspace.
+        If a file cannot be replaced, none is, and a `finishing` publication waits for the next run.
         """
         sources = {name: self._source(name) for name in names}
-        new = {name: source for name, source in sources.items() if source}
-        plan = {"sources": sources, "finishing": finishing}
-        self.staged(_MOVES).write_text(json.dumps(plan), encoding="utf-8")
-        _together(_sync, [self.staged(_MOVES), *(self.path / source for source in new.values())])
-        for name in new:
-            # Freeing a large file takes a while, which must not fall between two of the moves.
-            with suppress(OSError):
-                self.staged(f"earlier-{name}").hardlink_to(self.folder / name)
-        self.folder.mkdir(exist_ok=True)
-        self.staged(_MOVES).replace(self.path / _MOVES)
-        try:
-            self._move()
-        except KeyboardInterrupt:
-            self._move()
-            raise
+        Publication(self.path, self.folder, sources, finishing).run()
 
     def write(self, name: str, text: str) -> None:
         """Keep a small file in the workspace, whole or not at all; a power cut may blank it."""
@@ -133,52 +83,57 @@ class Workspace:
         self.staged(name).replace(self.path / name)
 
     def clear(self) -> None:
-        _together(Path.unlink, self.path.iterdir())
+        for_each_file(Path.unlink, self.path.iterdir())
 
     def _source(self, name: str) -> str | None:
         return next((x.name for x in (self.staged(name), self.kept(name)) if x.exists()), None)
 
-    def _move(self) -> None:
-        if (earlier := self.path / _MOVES_OF_0_1).exists():
-            is_new = json.loads(earlier.read_bytes())
-            sources = {name: self.staged(name).name if is_new[name] else None for name in is_new}
-            self.write(_MOVES, json.dumps({"sources": sources, "finishing": SCORES in sources}))
-            earlier.unlink()
-        moves = self.path / _MOVES
-        if not moves.exists():
-            return
-        plan = json.loads(moves.read_bytes())
-        self.folder.mkdir(exist_ok=True)
-        for name, source in plan["sources"].items():
-            final = self.folder / Path(name).name
-            if source is None:
-                final.unlink(missing_ok=True)
-            elif (written := self.path / Path(source).name).exists():
-                written.replace(final)
-        if plan["finishing"]:
-            _together(Path.unlink, set(self.path.iterdir()) - {moves})
-        moves.unlink()
-
     def _drop_staged(self) -> None:
-        if not any((self.path / name).exists() for name in (_MOVES, _MOVES_OF_0_1)):
-            _together(Path.unlink, self.path.glob(f"{_STAGED}*"))
+        if Publication.pending(self.path, self.folder) is None:
+            for_each_file(Path.unlink, self.path.glob(f"{STAGED}*"))
+
+
+def claimed(folder: Path, *, shared: bool = False) -> AbstractContextManager[Workspace]:
+    """The workspace of a results folder; or, after a wait, of the `shared` folder above them."""
+    if shared:
+        return _locked(folder, folder / _UNFINISHED, guarded=folder, wait=True)
+    return _locked(folder, workspace_of(folder), guarded=folder, wait=False)
 
 
 @contextmanager
-def claimed(folder: Path, *, shared: bool = False) -> Iterator[Workspace]:
-    """The workspace of a results folder; or, after a wait, of the `shared` folder above them."""
-    path = folder / ".unfinished" if shared else workspace_of(folder)
-    lock = path.with_name(path.name.replace("unfinished", "lock", 1))
+def publishing(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Workspace]:
+    """A workspace whose staged files, on success, replace `names` in `folder`.
+
+    Other files in `folder` are left alone, and other runs may write them meanwhile.
+    """
+    protected = () if overwrite else names
+    last = folder / names[-1]
+    with writing_to(folder), _made(folder):
+        if last.is_dir():
+            raise OutputError(f"cannot write to {last}: it is a folder")
+        with _locked(folder, workspace_of(last), guarded=last, wait=False) as workspace:
+            refuse_to_replace(folder, protected)
+            check_replaceable(folder / name for name in names)  # before the work is done
+            yield workspace
+            refuse_to_replace(folder, protected)
+            workspace.publish(names, finishing=True)
+
+
+@contextmanager
+def _locked(folder: Path, path: Path, *, guarded: Path, wait: bool) -> Iterator[Workspace]:
+    """The workspace at `path`, once the publication that an earlier run left there is complete."""
+    lock = path.with_name(path.name.replace(_UNFINISHED, ".lock", 1))
     workspace = Workspace(folder, path.absolute())  # or GDAL could take ``zip:a`` for a URL
     with writing_to(folder), ExitStack() as stack:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            stack.enter_context(FileLock(lock, timeout=-1 if shared else 0))
+            stack.enter_context(FileLock(lock, timeout=-1 if wait else 0))
         except Timeout:
-            raise OutputError(f"another run is writing to {folder}") from None
+            raise OutputError(f"another run is writing to {guarded}") from None
         try:
             path.mkdir(exist_ok=True)
-            workspace._move()
+            if publication := Publication.pending(workspace.path, folder):
+                publication.complete()
             workspace._drop_staged()
             yield workspace
         finally:
@@ -189,13 +144,14 @@ def claimed(folder: Path, *, shared: bool = False) -> Iterator[Workspace]:
                 lock.unlink()  # while it is held; whoever waited on it then makes another
 
 
-def _together(wait: Callable[[Path], None], paths: Iterable[Path]) -> None:
-    """A disk takes little longer over several requests than over one."""
-    with ThreadPoolExecutor(_WAITS_AT_ONCE) as pool:
-        list(pool.map(wait, paths))
-
-
-def _sync(path: Path) -> None:
-    """A network disk may say only now that it is full."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make a folder, and take it away again if it is new and stays empty."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
