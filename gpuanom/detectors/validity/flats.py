@@ -12,7 +12,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace
+from ...arrays import Array, cut, namespace, to_host
 from ...backend import Backend
 from ...ops.windows import box_sums
 from ...window import Shape, Window
@@ -32,7 +32,7 @@ _MIN_NOISY_SQUARE = 25
 # A pixel's verdict depends on none farther away. Without `keeps_smooth` it is 72 pixels.
 REACH = _STRIP[1] - 1 + _FRINGE + _BLEND
 
-_NEIGHBOURS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+_SQUARE_BOX = _SQUARE, _SQUARE
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,17 @@ class FlatFill:
             return cls(noisy_white=True)
         if not is_whole:  # only the whole image can show that something is nowhere in it
             return cls()
-        if not _may_have_flats(sheet):
+        if not _suspects(sheet):
             return cls(has_none=True)
-        return cls(only_black=not has_noise(brightness, _MIN_NOISY_SQUARE))
+        # A band across the middle nearly always shows noise, and is far quicker to look at.
+        middle = brightness[:, max(brightness.shape[1] // 2 - _MIN_NOISY_SQUARE, 0) :]
+        looks = middle[:, : 2 * _MIN_NOISY_SQUARE], brightness
+        return cls(only_black=not any(has_noise(look, _MIN_NOISY_SQUARE) for look in looks))
 
     def find(self, plane: Array, valid: Array, backend: Backend) -> Array | None:
         """The mask of the fill in a plane, or None if it has none."""
         if self.has_none and not self.blended:
             return None
-        xp = backend.xp
         usable = valid
         if self.only_black:
             if self.keeps_black:
@@ -73,32 +75,47 @@ class FlatFill:
         if self.noisy_white:
             plane = _with_clean_white(plane)
         slack = _ROUNDING if self.blended else 0.0
-        if not _may_have_flats(plane, usable, slack):
+        suspects = _suspects(plane, usable, slack)
+        if not suspects:
             return None
-
         whole = Window.whole(plane.shape)
-        joins = {step: usable & _joins(plane, usable, step, slack) for step in _NEIGHBOURS}
+        part = Window.around(list(suspects.values())).grown((REACH, REACH)).clipped(whole)
+        fill = self._grown(cut(plane, part), cut(usable, part), set(suspects), slack, backend)
+        return None if fill is None else cut(fill, whole.within(part), False) & valid
+
+    def _grown(
+        self, plane: Array, usable: Array, boxes: set[Shape], slack: float, backend: Backend
+    ) -> Array | None:
+        """The flat boxes of these shapes, with the equal pixels that join them."""
+        xp = backend.xp
+        whole = Window.whole(plane.shape)
+        joins = _joins(plane, usable, (1, 0), slack), _joins(plane, usable, (0, 1), slack)
         # The top left corners of flat boxes of two by two.
-        is_level = joins[1, 0] & joins[0, 1] & _shifted(joins[0, 1], (1, 0))
+        is_level = joins[0] & joins[1] & cut(joins[1], whole._replace(top=1), False)
+        nothing = xp.zeros_like(usable)
 
         def covered(box: Shape, where: Array = usable) -> Array:
             """The pixels of every flat box of this shape."""
             level = xp.astype(where & is_level, xp.float32)
             inner = box[0] - 1, box[1] - 1
             centres = cut(box_sums(backend, level, inner), whole) == inner[0] * inner[1]
-            return where & _near(centres, box, backend)
+            return nothing if backend.can_skip(centres) else where & _near(centres, box, backend)
 
-        strips = covered(_STRIP) | covered((_STRIP[1], _STRIP[0]))
+        strips = seeds = nothing
+        for strip in boxes - {_SQUARE_BOX}:
+            strips = strips | covered(strip)
         if self.keeps_smooth:  # a border too narrow for a large square is followed from its strips
             seeds = strips | covered((_LARGE_SQUARE, _LARGE_SQUARE))
-            seeds |= covered((_SQUARE, _SQUARE), usable & _is_usual_fill(plane))
-        else:
-            seeds = covered((_SQUARE, _SQUARE))
-        fill = _spread(seeds, joins, _FRINGE - _STRIP_FRINGE)
+            seeds |= covered(_SQUARE_BOX, usable & _is_usual_fill(plane))
+        elif _SQUARE_BOX in boxes:
+            seeds = covered(_SQUARE_BOX)
+        if backend.can_skip(seeds | strips):
+            return None
+        fill = seeds if seeds is nothing else _spread(seeds, joins, _FRINGE - _STRIP_FRINGE)
         fill = _spread(fill | strips, joins, _STRIP_FRINGE)
         if self.blended or self.noisy_white:
             fill = _near(fill, (2 * _BLEND + 1, 2 * _BLEND + 1), backend)
-        return fill & valid
+        return fill
 
 
 def _is_usual_fill(plane: Array) -> Array:
@@ -115,58 +132,69 @@ def _are_equal(first: Array, second: Array, slack: float) -> Array:
     return xp.abs(first - second) <= slack * xp.abs(first)
 
 
-def _shifted(plane: Array, step: Shape) -> Array:
-    """Each pixel's neighbour at this step, or zero beyond the edge."""
-    is_mask = namespace(plane).isdtype(plane.dtype, "bool")
-    return cut(plane, Window(*step, *plane.shape), False if is_mask else 0)
-
-
 def _joins(plane: Array, usable: Array, step: Shape, slack: float) -> Array:
-    """Where a pixel's neighbour at this step is usable, and has the same value."""
-    return _shifted(usable, step) & _are_equal(plane, _shifted(plane, step), slack)
+    """Where a pixel and its neighbour at this step, down or across, are usable and equal."""
+    here = Window(0, 0, plane.shape[0] - step[0], plane.shape[1] - step[1])
+    there = Window(*step, *here.shape)
+    joins = namespace(usable).zeros_like(usable)
+    are_usable = cut(usable, here) & cut(usable, there)
+    joins[here.slices] = are_usable & _are_equal(cut(plane, here), cut(plane, there), slack)
+    return joins
 
 
 def _near(mask: Array, box: Shape, backend: Backend) -> Array:
     return box_sums(backend, backend.xp.astype(mask, backend.xp.float32), box) > 0
 
 
-def _spread(fill: Array, joins: dict[Shape, Array], steps: int) -> Array:
+def _spread(fill: Array, joins: tuple[Array, Array], steps: int) -> Array:
     """`fill`, and the pixels that equal neighbours join to it, within so many pixels."""
     xp = namespace(fill)
     shape = fill.shape
     # In one dimension a step is an offset, which is several times faster. No pixel joins one
     # beyond the edge, so nothing wraps around.
     line = xp.reshape(fill, (-1,), copy=True)
-    moves = []
-    for (down, across), join in joins.items():
-        offset = down * shape[1] + across
-        ahead = slice(abs(offset), None)
-        behind = slice(None, -abs(offset))
-        here, there = (behind, ahead) if offset > 0 else (ahead, behind)
-        moves.append((here, there, xp.reshape(join, (-1,))[here]))
+    offsets = shape[1], 1
+    pairs = [(x, xp.reshape(join, (-1,))[:-x]) for x, join in zip(offsets, joins, strict=True)]
     for _ in range(steps):
-        for here, there, join in moves:
-            line[here] |= join & line[there]
+        for offset, join in pairs:
+            line[:-offset] |= join & line[offset:]
+            line[offset:] |= join & line[:-offset]
     return xp.reshape(line, shape)
 
 
-def _may_have_flats(plane: Array, usable: Array | None = None, slack: float = 0.0) -> bool:
-    """A quick test on sparse lattices, which every flat square or strip passes."""
+def _suspects(plane: Array, usable: Array | None = None, slack: float = 0.0) -> dict[Shape, Window]:
+    """For each shape of flat box that may be there, a window that every such box reaches into.
+
+    This is a quick test on sparse lattices, which every flat square or strip passes.
+    """
     xp = namespace(plane)
     along = (_STRIP[1] - 1) // 8
     across = _STRIP[0] - 1
     square = (_SQUARE - 1) // 3
-    lattices = [
-        ((across, along), [(0, step) for step in range(1, 8)]),
-        ((along, across), [(step, 0) for step in range(1, 8)]),
-        ((square, square), [(down, right) for down in range(3) for right in range(3)][1:]),
-    ]
-    found = []
-    for spacing, steps in lattices:
+    lattices = {
+        _STRIP: ((across, along), [(0, step) for step in range(1, 8)]),
+        (_STRIP[1], _STRIP[0]): ((along, across), [(step, 0) for step in range(1, 8)]),
+        _SQUARE_BOX: ((square, square), [divmod(step, 3) for step in range(1, 9)]),
+    }
+    profiles = {}
+    for box, (spacing, steps) in lattices.items():
         picks = tuple(slice(None, None, step) for step in spacing)
         lattice = plane[picks] if usable is None else xp.where(usable[picks], plane[picks], np.nan)
-        found += [xp.any(match) for match in _equal_at_all(lattice, steps, slack)]
-    return bool(found) and bool(xp.any(xp.stack(found)))
+        for match in _equal_at_all(lattice, steps, slack):
+            profiles[box] = xp.any(match, axis=1), xp.any(match, axis=0)
+    if not profiles:
+        return {}
+
+    found = {}
+    flags = to_host(xp.concat([line for pair in profiles.values() for line in pair]))  # one wait
+    for box, (rows, cols) in profiles.items():
+        in_row, in_col, flags = np.split(flags, np.cumsum([rows.shape[0], cols.shape[0]]))
+        if in_row.any():
+            spacing = lattices[box][0]
+            top, bottom = (np.flatnonzero(in_row)[[0, -1]] * spacing[0]).tolist()
+            left, right = (np.flatnonzero(in_col)[[0, -1]] * spacing[1]).tolist()
+            found[box] = Window(top, left, bottom + 1 - top, right + 1 - left)
+    return found
 
 
 def _equal_at_all(lattice: Array, steps: list[Shape], slack: float) -> Iterator[Array]:
@@ -194,7 +222,7 @@ def _has_noisy_white(sheet: np.ndarray) -> bool:
     if not _NEARLY_WHITE <= np.fmax.reduce(sheet, axis=None) < _WHITE + 0.5:
         return False
     white = sheet >= _NEARLY_WHITE
-    if not _may_have_flats(np.ones_like(sheet), white):
+    if not _suspects(np.ones_like(sheet), white):
         return False
     from scipy.ndimage import binary_erosion
 
