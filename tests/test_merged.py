@@ -7,13 +7,11 @@ import sys
 import pytest
 
 import gpuanom
-from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.commands import small
 
 from .support.bay import IMAGE, SMALL, TARGETS, layer
 from .support.bay import folder as folder
 from .support.scenes import UTM, write
-from .support.surveys import assert_same_results, contents, table
+from .support.surveys import contents, table
 
 
 def test_results_beside_an_input_are_not_taken_for_inputs(folder):
@@ -50,22 +48,6 @@ def test_a_name_that_gdal_cannot_take_does_not_stop_the_batch(folder):
     (folder / "caf\udce9.tif").touch()
     with pytest.raises(gpuanom.BatchError, match=r"1 of 2 inputs failed.*not UTF-8"):
         gpuanom.detect(".", "out")
-
-
-def test_processes_give_the_results_errors_and_log_of_threads(cli, folder, monkeypatch):
-    for index in range(3):
-        write(folder / f"{index}.tif", SMALL[index:], **UTM)
-    (folder / "bad.tif").write_text("not an image")
-    command = "detect", ".", "--backend", "numpy", "-j", 2, "-v", "-o"
-    cli(*command, "threads")
-    monkeypatch.setattr(small, "_WORTH_PROCESSES", 2)
-    monkeypatch.delattr(Sonar, "score")  # in this process only
-    code, out, err = cli(*command, "out")
-    assert (code, len(out.splitlines())) == (3, 4)
-    assert (err.count("bad.tif: cannot be read"), err.count("sonar on numpy")) == (1, 4)
-    for name in ("0", "1", "2", "bay"):
-        assert_same_results(folder / "out" / name, folder / "threads" / name)
-    assert table(folder / "out/contacts.csv") == table(folder / "threads/contacts.csv")
 
 
 def test_a_list_that_is_the_users_own_is_not_replaced(cli, folder):

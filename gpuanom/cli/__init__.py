@@ -18,6 +18,7 @@ from .doctor import doctor
 from .evaluate import evaluate
 from .simulate import simulate
 from .spectrum import spectrum
+from .streams import closable_output
 from .train import train
 
 FAILURE, BAD_USAGE, PART_FAILED, INTERRUPTED = 1, 2, 3, 130
@@ -34,6 +35,11 @@ def gpuanom() -> None:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. Whatever the user can put right takes one line."""
+    with closable_output():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         return int(gpuanom.main(arguments, "gpuanom", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ...errors import BatchError, GpuanomError, InputError, OutputError
+from ...errors import (
+    BatchError,
+    ConvergenceError,
+    GpuanomError,
+    InputError,
+    OptionError,
+    OutputError,
+)
 from ..inputs import Input
 from ..outputs import merged
 from ..outputs.deliverables import Detection
 from ..results import folder
 
 Result = TypeVar("Result")
+
+_OF_ONE_INPUT = (InputError, OutputError, OptionError, ConvergenceError)
 
 
 class Observer:
@@ -30,32 +38,34 @@ class Observer:
     def merged(self, path: Path, contacts: int, searched_km2: float | None) -> None: ...
 
 
-def _attempt(
-    forgiven: tuple[type[GpuanomError], ...], item: Input, work: Callable[[], Result]
-) -> Result | GpuanomError:
-    """The result, or an error that concerns this input alone."""
-    try:
-        return work()
-    except forgiven as error:
-        named = type(error)(f"{item.given}: {error}")
-        named.__cause__ = error.with_traceback(None)  # which would keep its arrays alive
-        return named
-
-
 class Tally:
-    def __init__(
-        self,
-        inputs: Sequence[Input],
-        observer: Observer | None,
-        forgiven: tuple[type[GpuanomError], ...] = (InputError, OutputError),
-    ) -> None:
-        self.inputs, self.observer = inputs, observer or Observer()
-        self.attempt = partial(_attempt, forgiven)  # any thread or process may call this
+    """The results and errors of a batch, which it passes on to an observer as they come."""
+
+    def __init__(self, inputs: Sequence[Input], observer: Observer | None) -> None:
+        self.inputs = inputs
+        self.observer = observer or Observer()
         self.results: dict[Input, Detection] = {}
         self._errors: list[GpuanomError] = []
+        # Held back while the options may suit no input at all, which is one error and not many.
+        self._unsuited: list[OptionError] = []
+        self._options_suit_some = False
         self.observer.planned(inputs)
 
+    @staticmethod
+    def attempt(item: Input, work: Callable[[], Result]) -> Result | GpuanomError:
+        """The result, or an error that concerns this input alone. Any thread may call this."""
+        try:
+            return work()
+        except _OF_ONE_INPUT as error:
+            named = type(error)(f"{item.given}: {error}")
+            named.__cause__ = error.with_traceback(None)  # which would keep its arrays alive
+            return named
+
     def add(self, item: Input, outcome: Detection | GpuanomError) -> None:
+        if isinstance(outcome, Detection | OutputError):  # either comes after the options' checks
+            self._options_suit_some = True
+            while self._unsuited:
+                self._fail(self._unsuited.pop(0))
         if isinstance(outcome, Detection):
             self.results[item] = outcome
             self.observer.finished(outcome)
@@ -63,16 +73,24 @@ class Tally:
                 outcome.summary.warn(outcome.input, stacklevel=3)
         elif len(self.inputs) == 1:
             raise outcome
+        elif isinstance(outcome, OptionError) and not self._options_suit_some:
+            self._unsuited.append(outcome)
         else:
-            self._errors.append(outcome)
-            self.observer.failed(outcome)
+            self._fail(outcome)
 
     def merge(self, output: Path, overwrite: bool) -> None:
         if survey := merged.merge(output, overwrite):
             self.observer.merged(output / folder.CSV, survey["contacts"], survey["searched_km2"])
 
     def outcome(self) -> list[Detection]:
+        """The results in the order of the inputs. Raises if any input failed."""
+        if self._unsuited:
+            raise self._unsuited[0]
         results = [self.results[item] for item in self.inputs if item in self.results]
         if self._errors:
             raise BatchError(results, self._errors)
         return results
+
+    def _fail(self, error: GpuanomError) -> None:
+        self._errors.append(error)
+        self.observer.failed(error)

@@ -15,7 +15,6 @@ from ...backend import Backend, every_device, select
 from ...checks import one_of
 from ...contacts.select import Selection
 from ...detectors import needs_picture
-from ...errors import InputError, OptionError, OutputError
 from ...inputs.reading import Ranges, Reading
 from ...io.sources import open_source
 from ...model import apply_model
@@ -32,7 +31,7 @@ from ..results import folder
 from ..results.resuming import Rerun
 from ..results.run import RASTER_STEPS
 from .batch import Observer, Tally
-from .small import after_the_small
+from .small import run_small_inputs
 
 __all__ = ["Detection", "Observer", "detect"]
 
@@ -128,9 +127,6 @@ def detect(
     reading = replace(reading, picture=needs_picture(method))
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
     inputs = [placed(item, output) for item in find_inputs(path)]
-    # Only a size in metres makes an option right for one file and wrong for another.
-    in_metres = getattr(method_options.get("target_size"), "in_metres", False)
-    forgiven = (InputError, OutputError, *[OptionError] * in_metres)
     with _machine(backend, client or scheduler, jobs, limit) as machine:
         settings = Settings(
             method,
@@ -142,8 +138,8 @@ def detect(
             Rerun(overwrite, resume),
             machine,
         )
-        tally = Tally(inputs, observer, forgiven)
-        for item in after_the_small(tally, output, settings):
+        tally = Tally(inputs, observer)
+        for item in run_small_inputs(tally, output, settings):
             work = partial(_alone, item, output, settings, tally.observer.progress)
             tally.add(item, tally.attempt(item, work))
     is_survey = len(inputs) > 1 or (output / folder.SURVEY_RECORD).exists()

@@ -1,99 +1,125 @@
-"""Worker processes on this machine, whose log and warnings come back with each result."""
+"""A worker process on this machine, whose log and warnings come back with each result.
+
+`multiprocessing` would run the caller's script again in each worker. Pools that do not, such as
+loky's, cannot say when one worker is ready, and their helper processes outlive a killed parent.
+"""
 
 from __future__ import annotations
 
 import logging
 import os
-import signal
+import pickle
+import subprocess
+import sys
+import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import rasterio
 
 from ...errors import BackendError
-from ...tiling.executor import Workers
 from ..job import memory
+from . import worker_main
 from .startup import start_quickly
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_IDLE_SECONDS = 10  # after which a process ends, or 30 later if its parent was killed
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
-_SAFE_PATH = "PYTHONSAFEPATH"
 
 log = logging.getLogger("gpuanom")
 
 
-def in_processes(
-    work: Callable[[Item], Result], items: Sequence[Item], count: int
-) -> Generator[Result, None, None]:
-    """Most of a small input's time is in Python, at which threads would only take turns."""
-    gdal = rasterio.env.getenv() if rasterio.env.hasenv() else {}
-    task = partial(_overheard, work, gdal, log.getEffectiveLevel())
-    try:
-        with _processes(count) as workers:
-            for outcome, records, warned in workers.map(task, items):
-                for record in records:
-                    logging.getLogger(record.name).handle(record)
-                for warning in warned:
-                    warnings.warn(warning, stacklevel=2)
-                yield outcome
-    except BrokenExecutor as error:
-        raise BackendError(
-            "a worker died, perhaps for lack of memory; go on with --resume and fewer --jobs"
-        ) from error
+@dataclass(frozen=True)
+class Answer(Generic[Result]):
+    """The end of a call on another thread or process, to be opened on the calling thread."""
+
+    value: Result | None
+    raised: Exception | None = None
+    records: tuple[logging.LogRecord, ...] = ()
+    warned: tuple[Any, ...] = ()
+
+    def result(self) -> Result:
+        """Log, warn, and return or raise, as the call did."""
+        for record in self.records:
+            logging.getLogger(record.name).handle(record)
+        for warning in self.warned:
+            warnings.warn(warning, stacklevel=2)
+        if self.raised is not None:
+            raise self.raised
+        return cast(Result, self.value)
 
 
-@contextmanager
-def _processes(count: int) -> Iterator[Workers]:
-    import loky  # unlike multiprocessing, it does not run the caller's script again
+class WorkerProcess:
+    """Makes one call at a time. It ends as soon as this process does, even by a kill."""
 
-    with _safe_path():
-        pool = loky.ProcessPoolExecutor(
-            count, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD | {_SAFE_PATH: "1"}
+    def __init__(self, gdal_options: dict[str, Any]) -> None:
+        self._gdal_options = gdal_options
+        self._process = subprocess.Popen(
+            # Without -P, a file beside the script could be taken for a module of Python's own.
+            [sys.executable, "-P", worker_main.__file__, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+            # In a group of its own, so that Ctrl-C is left to the parent.
+            process_group=0,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        pool.submit(int)  # starts the last of loky's own processes, which `env` does not reach
-    try:
-        yield Workers(pool, count)
-    finally:
+
+    def start(self, prepare: Callable[[], object]) -> None:
+        """Wait while the process loads its libraries, and calls `prepare`."""
+        self._exchange(start_quickly)
+        self.call(prepare).result()
+
+    def call(self, work: Callable[[], Result]) -> Answer[Result]:
+        overheard = partial(_overheard, work, self._gdal_options, log.getEffectiveLevel())
+        return self._exchange(overheard)
+
+    def kill(self) -> None:
+        """Any thread may call this. The call in hand then raises."""
+        self._process.kill()
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+    def _exchange(self, call: Callable[[], Result]) -> Result:
+        requests = self._process.stdin
+        answers = self._process.stdout
+        assert requests is not None
+        assert answers is not None
+        # Pickled twice, so that the thread which listens for the parent's end imports nothing.
+        message = pickle.dumps(pickle.dumps(call))
         try:
-            pool.shutdown()
-        except KeyboardInterrupt:  # a second Ctrl-C, after which Python would hang as it exits
-            pool.shutdown(kill_workers=True)
-            raise
+            requests.write(message)
+            requests.flush()
+            answer: Result = pickle.load(answers)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            raise BackendError(
+                "a worker died, perhaps for lack of memory; go on with --resume and fewer --jobs"
+            ) from error
+        return answer
 
 
-@contextmanager
-def _safe_path() -> Iterator[None]:
-    """Or a new Python would take a ``signal.py`` in the current folder for its own."""
-    with ExitStack() as stack:
-        if not os.environ.get(_SAFE_PATH):
-            os.environ[_SAFE_PATH] = "1"
-            stack.callback(os.environ.pop, _SAFE_PATH, None)
-        yield
-
-
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is left to the parent
-    start_quickly()
-
-
-def _overheard(
-    work: Callable[[Item], Result], gdal: dict[str, Any], level: int, item: Item
-) -> tuple[Result, list[logging.LogRecord], list[Any]]:
+def _overheard(work: Callable[[], Result], gdal: dict[str, Any], level: int) -> Answer[Result]:
     """In a worker process: the outcome, and what was logged and warned of on the way."""
     records: SimpleQueue[logging.LogRecord] = SimpleQueue()
     log.handlers = [QueueHandler(records)]
     log.setLevel(level)
+    value = None
+    raised = None
     with rasterio.Env(), warnings.catch_warnings(record=True) as warned:
         # `Env` would refuse the keys that an AWS session has put among the options.
         rasterio.env.setenv(**gdal | {"GDAL_CACHEMAX": memory.LEAST_CACHE})
-        outcome = work(item)
-    return outcome, [records.get() for _ in range(records.qsize())], [x.message for x in warned]
+        try:
+            value = work()
+        except Exception as error:
+            error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+            raised = error
+    logged = tuple(records.get() for _ in range(records.qsize()))
+    return Answer(value, raised, logged, tuple(warning.message for warning in warned))

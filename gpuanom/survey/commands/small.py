@@ -3,60 +3,54 @@
 from __future__ import annotations
 
 import math
-import multiprocessing
-from collections.abc import Callable, Generator, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import rasterio
 
-from ...backend import select
+from ...backend import failure, select
 from ...errors import GpuanomError
 from ...io.sources import open_source
 from ...threads import thread_count
-from ...tiling.executor import threads
 from ...tiling.runner import silent
 from ..inputs import Input
 from ..job import memory
 from ..job.search import run_job
-from ..job.settings import Settings, plan_job
+from ..job.settings import Machine, Settings, plan_job
 from ..outputs.deliverables import Detection
 from .batch import Tally
-from .processes import in_processes
+from .pool import Growth, Team, side_by_side
 
 Outcome = Detection | GpuanomError | None  # None for an input that is not small
-Outcomes = Generator[Outcome, None, None]
-Search = Callable[[Input], Outcome]
 
-_SMALL = 1 << 21  # values
-_SMALL_JOB = 96 * memory.MB
-_WORTH_PROCESSES = 128  # inputs; fewer are done before processes would have started
+_MAX_SMALL_VALUES = 1 << 21
+_MIN_JOB_BYTES = 96 * memory.MB
 
 
-def after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[Input]:
+def run_small_inputs(tally: Tally, output: Path, settings: Settings) -> Sequence[Input]:
     """Search the small inputs, and return the others."""
-    machine, inputs = settings.machine, tally.inputs
-    single, spare = replace(machine, jobs=1, max_memory=None), machine.limit - memory.PROGRAM
-    cores = thread_count(machine.jobs)
-    count = min(cores, spare // (memory.PROGRAM + _SMALL_JOB))
-    run: Callable[[Search, Sequence[Input], int], Outcomes]
-    if count > 1 and _suit_processes(inputs, settings):
-        single = replace(single, devices=partial(select, machine.backend.name))
-        run, share = in_processes, spare // count
-    else:
-        # One thread more than there are cores works while another waits for the disk.
-        wanted = machine.jobs or max(cores + 1, machine.device_count)
-        wanted = machine.cluster.count if machine.cluster else wanted
-        if (count := min(wanted, len(inputs), spare // _SMALL_JOB)) < 2:
-            return inputs
-        run, share = _on_threads, memory.PROGRAM + spare // count
+    machine = settings.machine
+    spare = machine.limit - memory.PROGRAM
+    count = min(_threads_wanted(machine), len(tally.inputs), spare // _MIN_JOB_BYTES)
+    if count < 2:
+        return tally.inputs
 
-    search = partial(_if_small, tally.attempt, output, replace(settings, machine=single), share)
+    one_thread = replace(settings, machine=replace(machine, jobs=1, max_memory=None))
+    threads = Team(count, partial(_search_if_small, output, one_thread, spare // count))
+    growth = None
+    if _may_leave_this_process(tally.inputs, machine):
+        growth = _growth(output, one_thread, count, thread_count(machine.jobs), spare)
     others = []
-    with closing(run(search, inputs, count)) as outcomes:
-        for item, outcome in zip(inputs, outcomes, strict=True):
+    with (
+        rasterio.Env(GDAL_CACHEMAX=count * memory.LEAST_CACHE),
+        closing(side_by_side(tally.inputs, threads, growth)) as outcomes,
+    ):
+        for item, outcome in zip(tally.inputs, outcomes, strict=True):
             if outcome is None:
                 others.append(item)
             else:
@@ -64,34 +58,76 @@ def after_the_small(tally: Tally, output: Path, settings: Settings) -> Sequence[
     return others
 
 
-def _suit_processes(inputs: Sequence[Input], settings: Settings) -> bool:
-    machine = settings.machine
+def _threads_wanted(machine: Machine) -> int:
+    if machine.cluster:
+        return machine.cluster.count
+    # One thread more than there are cores works while another waits for the disk.
+    return machine.jobs or max(thread_count(None) + 1, machine.device_count)
+
+
+def _may_leave_this_process(inputs: Sequence[Input], machine: Machine) -> bool:
+    """A cluster's client and GDAL's files in memory belong to this process."""
     return (
-        len(inputs) >= _WORTH_PROCESSES
-        and not multiprocessing.current_process().daemon  # which may not start any
-        # A GPU, a cluster's client and GDAL's files in memory all belong to this process.
-        and machine.backend.library == "numpy"
-        and machine.cluster is None
+        machine.cluster is None
+        and machine.backend.library in ("numpy", "cupy")
         and not any("/vsimem/" in item.name for item in inputs)
+        # In a program that embeds Python, such as QGIS, this may name the program itself.
+        and Path(sys.executable or "").name.lower().startswith("python")
     )
 
 
-def _if_small(
-    attempt: Callable[..., Outcome], output: Path, settings: Settings, share: int, item: Input
+def _growth(
+    output: Path, settings: Settings, workers: int, cores: int, spare: int
+) -> Growth[Input, Outcome] | None:
+    """A process for each core but this process's own, as far as the `spare` memory goes."""
+    affordable = (spare - _MIN_JOB_BYTES) // (memory.PROGRAM + _MIN_JOB_BYTES)
+    processes = min(cores - 1, workers - 1, affordable)
+    if processes < 1:
+        return None
+    for_jobs = spare - processes * memory.PROGRAM
+    workers = min(workers, for_jobs // _MIN_JOB_BYTES)
+    share = for_jobs // workers
+
+    # The cards stay with this process's threads, which Python holds to a few inputs a second.
+    # So whole inputs leave, and the processes score theirs on the CPU.
+    backend = None if settings.machine.backend.on_gpu else settings.machine.backend.name
+    portable = {name: x for name, x in vars(settings).items() if name != "machine"}
+    remade = partial(_settings_in_worker, portable, backend)
+    return Growth(
+        threads=Team(workers - processes, partial(_search_if_small, output, settings, share)),
+        processes=Team(processes, partial(_search_in_worker, output, remade, share)),
+        prepare=partial(_prepare, remade),
+    )
+
+
+def _settings_in_worker(portable: dict[str, Any], backend: str | None) -> Settings:
+    """The parent's settings, on the CPU backend of this name, or else the fastest."""
+    chosen = select(backend or ("numpy" if failure("numba") else "numba"))
+    machine = Machine(chosen, lambda: chosen, 1, cluster=None, jobs=1, max_memory=None)
+    return Settings(**portable, machine=machine)
+
+
+def _prepare(settings: Callable[[], Settings]) -> None:
+    settings()  # which loads the backend
+
+
+def _search_in_worker(
+    output: Path, settings: Callable[[], Settings], share: int, item: Input
 ) -> Outcome:
+    return _search_if_small(output, settings(), share, item)
+
+
+def _search_if_small(output: Path, settings: Settings, share: int, item: Input) -> Outcome:
+    """Search an input on this thread, unless it is large or needs over `share` bytes."""
+
     def work() -> Detection | None:
         item.check()
         with rasterio.Env(), open_source(item.name, settings.reading) as source:
-            if math.prod(source.scene.shape) * source.scene.bands > _SMALL:
+            if math.prod(source.scene.shape) * source.scene.bands > _MAX_SMALL_VALUES:
                 return None
             plan = plan_job(source, settings)
-            if plan.peak > share and not settings.machine.cluster:
+            if plan.peak > memory.PROGRAM + share and not settings.machine.cluster:
                 return None
             return run_job(item, source, plan, output, settings, silent)
 
-    return attempt(item, work)
-
-
-def _on_threads(search: Search, inputs: Sequence[Input], count: int) -> Outcomes:
-    with rasterio.Env(GDAL_CACHEMAX=count * memory.LEAST_CACHE), threads(count) as workers:
-        yield from workers.map(search, inputs)
+    return Tally.attempt(item, work)
