@@ -48,8 +48,10 @@ def test_the_envi_samples(data, name):
     expected[:2, :3] = expected[7, 8] = np.nan
     if "gain" in name:
         expected = expected * [0.5, 0.5, 0.5, 0.5, 2] + 1
+    if "bigendian" in name:  # its header has a reflectance scale factor
+        expected /= 10_000
     for given in (path, path.with_name(name.removesuffix(".img") + ".hdr")):
-        np.testing.assert_array_equal(read_all(given), expected)
+        np.testing.assert_allclose(read_all(given), expected, 2e-7 * ("bigendian" in name))
         with open_source(str(given), Reading()) as source, open_dataset(path) as dataset:
             assert source.georeference.placement == dataset.transform
             assert source.wavelengths.tolist() == [450, 650, 1650, 2100, 2300]

@@ -134,7 +134,7 @@ def test_a_file_cut_short_is_an_error(tmp_path, driver):
     ("name", "message"),
     [
         ("made/mosaic_missing_source.vrt", "tile_gone"),
-        ("rasterio/two-subs.h5", "subdatasets: HDF5"),
+        ("rasterio/two-subs.h5", r"--variable: data \(3x3\), data2"),
     ],
 )
 def test_containers_and_missing_members_are_named(data, tmp_path, name, message):

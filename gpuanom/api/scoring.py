@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..backend import Backend, deliver, every_device, is_foreign, select
 from ..detectors import build_detector, choose_method, needs_picture
 from ..inputs.arrays import ArraySource, band_axis_of
+from ..inputs.data_arrays import without_extra_dims
 from ..inputs.reading import Reading
 from ..labelled import one_plane, storage
 from ..lengths import in_pixels
@@ -86,6 +87,7 @@ def score(
     1
     """
     method, method_options = apply_model(method, method_options)
+    image, band_axis = without_extra_dims(image, band_axis)
     band_axis = band_axis_of(image, band_axis)
     source = ArraySource(image, mask, band_axis, Reading(picture=needs_picture(method)))
     method = choose_method(method, source.scene)

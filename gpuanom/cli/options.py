@@ -89,6 +89,10 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), options[::-1], command)
 
 
+def _number_or_name(context: click.Context, option: click.Parameter, text: str | None) -> object:
+    return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
 reading = together(
     click.option(
         "-b",
@@ -112,12 +116,17 @@ reading = together(
     click.option(
         "--exclude-bands", multiple=True, metavar="RANGES", help="Bands to leave out: 1-4,104-113."
     ),
-    click.option("--variable", metavar="NAME", help="The array to read from a MATLAB file."),
+    click.option(
+        "--variable",
+        metavar="NAME",
+        help="The array to read from a NetCDF, HDF5, Zarr or MATLAB file that holds several.",
+    ),
     click.option(
         "--band-axis",
-        type=click.IntRange(-3, 2),
+        callback=_number_or_name,
         metavar="AXIS",
-        help="The bands' axis in a 3-D .npy file.  [default for MATLAB: 2]",
+        help="The bands' axis in such an array or a .npy file: a number from 0, or a name.  "
+        "[default: as the file says]",
     ),
 )
 

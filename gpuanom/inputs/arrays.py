@@ -14,9 +14,9 @@ from ..errors import InputError, OptionError
 from ..labelled import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
 from ..limits import check_scene
 from ..window import Shape, Window
-from .attributes import band_metadata
-from .axes import BAND, COL, ROW, Axes, find_axes, named_band_axis
+from .axes import BAND, COL, EXTRA, ROW, Axes, find_axes, named_band_axis
 from .container import BandMetadata
+from .data_arrays import data_array_metadata
 from .reading import AS_IT_IS, Reading
 from .source import ImageSource
 
@@ -76,7 +76,7 @@ def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:
 
 
 class ArrayContainer:
-    """An array of two or three axes, in any order."""
+    """An array of two or three axes, in any order, and any others of length one."""
 
     def __init__(
         self,
@@ -101,12 +101,16 @@ class ArrayContainer:
     def read(self, bands: Sequence[int], window: Window) -> tuple[Array, list[Array]]:
         """The values stay interleaved in memory as they are in storage."""
         first = min(bands)
-        wanted = slice(first - 1, max(bands)), *window.slices
+        wanted = slice(first - 1, max(bands)), *window.slices, slice(1)  # in the order of `Axes`
         values = loaded(self._array[tuple(wanted[axis] for axis in self._axes)])
         order = tuple(np.argsort(self._axes).tolist())
         values = namespace(values).permute_dims(values, order)
+        if EXTRA in self._axes:
+            values = values[..., *[0] * self._axes.count(EXTRA)]
         if BAND not in self._axes:
             values = values[None, ...]
+        if self.metadata.is_unsigned:
+            values = values.astype(f"u{values.dtype.itemsize}")
         indices = [band - first for band in bands]
         masks = []
         if isinstance(values, np.ma.MaskedArray):
@@ -114,7 +118,11 @@ class ArrayContainer:
             values = values.data
         if self._mask is not None:
             masks.append(_is_set(loaded(self._mask[window.slices])))
-        return _some_bands(values, indices), masks
+        values = _some_bands(values, indices)
+        if self.metadata.valid_range is not None:
+            least, greatest = self.metadata.valid_range.tolist()
+            masks.append((values >= least) & (values <= greatest))
+        return values, masks
 
     def is_empty(self, window: Window) -> bool:
         return False
@@ -153,7 +161,7 @@ class ArraySource(ImageSource):
         metadata = BandMetadata()
         if is_labelled(image):
             array = StoredValues(image)
-            metadata = band_metadata(image.attrs, shape[axes.index(BAND)] if BAND in axes else 1)
+            metadata = data_array_metadata(image, band_axis)
         elif _is_colour_masked_by_value(array, axes):
             metadata = BandMetadata(nodata=[float(array.fill_value)])
             in_all_bands = array.mask.all(axis=axes.index(BAND), keepdims=True)

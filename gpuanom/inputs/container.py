@@ -27,6 +27,10 @@ class BandMetadata:
     colour_key: np.ndarray | None = None  # a pixel with all of these stored values is missing
     scales: np.ndarray | None = None  # a physical value is stored * scale + offset
     offsets: np.ndarray | None = None
+    # The container applies these two as it reads.
+    valid_range: np.ndarray | None = None  # stored values outside it are missing
+    is_unsigned: bool = False  # its signed integers stand for unsigned ones
+    remarks: Sequence[str] = ()  # what its reader decided, for the line that says what a run did
 
 
 class Container(Protocol):

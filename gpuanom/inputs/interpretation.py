@@ -35,6 +35,7 @@ class Interpretation:
     left_out: Mapping[str, Sequence[int]] = field(default_factory=dict)  # bands, by cause
     remarks: Sequence[str] = ()  # what else the user should know was decided
     incomplete: float = 0.0  # the share of the pixels with data that lack a band in use
+    warnings: Sequence[str] = ()  # of choices that did not do what the user meant
 
     def of_band(self, index: int) -> Interpretation:
         """For showing one band alone, in which a pixel is missing if it has any of its marks."""
@@ -110,7 +111,13 @@ def interpret(container: Container, reading: Reading) -> Interpretation:
     bad = [] if reading.bidx else [x for x in range(1, container.count + 1) if x not in good]
     excluded = [x for x in reading.bidx or good if x not in named and x not in alpha]
     left_out = {"alpha": alpha, "marked bad": bad, "excluded": excluded, **found.left_out}
-    return replace(found, alpha=alpha, left_out={x: y for x, y in left_out.items() if y})
+    return replace(
+        found,
+        alpha=alpha,
+        left_out={x: y for x, y in left_out.items() if y},
+        remarks=[*metadata.remarks, *found.remarks],
+        warnings=reading.unmatched(container.count, metadata.wavelengths),
+    )
 
 
 def _as_stored(container: Container, reading: Reading) -> Interpretation:

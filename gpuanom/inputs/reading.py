@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import TypeAlias
 
 import numpy as np
@@ -16,9 +16,6 @@ from ..ranges import Ranges as Ranges
 
 Bounds: TypeAlias = tuple[float, ...]  # left, bottom, right and top
 
-_NANOMETRES = {"n": 1.0, "u": 1e3, "µ": 1e3, "μ": 1e3, "mic": 1e3, "mil": 1e6, "mm": 1e6}
-_MOST_MICROMETRES = 100  # with no unit named, smaller wavelengths cannot be nanometres
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -26,8 +23,8 @@ class Reading:
     nodata: float | None = None
     exclude_wavelengths: tuple[Range, ...] = ()  # in nanometres
     exclude_bands: tuple[Range, ...] = ()
-    variable: str | None = None  # of a MATLAB file
-    band_axis: int | None = None  # of a 3-D array in a MATLAB or NumPy file
+    variable: str | None = None  # in a file that holds several arrays
+    band_axis: int | str | None = None  # of an array in a file, by number or by name
     raw: bool = False  # stored values, with no palette, scale or offset, and no look for fill
     bounds: Bounds | None = None  # in the file's CRS
     picture: bool = False  # the method needs a picture, so any three bands are taken as colour
@@ -40,7 +37,7 @@ class Reading:
         exclude_wavelengths: Ranges = None,
         exclude_bands: Ranges = None,
         variable: str | None = None,
-        band_axis: int | None = None,
+        band_axis: int | str | None = None,
         bounds: str | Sequence[float] | None = None,
     ) -> Reading:
         """From the options as `detect`, `train` and ``spectrum`` take them."""
@@ -48,6 +45,8 @@ class Reading:
         if not isinstance(nodata, Real | None):
             raise OptionError(f"nodata must be a number, not {nodata!r}")
         excluded = wavelength_ranges(exclude_wavelengths), ranges(exclude_bands)
+        if not isinstance(band_axis, Integral | str | None):
+            raise OptionError(f"band_axis must be a number or a name, not {band_axis!r}")
         box = None if bounds is None else _bounds(bounds)
         return cls(bands or None, nodata, *excluded, variable, band_axis, bounds=box)
 
@@ -68,6 +67,22 @@ class Reading:
             raise InputError("has no band left to search: all are excluded or marked bad")
         return bands
 
+    def not_applied(self, has_variables: bool = False, needs_axis: bool = False) -> list[str]:
+        """Remarks on the options that mean nothing for a file. They may serve others of a batch."""
+        remarks = []
+        if self.variable is not None and not has_variables:
+            remarks.append("--variable does not apply to this file")
+        if self.band_axis is not None and not needs_axis:
+            remarks.append("--band-axis does not apply to this file")
+        return remarks
+
+    def unmatched(self, count: int, wavelengths: np.ndarray | None) -> list[str]:
+        """Warnings of exclusions that match no band. One list often serves several sensors."""
+        found = _misses("--exclude-bands", self.exclude_bands, np.arange(1, count + 1), "")
+        if wavelengths is not None:
+            found += _misses("--exclude-wavelengths", self.exclude_wavelengths, wavelengths, " nm")
+        return found
+
 
 AS_IT_IS = Reading()
 
@@ -84,14 +99,16 @@ def _bounds(given: str | Sequence[float]) -> Bounds:
     return left, bottom, right, top
 
 
-def in_nanometres(wavelengths: np.ndarray, unit: str) -> np.ndarray | None:
-    """None if the unit is not a length that spectrometers use."""
-    unit = unit.strip().lower()
-    if unit in ("", "unknown"):
-        unit = "um" if wavelengths.max() < _MOST_MICROMETRES else "nm"
-    factors = (factor for start, factor in _NANOMETRES.items() if unit.startswith(start))
-    factor = next(factors, None)
-    return None if factor is None else np.round(wavelengths * factor, 6)
+def _misses(option: str, spans: Iterable[Range], values: np.ndarray, unit: str) -> list[str]:
+    missed = [
+        f"{low:g}" if low == high else f"{low:g}-{high:g}"
+        for low, high in spans
+        if not ((low <= values) & (values <= high)).any()
+    ]
+    extent = f"{np.fmin.reduce(values):g} to {np.fmax.reduce(values):g}{unit}"
+    if not missed:
+        return []
+    return [f"{option} {','.join(missed)} matches no band; the bands are {extent}"]
 
 
 def _within(value: float, spans: Iterable[Range]) -> bool:

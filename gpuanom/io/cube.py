@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +23,9 @@ from ..window import Window
 from .georeference import Georeference
 from .protocol import FileSource
 
+# What h5py, zarr and their codecs raise for a damaged file.
+DAMAGE = OSError, ValueError, RuntimeError, EOFError, zlib.error, zipfile.BadZipFile
+
 
 @dataclass(frozen=True)
 class Cube:
@@ -33,12 +38,13 @@ class Cube:
     metadata: BandMetadata = field(default_factory=BandMetadata)
     mask: Any = None  # (rows, cols), sliced like `array`, and not zero where a pixel is valid
     files: tuple[str, ...] = ()  # if there are more than the one that was named
+    encoding: str = ""  # what a sidecar that is not among `files` says of the values
     close: Callable[[], None] = lambda: None
 
 
 class _StoredArray(ArrayContainer):
     def read(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        with unreadable(OSError, ValueError):
+        with unreadable(*DAMAGE):
             return super().read(bands, window)
 
 
@@ -46,7 +52,7 @@ class CubeSource(ImageSource, FileSource):
     def __init__(self, name: str, cube: Cube, reading: Reading) -> None:
         self.name = name
         self.georeference = cube.georeference
-        self.encoding = ""  # all of it is in `files`
+        self.encoding = cube.encoding
         self._cube = cube
         try:
             _check_array(cube)

@@ -104,8 +104,8 @@ def _of_vrt(dataset: Any, band: int, holds_data: HoldsData) -> Occupancy | None:
         return None
     shape = [-(-length // _VRT_CELL) for length in whole.shape]
     found = Occupancy((_VRT_CELL, _VRT_CELL), np.zeros(shape, bool))
-    for member in bands.iterfind("VRTRasterBand/*[SourceFilename]"):
-        if member.tag == "Overview":
+    for member in bands.iterfind("VRTRasterBand/*"):
+        if not member.tag.endswith("Source"):  # not all kinds have a SourceFilename of their own
             continue
         if (box := member.find("DstRect")) is None:
             return None

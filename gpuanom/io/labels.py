@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ from ..errors import InputError, OptionError
 from ..limits import MOST_OBJECTS, check_text
 from ..truth import Truth
 from ..window import Shape, Window
+from .formats.band_files import scene_name
 from .georeference import Georeference, reprojected
 from .sources import Reading, open_source
 
 YOLO, GEOJSON = (".txt",), (".geojson", ".json")
 
 _OTHER_LABELS = (".csv", ".gpkg", ".kml", ".shp", ".xml")
+_WHOLE = re.compile(r"\d+\.0*(e\+0+)?")
 _LOSSY, _JPEG_NOISE = (".jpg", ".jpeg"), 96
 
 
@@ -43,7 +46,8 @@ def _label_file(image: Path, labels: Path | None) -> Path | None:
     if labels is not None and not labels.is_dir():
         return labels
     suffixes = (*YOLO, ".geojson") if labels is None else (*YOLO, *GEOJSON, ".tif", ".png")
-    names = (image.stem + cased for suffix in suffixes for cased in (suffix, suffix.upper()))
+    stem = scene_name(str(image)) or image.stem
+    names = (stem + cased for suffix in suffixes for cased in (suffix, suffix.upper()))
     candidates = ((labels or image.parent) / name for name in names)
     return next((x for x in candidates if x.is_file() and x.resolve() != image.resolve()), None)
 
@@ -77,6 +81,8 @@ def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
     for number, line in enumerate(text.splitlines(), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
+        if _holds_several_boxes(fields):
+            raise InputError(f"line {number} seems to hold several boxes; put each on its own line")
         # Predictions add a confidence, and perhaps a track number, to a box or an outline.
         is_outline = len(fields) >= 9
         if len(fields) in (7, 8) and not fields[-1].isdigit():
@@ -96,6 +102,19 @@ def _yolo_boxes(text: str) -> Iterator[np.ndarray]:
         if not is_outline:
             places = places[0] + np.outer([-0.5, 0.5], places[1])
         yield np.concatenate([places.min(axis=0), places.max(axis=0)])
+
+
+def _holds_several_boxes(fields: list[str]) -> bool:
+    """Whether a class comes round again, after each box or each box and its confidence."""
+
+    def is_class(word: str) -> bool:
+        # Beside a class of 0, a field of 0.0 is a coordinate.
+        return word.isdecimal() or (not fields[0].isdecimal() and bool(_WHOLE.fullmatch(word)))
+
+    return any(
+        len(fields) > length and not len(fields) % length and all(map(is_class, fields[::length]))
+        for length in (5, 6)
+    )
 
 
 def _geojson_boxes(

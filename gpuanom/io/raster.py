@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import queue
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,12 +18,13 @@ from ..detectors.validity.nodata import equals
 from ..errors import InputError
 from ..inputs.reading import AS_IT_IS, Reading
 from ..inputs.source import ImageSource
-from ..limits import check_block, check_scene
+from ..limits import check_block
 from ..window import Window
 from .emptiness import Occupancy, occupancy
 from .gdal import GDAL_ERRORS, explained, open_dataset
 from .georeference import Georeference
 from .protocol import FileSource
+from .raster_layout import check_band_axis, check_layout, has_array_axes, is_flipped_without_cause
 from .raster_metadata import raster_metadata
 
 HoldsData = Callable[[Sequence[int], np.ndarray], bool]  # of some bands, and their stored values
@@ -38,9 +39,15 @@ class RasterContainer:
 
     decodes_whole_blocks = True
 
-    def __init__(self, name: str, **open_options: str) -> None:
+    def __init__(
+        self, name: str, header: Mapping[str, Any] | None = None, **open_options: str
+    ) -> None:
+        """`header` has the attributes of an ENVI header that GDAL does not read."""
         self._name = name
+        self._header = header
         self._open_options = open_options
+        # GDAL's short cut for whole PNG files does not notice one that is cut short.
+        self._config = {"GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._is_tiff = False
         self._held: dict[tuple[int, ...], tuple[np.ndarray, list[np.ndarray]]] = {}
@@ -48,8 +55,14 @@ class RasterContainer:
         self.shares_a_handle = False
         try:
             with self.dataset() as dataset:
-                _check_layout(dataset)
+                check_layout(dataset)
                 self._describe(dataset)
+                is_flipped = is_flipped_without_cause(dataset)
+            if is_flipped:
+                self.close()
+                self._config["GDAL_NETCDF_BOTTOMUP"] = "NO"
+                with self.dataset():  # a handle must exist before it can be shared
+                    pass
         except BaseException:
             self.close()
             raise
@@ -60,9 +73,10 @@ class RasterContainer:
         self.shape = dataset.shape
         self.count = dataset.count
         self.block = dataset.block_shapes[0]
-        self.metadata = raster_metadata(dataset)
+        self.metadata = raster_metadata(dataset, self._header)
         self._is_tiff = dataset.driver == "GTiff"
-        self._types = dataset.dtypes
+        self.dtypes = dataset.dtypes
+        self._nodata = np.array(dataset.nodatavals, np.float64)  # NaN where there is none
         self._mask_flags = [set(flags) for flags in dataset.mask_flag_enums]
         # GDAL has a complex integer, which NumPy lacks.
         size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
@@ -86,7 +100,7 @@ class RasterContainer:
         return values[:, *window.slices], [mask[..., *window.slices] for mask in masks]
 
     def _decoded(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        kinds = {self._types[band - 1] for band in bands}
+        kinds = {self.dtypes[band - 1] for band in bands}
         if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
             raise InputError(
                 f"bands must hold one type of real number, not {', '.join(sorted(kinds))}"
@@ -124,17 +138,16 @@ class RasterContainer:
             return [of_blocks(group) for group in groups]
 
     def _differs_from_nodata(self, bands: Sequence[int], values: np.ndarray) -> bool:
-        nodata = np.asarray(self.metadata.nodata[0])[np.array(bands) - 1]
+        nodata = self._nodata[np.array(bands) - 1]
         return bool((np.isfinite(values) & ~equals(values, nodata)).any())
 
     @contextmanager
     def dataset(self) -> Iterator[Any]:
         """A handle that no other thread is using."""
-        # GDAL's short cut for whole PNG files does not notice one that is cut short.
         is_ready = self._is_tiff and rasterio.env.hasenv()  # an Env takes as long as a small read
         with (
             explained(InputError, "cannot be read"),
-            nullcontext() if is_ready else rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"),
+            nullcontext() if is_ready else rasterio.Env(**self._config),
         ):
             try:
                 dataset = self._idle.get(block=self.shares_a_handle)
@@ -152,29 +165,47 @@ class RasterContainer:
                 self._idle.put(dataset)
 
 
-class RasterSource(ImageSource, FileSource):
-    """A raster as a source of tiles.
+class RasterArray:
+    """A raster, sliced like an array of ``(bands, rows, cols)``.
 
-    `good` and `wavelengths` have an entry for each band, from a header that GDAL does not read.
+    Another `shape` may have more axes of length one in front, or fewer.
     """
+
+    def __init__(self, raster: RasterContainer, shape: Sequence[int] | None = None) -> None:
+        self._raster = raster
+        self.shape = (raster.count, *raster.shape) if shape is None else tuple(shape)
+        self.dtype = np.dtype(raster.dtypes[0])
+
+    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
+        ranges = [range(n)[part] for n, part in zip(self.shape, index, strict=True)]
+        bands, rows, cols = [range(1), range(1), *ranges][-3:]
+        window = Window(rows.start, cols.start, len(rows), len(cols))
+        values, _ = self._raster.read([band + 1 for band in bands], window)
+        return values.reshape([len(part) for part in ranges])
+
+
+class RasterSource(ImageSource, FileSource):
+    """A raster as a source of tiles. `header` and `place` come from an ENVI header beside it."""
 
     def __init__(
         self,
         name: str,
         reading: Reading = AS_IT_IS,
-        good: Sequence[bool] | None = None,
-        wavelengths: np.ndarray | None = None,
+        header: Mapping[str, Any] | None = None,
         place: Georeference | None = None,
+        remarks: Sequence[str] = (),
         **open_options: str,
     ) -> None:
         self.name = name
-        self._raster = raster = RasterContainer(name, **open_options)
+        self._raster = raster = RasterContainer(name, header, **open_options)
         self._dataset = raster.dataset
-        if good is not None:
-            raster.metadata = replace(raster.metadata, good=good)
-        if wavelengths is not None:
-            raster.metadata = replace(raster.metadata, wavelengths=wavelengths)
         try:
+            with raster.dataset() as dataset:
+                if is_array := has_array_axes(dataset):
+                    check_band_axis(dataset, reading.band_axis)
+            unused = reading.not_applied(needs_axis=is_array)
+            remarks = [*remarks, *raster.metadata.remarks, *unused]
+            raster.metadata = replace(raster.metadata, remarks=remarks)
             super().__init__(raster, reading)
             with raster.dataset() as dataset:
                 self.georeference = place or Georeference.of(dataset)
@@ -211,23 +242,6 @@ class RasterSource(ImageSource, FileSource):
 
 def _is_empty(occupancies: list[Occupancy | None], window: Window) -> bool:
     return all(found is not None and found.is_empty(window) for found in occupancies)
-
-
-def _check_layout(dataset: Any) -> None:
-    if not dataset.count:
-        inside = ", ".join(dataset.subdatasets) or "none"
-        raise InputError(f"has no bands of its own; give one of its subdatasets: {inside}")
-    if dataset.driver == "GTiff" and len(pages := _full_pages(dataset)) > 1:
-        raise InputError(f"has {len(pages)} pages; give each by name, such as {pages[0]}")
-    check_scene(dataset.shape, dataset.count)
-
-
-def _full_pages(dataset: Any) -> list[str]:
-    """GDAL opens a TIFF at its first page. Others of that size are images, and not previews."""
-    if dataset.name.upper().startswith("GTIFF_DIR:"):
-        return []
-    tags, size = dataset.tags(ns="SUBDATASETS"), f"({dataset.width}P x {dataset.height}L"
-    return [tags[key.replace("DESC", "NAME")] for key in tags if size in tags[key]]
 
 
 def _files(dataset: Any) -> list[str]:

@@ -2,56 +2,78 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from rasterio.enums import ColorInterp
 
+from ..inputs.attributes import band_metadata
 from ..inputs.container import BandMetadata
-from ..inputs.reading import in_nanometres
 
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+# The tags that matter and that GDAL does not apply itself. The EnMAP-Box looks for them in a
+# band's metadata and then in the dataset's, each in the default domain and in ENVI's.
+_TAGS = ("bbl", "wavelength", "wavelength_units", "reflectance_scale_factor", "nodata_values")
+_DOMAINS = ("ENVI", None)  # the last one wins
+_UNMARKED = {ColorInterp.gray, ColorInterp.undefined}
 
 
-def raster_metadata(dataset: Any) -> BandMetadata:
-    roles = list(dataset.colorinterp)
-    has_colours = all(colour in roles for colour in _COLOURS)
-    colour_key = _colour_key(dataset)
-    nodata = np.array([np.nan if x is None else x for x in dataset.nodatavals], np.float64)
-    return BandMetadata(
-        colours=[roles.index(colour) + 1 for colour in _COLOURS] if has_colours else (),
-        alpha=[band for band, role in enumerate(roles, 1) if role == ColorInterp.alpha],
-        palette=_palette(dataset) if roles[0] == ColorInterp.palette else None,
-        wavelengths=_wavelengths(dataset),
-        nodata=[nodata],
-        colour_key=colour_key,
-        scales=np.array(dataset.scales),
-        offsets=np.array(dataset.offsets),
-    )
+def raster_metadata(dataset: Any, header: Mapping[str, Any] | None = None) -> BandMetadata:
+    """`header` has the attributes of an ENVI header beside the file.
+
+    It wins over the dataset's tags, which may be an old copy of it, but not over the bands' own.
+    """
+    attributes: dict[str, Any] = {}
+    for domain in _DOMAINS:
+        attributes |= _wanted(dataset.tags(ns=domain))
+    attributes |= header or {}
+    attributes |= _of_bands(dataset)
+    metadata = band_metadata(attributes, dataset.count)
+    has_palette = dataset.colorinterp[0] == ColorInterp.palette
+    return replace(metadata, palette=_palette(dataset) if has_palette else None)
+
+
+def band_tags(of_each_band: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The tags that GDAL keeps band by band, as one attribute each."""
+    bands = [_wanted(tags) for tags in of_each_band]
+    found: dict[str, Any] = {}
+    if any("bbl" in tags for tags in bands):  # often only the bad bands have the tag
+        found["bbl"] = [tags.get("bbl", 1) for tags in bands]
+    if all("wavelength" in tags for tags in bands):
+        found["wavelength"] = [tags["wavelength"] for tags in bands]
+    if "wavelength_units" in bands[0]:
+        found["wavelength_units"] = bands[0]["wavelength_units"]
+    return found
+
+
+def _of_bands(dataset: Any) -> dict[str, Any]:
+    """What GDAL has for each band, less what is only its default."""
+    found: dict[str, Any] = {}
+    if any(value is not None for value in dataset.nodatavals):
+        found["nodatavals"] = dataset.nodatavals
+    if set(dataset.scales) != {1}:
+        found["scales"] = dataset.scales
+    if any(dataset.offsets):
+        found["offsets"] = dataset.offsets
+    if not set(dataset.colorinterp) <= _UNMARKED:
+        found["color_interpretation"] = [role.name for role in dataset.colorinterp]
+    if any(dataset.descriptions):
+        found["descriptions"] = dataset.descriptions
+    for domain in _DOMAINS:
+        found |= band_tags([dataset.tags(band, domain) for band in dataset.indexes])
+    if "wavelength" not in found and "CENTRAL_WAVELENGTH_UM" in dataset.tags(1, "IMAGERY"):
+        imagery = [dataset.tags(band, "IMAGERY") for band in dataset.indexes]
+        found["wavelength"] = [tags.get("CENTRAL_WAVELENGTH_UM", "") for tags in imagery]
+        found["wavelength_units"] = "um"
+    return found
+
+
+def _wanted(tags: Mapping[str, Any]) -> dict[str, Any]:
+    named = {name.lower().replace(" ", "_"): value for name, value in tags.items()}
+    return {name: named[name] for name in _TAGS if name in named}
 
 
 def _palette(dataset: Any) -> np.ndarray:
     colours = dataset.colormap(1)
     return np.array([colours[index] for index in range(len(colours))], np.uint8).T
-
-
-def _colour_key(dataset: Any) -> np.ndarray | None:
-    """The one colour that marks missing data, as PNG's tRNS chunk or NODATA_VALUES gives it."""
-    words = dataset.tags().get("NODATA_VALUES", "").split()
-    try:
-        return np.array(words, np.float64) if len(words) == dataset.count else None
-    except ValueError:
-        return None
-
-
-def _wavelengths(dataset: Any) -> np.ndarray | None:
-    """From the tags that GDAL gives each band, and keeps when it converts an ENVI cube."""
-    tags = [{k.lower(): v for k, v in dataset.tags(band).items()} for band in dataset.indexes]
-    try:
-        if "wavelength" in tags[0]:
-            unit = tags[0].get("wavelength_units") or dataset.tags().get("wavelength_units", "")
-            return in_nanometres(np.array([tag["wavelength"] for tag in tags], float), unit)
-        imagery = [dataset.tags(band, "IMAGERY") for band in dataset.indexes]
-        return in_nanometres(np.array([t["CENTRAL_WAVELENGTH_UM"] for t in imagery], float), "um")
-    except (KeyError, ValueError):
-        return None

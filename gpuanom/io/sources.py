@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 from contextlib import ExitStack
-from functools import cache
-from pathlib import Path, PurePath, PurePosixPath
-
-from rasterio.drivers import raster_driver_extensions
+from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
 from ..inputs.reading import Reading as Reading
 from .bounded import Bounded
-from .cube import CubeSource, unreadable
-from .formats import envi
+from .cube import Cube, CubeSource, unreadable
+from .formats import envi, hdf5, jpeg, netcdf_classic
 from .formats.array_files import open_matlab, open_npy
+from .formats.band_files import BandFiles, band_files
+from .formats.envi_header import Header, locate
+from .formats.envi_map import envi_georeference
+from .formats.tiff_stack import open_tiff_stack
+from .formats.zarr_store import open_zarr
 from .gdal import GDAL_ERRORS, open_dataset
+from .names import ZARR_ROOTS, first_bytes, has_image_name, is_zarr
 from .protocol import FileSource as FileSource
 from .raster import RasterSource
+from .raster_layout import SeveralPlanesError
 
 _ARRAY_FILES = {".mat": open_matlab, ".npy": open_npy}
-_ZARR_ROOTS = (".zgroup", ".zarray", "zarr.json")
-# GDAL claims these, but among images they are labels, metadata or documents.
-_NOT_IMAGES = {"txt", "xml", "json", "geojson", "hdr", "ovr", "aux", "kml", "kmz", "pdf", "gpkg"}
+# GDAL's name for a variable, such as NETCDF:"a.nc":name or HDF5:a.h5://group/name.
+_SUBDATASET = re.compile(
+    r'(?:HDF5|NETCDF|ZARR):(?:"(?P<quoted>[^"]+)"|(?P<bare>(?:[A-Z]:[/\\])?[^:]+))'
+    r"(?::(?P<variable>[^:]*))?",
+    re.IGNORECASE,
+)
 _MOST_LISTED = 5
 
 
@@ -35,58 +43,91 @@ def open_source(name: str, reading: Reading) -> FileSource:
     return source
 
 
+def is_envi_image(path: Path) -> bool:
+    """Whether a file is the data of an ENVI header, and no spectral library."""
+    if path.suffix.lower() == ".hdr" or path.name.startswith(".") or not path.is_file():
+        return False
+    try:
+        header = locate(path)[1]
+    except InputError:  # its header cannot be read, which opening it will report
+        return True
+    return header is not None and not header.is_library
+
+
 def _whole(name: str, reading: Reading) -> FileSource:
+    if band_files(name):
+        return BandFiles(name, reading)
     path = Path(name)
-    if not path.is_file():
+    variable = reading.variable
+    if not path.exists() and (match := _SUBDATASET.fullmatch(name)):
+        path = Path(match["quoted"] or match["bare"])
+        variable = match["variable"] or variable
+    if cube := _open_arrays(path, reading, variable):
+        return CubeSource(name, cube, reading)
+    if not Path(name).is_file():
         return RasterSource(name, reading)
     if path.suffix.lower() == ".zip":
-        return RasterSource(_inside_zip(path), reading)
-    if open_array := _ARRAY_FILES.get(path.suffix.lower()):
-        return CubeSource(name, open_array(path, reading), reading)
-    path, header = envi.locate(path)
-    if header is None or not header.is_envi:
+        return RasterSource(_image_in_zip(path), reading)
+
+    path, header = locate(path)
+    if header is not None and header.is_envi:
+        return _with_header(name, path, header, reading)
+    if first_bytes(path).startswith(jpeg.SIGNATURE):
+        jpeg.check_jpeg(path)
+    try:
         return RasterSource(str(path), reading)
-    if not _has_its_own_format(path):
-        if header.is_plain:
-            return CubeSource(name, envi.open_envi(path, header), reading)
-        if not header.is_compressed:
-            envi.stored_array(path, header)  # GDAL would read what is cut off as zeros
-    return RasterSource(str(path), reading, header.good_bands(), header.wavelengths())
+    except SeveralPlanesError:
+        if cube := open_tiff_stack(path, reading):
+            return CubeSource(name, cube, reading)
+        raise
 
 
-def _inside_zip(path: Path) -> str:
-    """GDAL's name for the Zarr store in an archive, or else for its only image."""
-    with unreadable(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        members = [PurePosixPath(x) for x in archive.namelist() if not x.endswith("/")]
-    if roots := [member.parent.parts for member in members if member.name in _ZARR_ROOTS]:
-        return "/".join([f"/vsizip/{path}", *min(roots, key=len)])
+def _open_arrays(path: Path, reading: Reading, variable: str | None) -> Cube | None:
+    """The cube of a local file or store of bare or named arrays. None for anything else."""
+    if is_zarr(path):
+        return open_zarr(path, reading, variable)
+    if not path.is_file():
+        return None
+    if open_array := _ARRAY_FILES.get(path.suffix.lower()):
+        return open_array(path, reading)
+    if path.suffix.lower() == ".zip":
+        roots = ["/".join(x.parent.parts) for x in _members(path) if x.name in ZARR_ROOTS]
+        return open_zarr(path, reading, variable, min(roots, key=len)) if roots else None
+    start = first_bytes(path)
+    if start.startswith(netcdf_classic.SIGNATURES):
+        return netcdf_classic.open_netcdf_classic(path, reading, variable)
+    if hdf5.is_hdf5(path, start):
+        return hdf5.open_hdf5(path, reading, variable)
+    return None
+
+
+def _with_header(name: str, path: Path, header: Header, reading: Reading) -> FileSource:
+    if header.is_library:
+        raise InputError("is an ENVI spectral library, which is a list of spectra and not an image")
+    if _has_its_own_format(path):
+        return RasterSource(str(path), reading, header.lists_of_bands())
+    if header.is_plain:
+        return CubeSource(name, envi.open_envi(path, header, reading), reading)
+    envi.interleave(header)  # GDAL would guess it
+    if not header.is_compressed:
+        envi.stored_array(path, header)  # GDAL would read what is cut off as zeros
+    place = envi_georeference(path, header.text)
+    return RasterSource(str(path), reading, header.band_attributes(), place)
+
+
+def _members(archive_path: Path) -> list[PurePosixPath]:
+    with unreadable(OSError, zipfile.BadZipFile), zipfile.ZipFile(archive_path) as archive:
+        return [PurePosixPath(x) for x in archive.namelist() if not x.endswith("/")]
+
+
+def _image_in_zip(path: Path) -> str:
+    """GDAL's name for the only image in an archive."""
+    members = _members(path)
     images = [member for member in members if has_image_name(member)] or members
     if len(images) != 1:
         names = ", ".join(f"/vsizip/{path}/{image}" for image in images[:_MOST_LISTED])
         raise InputError(f"holds no single image; unpack it, or name one of: {names or 'nothing'}")
     return f"/vsizip/{path}/{images[0]}"
-
-
-def has_image_name(path: PurePath) -> bool:
-    """Whether GDAL claims its suffix. macOS leaves a hidden twin beside each file."""
-    return path.suffix.lower()[1:] in _image_suffixes() and not path.name.startswith(".")
-
-
-@cache
-def _image_suffixes() -> set[str]:
-    return set(raster_driver_extensions()) - _NOT_IMAGES
-
-
-def is_cube_file(path: Path) -> bool:
-    """Whether a file in a folder is one to search, though GDAL does not claim its suffix."""
-    if path.suffix.lower() == ".hdr" or path.name.startswith(".") or not path.is_file():
-        return False
-    if path.name.lower().endswith(".zarr.zip"):
-        return True
-    try:
-        return path.suffix.lower() in _ARRAY_FILES or envi.locate(path)[1] is not None
-    except InputError:  # its header cannot be read, which opening it will report
-        return True
 
 
 def _has_its_own_format(path: Path) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import os
 import re
@@ -14,7 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..io.sources import has_image_name, is_cube_file
+from ..io.formats.band_files import band_files, joined, scene_name
+from .finding import in_folder, is_folder, matching, passed_over_in
 from .results import folder
 from .results.resuming import owner
 
@@ -41,20 +41,26 @@ class Input:
     def check(self) -> None:
         if os.fsencode(self.name).decode(errors="replace") != self.name:
             raise InputError("its name is not UTF-8, so GDAL cannot open it; rename it")
-        if not (_GDAL_NAME.match(self.name) or Path(self.name).exists()):
+        if not (_GDAL_NAME.match(self.name) or Path(self.name).exists() or band_files(self.name)):
             is_glob = _WILDCARD.search(self.given)
             raise InputError("no such file, or match" if is_glob else "no such file or folder")
-        if _is_folder(Path(self.name)):
-            raise InputError("this folder holds no image that GDAL reads")
+        if is_folder(Path(self.name)):
+            others = passed_over_in(Path(self.name))
+            raise InputError(f"this folder holds no image{', only ' * bool(others)}{others}")
 
 
 def find_inputs(paths: PathLike | Iterable[PathLike]) -> list[Input]:
-    """Files as given, the images directly inside folders, and those that globs match; each once."""
+    """Files as given, the images directly inside folders, and those that globs match; each once.
+
+    The band files of a Landsat or Sentinel-2 scene are one input. A `SearchWarning` names what is
+    passed over though it might be an image.
+    """
     named: dict[str, str] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for given in _expanded(os.fspath(path)):
             local = Path(given).exists() or not _GDAL_NAME.match(given)
             named.setdefault(os.path.abspath(given) if local else given, given)  # noqa: PTH100
+    named = _with_scenes_joined(named)
     stems = {name: _stem(name) for name in named}
     uses = Counter(map(_folded, [*stems.values(), *folder.MERGED, folder.RECORD]))
     return [
@@ -74,39 +80,30 @@ def placed(item: Input, output: Path) -> Input:
 
 
 def display_name(name: str) -> str:
-    return os.fsencode(Path(name).name).decode(errors="replace")
+    return os.fsencode(scene_name(name) or Path(name).name).decode(errors="replace")
 
 
 def _expanded(given: str) -> list[str]:
-    if _is_folder(Path(given)):
-        return _images(map(str, Path(given).iterdir())) or [given]
+    if is_folder(Path(given)):
+        return in_folder(given) or [given]
     if Path(given).exists() or _GDAL_NAME.match(given) or not _WILDCARD.search(given):
         return [given]
-    found = glob.glob(os.path.expanduser(given), recursive=True)  # noqa: PTH111, PTH207
-    found = [name for name in found if not _is_a_result(Path(name))]
-    return _images(found) or sorted(name for name in found if Path(name).is_file()) or [given]
+    return matching(given) or [given]
 
 
-def _is_a_result(path: Path) -> bool:
-    """A folder or a glob may also hold the scores of an earlier run."""
-    return path.name in folder.RESULTS and path.with_name(folder.RECORD).exists()
-
-
-def _images(names: Iterable[str]) -> list[str]:
-    return [
-        str(path)
-        for path in sorted(map(Path, names))
-        if (has_image_name(path) or is_cube_file(path))
-        and not (_is_folder(path) or _is_a_result(path))
-    ]
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and path.suffix != ".zarr"
+def _with_scenes_joined(named: dict[str, str]) -> dict[str, str]:
+    """`named` has what the user calls each input, by the name that opens it."""
+    scenes = joined(name for name in named if Path(name).is_file())
+    found: dict[str, str] = {}
+    for name, given in named.items():
+        if name in scenes:
+            given = str(Path(given).with_name(scene_name(scenes[name]) or ""))
+        found.setdefault(scenes.get(name, name), given)
+    return found
 
 
 def _stem(name: str) -> str:
-    stem = re.sub(r'[":]', "_", Path(name).stem).lstrip(".")
+    stem = re.sub(r'[":]', "_", scene_name(name) or Path(name).stem).lstrip(".")
     return os.fsencode(stem)[:_LONGEST_STEM].decode(errors="ignore") or "image"
 
 

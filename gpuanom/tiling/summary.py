@@ -70,6 +70,7 @@ class SearchSummary:
         alerts = [
             _unsearched_warning(searched, unsearched, fill, described.obstacle),
             f"{lost} bands lack data at many pixels, so only {used} were used" * (lost > used),
+            *meaning.warnings,
             *described.warnings,
             *doubts,
         ]

@@ -97,7 +97,7 @@ def envi_georeference(path: Path, field: Callable[[str], str]) -> Georeference:
         return _by_map_info(path, _MapInfo.parse(field("map info")), fields)
     if field("rpc info"):
         fields["rpc info"] = " ".join(field("rpc info").split())
-    with _one_pixel_image(path, fields) as dataset:
+    with one_pixel_image(path, fields) as dataset:
         points, crs = dataset.gcps  # of a sidecar, which unlike the header can give their CRS
         rpcs = dataset.tags(ns="RPC")
     if not points and field("geo points"):
@@ -112,7 +112,7 @@ def envi_georeference(path: Path, field: Callable[[str], str]) -> Georeference:
 
 def _by_map_info(path: Path, info: _MapInfo, fields: dict[str, str]) -> Georeference:
     def crs_in(units: str | None) -> CRS | None:
-        with _one_pixel_image(path, fields | {"map info": info.for_gdal(units)}) as dataset:
+        with one_pixel_image(path, fields | {"map info": info.for_gdal(units)}) as dataset:
             return dataset.crs
 
     def without_crs(doubt: str) -> Georeference:
@@ -164,14 +164,14 @@ def _geo_points(text: str) -> list[GroundControlPoint]:
 
 
 @contextmanager
-def _one_pixel_image(path: Path, fields: dict[str, str]) -> Iterator[Any]:
+def one_pixel_image(path: Path, fields: dict[str, str], bands: int = 1) -> Iterator[Any]:
     """GDAL's dataset of a header with only these fields, and any sidecar of the data at `path`.
 
     Given the real header, GDAL refuses a byte-order mark and silently stops at a very long line.
     """
-    lines = ["ENVI", "samples = 1", "lines = 1", "bands = 1", "data type = 1"]
+    lines = ["ENVI", "samples = 1", "lines = 1", f"bands = {bands}", "data type = 5"]
     lines += [f"{name} = {{{text}}}" for name, text in fields.items()]
-    files = {"image": bytes(2), "image.hdr": "\n".join([*lines, ""]).encode()}
+    files = {"image": bytes(8 * bands), "image.hdr": "\n".join([*lines, ""]).encode()}
     if (sidecar := Path(f"{path}.aux.xml")).is_file():
         with unreadable(OSError):
             files["image.aux.xml"] = sidecar.read_bytes()

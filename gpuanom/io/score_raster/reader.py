@@ -27,7 +27,7 @@ class SavedScores(RasterSource):
         self._guide: Any = None
         try:
             options = _UNPLACED if place else {}
-            super().__init__(str(path), Reading(raw=True), None, None, place, **options)
+            super().__init__(str(path), Reading(raw=True), None, place, **options)
         except InputError as error:
             raise OutputError(f"{path} {error}") from error
         self.whole = Window.whole(self.scene.shape)

@@ -51,7 +51,7 @@ def detect(
     exclude_wavelengths: Ranges = None,
     exclude_bands: Ranges = None,
     variable: str | None = None,
-    band_axis: int | None = None,
+    band_axis: int | str | None = None,
     tile_size: int | None = None,
     backend: str | Backend = "auto",
     jobs: int | None = None,
@@ -93,9 +93,9 @@ def detect(
     exclude_wavelengths, exclude_bands : text, or pairs, optional
         Ranges to leave out, such as ``"1340-1450,1790-1960"``: in nanometres, or counted from 1.
     variable : str, optional
-        The array to read from a MATLAB file.
-    band_axis : int, optional
-        Needed for a 3-D ``.npy`` file. In a MATLAB file it is the last by default.
+        The array to read from a NetCDF, HDF5, Zarr or MATLAB file that holds several.
+    band_axis : int or str, optional
+        The axis of the bands, or its name, where the file does not say which it is.
     overwrite : bool
         Replace earlier results.
     resume : bool

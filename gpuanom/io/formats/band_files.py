@@ -1,0 +1,210 @@
+"""Landsat and Sentinel-2 scenes that come as one file to a band, read as one cube.
+
+Such an input has a name like ``scene/LC08_..._SR_B{2,3,4}.TIF``, which a shell would expand to its
+files. So the name alone is enough to open it again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+from rasterio.dtypes import dtype_rev, typename_fwd
+
+from ...errors import InputError
+from ...inputs.reading import Reading
+from ..gdal import GDAL_ERRORS, explained, open_dataset
+from ..names import has_image_name
+from ..raster import RasterSource
+
+# The reflective bands of each instrument in order of wavelength, with their centres in nanometres.
+_TM = {"1": 485, "2": 560, "3": 660, "4": 835, "5": 1650, "7": 2215}
+_OLI = {"1": 443, "2": 482, "3": 561, "4": 655, "5": 865, "9": 1373, "6": 1609, "7": 2201}
+_MSI = {"1": 443, "2": 490, "3": 560, "4": 665, "5": 705, "6": 740, "7": 783, "8": 842}
+_MSI |= {"8A": 865, "9": 945, "10": 1375, "11": 1610, "12": 2190}
+_LANDSAT_ID = r"(_L\w{3}_\d{6}(_\d{8}){1,2}(_\d\d_(T1|T2|RT))?|_(CU|AK|HI)_\d{6}(_\d{8}){2}_\d\d)"
+# How the names of one scene's files start. The rest names the layer.
+_SCENES = [
+    (
+        rf"L[COT]0[89]{_LANDSAT_ID}|L[CO][89]\d{{13}}[A-Z]{{3}}\d\d|HLS\.L30\.\w+\.\w+\.v\d\.\d",
+        _OLI,
+    ),
+    (rf"L[TE]0[457]{_LANDSAT_ID}|L[TE][457]\d{{13}}[A-Z]{{3}}\d\d", _TM),
+    (r"T\d\d[A-Z]{3}_\d{8}T\d{6}|HLS\.S30\.\w+\.\w+\.v\d\.\d", _MSI),
+    (r"(?:S2[A-D]_|Sentinel-?2).*?(?=[_.-](?:B[\d][\dA]?|TCI|SCL|AOT|WVP)(?![^\W_]))", _MSI),
+]
+_BAND = re.compile(r"(?:(SR|TOA)_)?B(?:AND)?0?(\d\d?|8A)(?:_(\d\d)M)?(?:_\(RAW\))?", re.IGNORECASE)
+# Cloud archives name a scene's folder, and leave its files as B02.tif and so on.
+_BARE_LAYER = re.compile(r"B[01]\d|B8A|TCI|SCL|AOT|WVP|PVI", re.IGNORECASE)
+_BRACES = re.compile(r"(.*)\{([^{}]*,[^{}]*)\}([^{}]*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    path: str
+    scene: str  # the start of the file's name, which the whole scene shares
+    name: str  # the rest of it, such as SR_B4 or QA_PIXEL
+    wavelength: int | None  # if it is a reflective band
+    variant: str = ""  # a band may come both at the surface and at the top of the atmosphere
+    metres: int = 0  # if the name gives the pixel size
+
+    @classmethod
+    def of(cls, path: str) -> _Layer | None:
+        stem = Path(path).stem
+        if not has_image_name(Path(path)):
+            return None
+        if _BARE_LAYER.fullmatch(stem):
+            return cls._named(path, "", stem, _MSI)
+        for pattern, bands in _SCENES:
+            if match := re.search(rf"(?<![^\W_])(?:{pattern})(?=[_.-])", stem):
+                return cls._named(path, stem[: match.end()], stem[match.end() + 1 :], bands)
+        return None
+
+    @classmethod
+    def _named(cls, path: str, scene: str, name: str, bands: dict[str, int]) -> _Layer:
+        if not (band := _BAND.fullmatch(name)):
+            return cls(path, scene, name, None)
+        variant = (band[1] or "").upper()
+        return cls(path, scene, name, bands.get(band[2].upper()), variant, int(band[3] or 0))
+
+    @property
+    def folder(self) -> Path:
+        """Sentinel-2 has a folder for each pixel size."""
+        parent = Path(self.path).parent
+        return parent.parent if re.fullmatch(r"R\d\dm", parent.name) else parent
+
+
+def joined(paths: Iterable[str]) -> dict[str, str]:
+    """For each of these files that belongs to a scene with several bands, that input's name."""
+    scenes = defaultdict(list)
+    for path in paths:
+        if layer := _Layer.of(path):
+            scenes[layer.folder.absolute(), layer.scene].append(layer)
+    names: dict[str, str] = {}
+    for (_, scene), layers in scenes.items():
+        bands = [band.path for band in _bands(layers)]
+        if len(bands) > 1 and (scene or _are_one_scene(bands)):
+            names |= dict.fromkeys((layer.path for layer in layers), _name_of(bands))
+    return names
+
+
+def band_files(name: str) -> list[str]:
+    """The files of an input that `joined` named. For any other name, none."""
+    match = _BRACES.fullmatch(name)
+    if match is None or Path(name).exists():
+        return []
+    files = [match[1] + part + match[3] for part in match[2].split(",")]
+    layers = map(_Layer.of, files)
+    return files if all(layer and layer.wavelength for layer in layers) else []
+
+
+def scene_name(name: str) -> str | None:
+    """What to call an input that `joined` named, such as ``LC08_L2SP_044034_20200101``."""
+    layer = _Layer.of(files[0]) if (files := band_files(name)) else None
+    return None if layer is None else layer.scene or layer.folder.absolute().name
+
+
+class BandFiles(RasterSource):
+    """The bands on the grid of the finest, with each coarser pixel repeated."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self._files = band_files(name)
+        layers = [layer for file in self._files if (layer := _Layer.of(file))]
+        remark = f"bands {', '.join(layer.name for layer in layers)}"
+        if others := _left_out(layers):
+            remark += f", not {', '.join(others)}"
+        with explained(InputError, "cannot be read"), ExitStack() as stack:
+            datasets = [stack.enter_context(open_dataset(file)) for file in self._files]
+            if odd := _odd_one_out(datasets):
+                raise InputError(f"{Path(odd).name} is not one band on the others' footprint")
+            mosaic = _vrt(datasets, layers)
+        super().__init__(mosaic, reading, remarks=[remark])
+        self.name = name
+
+    @property
+    def files(self) -> list[str]:
+        return self._files
+
+
+def _bands(layers: Sequence[_Layer]) -> list[_Layer]:
+    """Each reflective band once, in its finest form, in order of wavelength."""
+    bands = [layer for layer in layers if layer.wavelength]
+    variants = {layer.variant for layer in bands}
+    variant = "SR" if "SR" in variants else min(variants, default="")
+    best: dict[int, _Layer] = {}
+    for layer in sorted(bands, key=lambda layer: layer.metres):
+        if layer.variant == variant:
+            best.setdefault(layer.wavelength or 0, layer)
+    return [best[wavelength] for wavelength in sorted(best)]
+
+
+def _left_out(bands: Sequence[_Layer]) -> list[str]:
+    """The scene's other layers, in the same folders."""
+    folders = {Path(band.path).parent for band in bands}
+    files = (file for folder in folders if folder.is_dir() for file in folder.iterdir())
+    layers = (_Layer.of(str(file)) for file in files if file.name.startswith(bands[0].scene))
+    names = {x.name for x in layers if x is not None and x.scene == bands[0].scene}
+    return sorted(names - {band.name for band in bands})
+
+
+def _name_of(files: Sequence[str]) -> str:
+    start = _shared_start(files)
+    end = _shared_start([file[len(start) :][::-1] for file in files])[::-1]
+    parts = (file[len(start) : len(file) - len(end)] for file in files)
+    return f"{start}{{{','.join(parts)}}}{end}"
+
+
+def _shared_start(texts: Sequence[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071 (it is meant letter by letter)
+
+
+def _are_one_scene(files: Sequence[str]) -> bool:
+    """Names such as B01 may be numbered frames, so their files must lie on the same ground."""
+    try:
+        with ExitStack() as stack:
+            datasets = [stack.enter_context(open_dataset(file)) for file in files]
+            return bool(datasets[0].crs) and not _odd_one_out(datasets)
+    except GDAL_ERRORS:
+        return False
+
+
+def _odd_one_out(datasets: Sequence[Any]) -> str | None:
+    """A file with several bands, or with an edge over half its pixel from the finest file's."""
+    finest = max(datasets, key=lambda dataset: dataset.width)
+    for dataset in datasets:
+        gap = np.abs(np.subtract(dataset.bounds, finest.bounds)).max()
+        if dataset.count != 1 or dataset.crs != finest.crs or gap > max(dataset.res) / 2:
+            return str(dataset.name)
+    return None
+
+
+def _vrt(datasets: Sequence[Any], layers: Sequence[_Layer]) -> str:
+    finest = max(datasets, key=lambda dataset: dataset.width)
+    common = np.result_type(*(dataset.dtypes[0] for dataset in datasets)).name
+    root = Element("VRTDataset", rasterXSize=str(finest.width), rasterYSize=str(finest.height))
+    if finest.crs:
+        SubElement(root, "SRS").text = finest.crs.to_wkt()
+    SubElement(root, "GeoTransform").text = ",".join(map(repr, finest.transform.to_gdal()))
+    for dataset, layer in zip(datasets, layers, strict=True):
+        band = SubElement(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[common]])
+        SubElement(SubElement(band, "Metadata"), "MDI", key="wavelength").text = str(
+            layer.wavelength
+        )
+        SubElement(band, "Scale").text = repr(dataset.scales[0])
+        SubElement(band, "Offset").text = repr(dataset.offsets[0])
+        if dataset.nodata is not None:
+            SubElement(band, "NoDataValue").text = repr(dataset.nodata)
+        source = SubElement(band, "SimpleSource")
+        SubElement(source, "SourceFilename").text = dataset.name
+        for tag, grid in (("SrcRect", dataset), ("DstRect", finest)):
+            size = {"xSize": str(grid.width), "ySize": str(grid.height)}
+            SubElement(source, tag, size, xOff="0", yOff="0")
+    return tostring(root, encoding="unicode")

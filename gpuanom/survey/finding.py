@@ -1,0 +1,111 @@
+"""The images in a folder, or among the matches of a glob, and what is passed over there."""
+
+from __future__ import annotations
+
+import glob
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..errors import InputError, SearchWarning
+from ..io.formats.envi_header import locate
+from ..io.names import has_image_name, is_sidecar, is_zarr
+from ..io.sources import is_envi_image
+from .results import folder
+
+_MAX_LISTED = 8
+
+
+def is_folder(path: Path) -> bool:
+    """A Zarr store is one image, and no folder of them."""
+    return path.is_dir() and path.suffix != ".zarr" and not is_zarr(path)
+
+
+def in_folder(given: str) -> list[str]:
+    """The images directly inside a folder. If there are none, see `passed_over_in`."""
+    paths = sorted(Path(given).iterdir())
+    images = [path for path in paths if _is_image(path)]
+    if images:
+        _warn(given, _passed_over(paths, images))
+    return [str(path) for path in images]
+
+
+def passed_over_in(path: Path) -> str:
+    """What a folder with no image does hold, in words, or no text."""
+    return _passed_over(sorted(path.iterdir()), [])
+
+
+def matching(pattern: str) -> list[str]:
+    """The images that a glob matches; or, if there are none, all the files that it matches."""
+    names = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    paths = sorted(path for path in map(Path, names) if not _is_a_result(path))
+    stores = {path for path in paths if path.is_dir() and not is_folder(path)}
+    paths = [path for path in paths if stores.isdisjoint(path.parents)]
+    images = [path for path in paths if _is_image(path)]
+    images = images or [path for path in paths if path.is_file()]
+    if images:
+        entered = {parent for path in paths for parent in path.parents}
+        _warn(pattern, _passed_over([path for path in paths if path not in entered], images))
+    return [str(path) for path in images]
+
+
+def _is_a_result(path: Path) -> bool:
+    """A folder or a glob may also hold the scores of an earlier run."""
+    return path.name in folder.RESULTS and path.with_name(folder.RECORD).exists()
+
+
+def _is_image(path: Path) -> bool:
+    if path.is_dir():
+        return not is_folder(path) and not path.name.startswith(".")
+    is_zipped_store = path.name.lower().endswith(".zarr.zip") and not path.name.startswith(".")
+    is_named = has_image_name(path) or is_zipped_store
+    return (is_named or is_envi_image(path)) and not _is_a_result(path)
+
+
+def _passed_over(paths: Sequence[Path], images: Iterable[Path]) -> str:
+    """Those of `paths` that are not searched though they might be images, or hold some."""
+    searched = set(images)
+    others = [x for x in paths if x not in searched and not x.name.startswith(".")]
+    files = [x for x in others if not x.is_dir() and not _is_a_result(x)]
+    kinds = {
+        "subfolders": [x for x in others if x.is_dir() and _may_hold_images(x)],
+        "headers with no data file": [x for x in files if _is_lone_header(x)],
+        "files not known as images": [x for x in files if _may_be_image(x)],
+    }
+    return "; ".join(f"{kind} ({_listed(found)})" for kind, found in kinds.items() if found)
+
+
+def _may_be_image(path: Path) -> bool:
+    return path.is_file() and not is_sidecar(path)
+
+
+def _may_hold_images(top: Path) -> bool:
+    for parent, folders, files in os.walk(top):
+        is_results = folder.RECORD in files and folder.SCORES in files
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (Path(parent, name) for name in files)
+        if is_zarr(Path(parent)) or (not is_results and any(map(_may_be_image, paths))):
+            return True
+    return False
+
+
+def _is_lone_header(path: Path) -> bool:
+    if path.suffix.lower() != ".hdr":
+        return False
+    try:
+        locate(path)
+    except InputError as error:
+        return "no data file" in str(error)
+    return False
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    names = ", ".join(os.fsencode(x.name).decode(errors="replace") for x in paths[:_MAX_LISTED])
+    return names + f" and {len(paths) - _MAX_LISTED} more" * (len(paths) > _MAX_LISTED)
+
+
+def _warn(given: str, passed_over: str) -> None:
+    if passed_over:
+        message = f"{given}: not searched unless given by name: {passed_over}"
+        warnings.warn(message, SearchWarning, stacklevel=2)
