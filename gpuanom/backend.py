@@ -183,6 +183,19 @@ def _fastest_working() -> str:
     return chosen
 
 
+def already_loaded(array: Array) -> Backend:
+    """A backend for work on `array` where it lies, with kernels only if they are loaded already.
+
+    It suits work so light that loading a compiler would take longer.
+    """
+    name = "cuda" if array_api_compat.is_cupy_array(array) else "numba"
+    has_kernels = name == "cuda" or isinstance(array, np.ndarray)
+    if has_kernels and name in _probed and name not in _condemned:
+        return replace(select(name, near=array), may_drop=True)
+    xp = namespace(array)
+    return Backend("numpy" if xp is np else "cupy", xp, device(array))
+
+
 def every_device(backend: Backend) -> list[Backend]:
     """`backend`, and then the same on each other visible GPU."""
     if not backend.scopes:

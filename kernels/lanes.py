@@ -115,6 +115,18 @@ def where_less(a: Lanes, b: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
     return then if a < b else otherwise
 
 
+@primitive
+def greater(a: Lanes, b: Lanes) -> Lanes:
+    """The greater, or the one that is not NaN."""
+    return a if a > b or math.isnan(b) else b
+
+
+@primitive
+def any_positive(value: Lanes, lanes: int) -> bool:
+    """Whether one of the first so many `lanes` is over zero."""
+    return bool(lanes > 0 and value > np.float32(0))
+
+
 @body
 def minimum(value: Lanes, bound: Lanes) -> Lanes:
     """A NaN `value` stays NaN."""

@@ -14,7 +14,7 @@ def test_equals_the_oracle_with_ties_gaps_and_any_tiling(seed, monkeypatch):
     scores[rng.random(scores.shape) < rng.choice([0, 0.3, 0.95])] = np.nan
     separation, threshold = int(rng.integers(1, 15)), rng.choice([-np.inf, 2])
     monkeypatch.setattr(contacts, "SEARCH_TILE", tuple(rng.integers(3, 40, 2).tolist()))
-    monkeypatch.setattr("gpuanom.ops.peaks._PIXELS_IN_CACHE", 1)
+    monkeypatch.setattr("gpuanom.ops.maxima._PIXELS_IN_CACHE", 1)
     expected = oracles.peaks(scores, separation, threshold)
     options = {"threshold": threshold, "separation": separation}
     assert gpuanom.find_contacts(scores, **options).tolist() == expected

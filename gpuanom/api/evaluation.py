@@ -15,7 +15,8 @@ from ..contacts.match import matched
 from ..errors import InputError, OptionError
 from ..inputs.arrays import as_array
 from ..labelled import aligned
-from ..ops.peaks import PEAK, reach, values_at
+from ..ops.maxima import values_at
+from ..ops.peaks import PEAK, reach
 from ..ops.roc import Roc
 from ..truth import Truth, strips
 from ..window import Shape, Window

@@ -2,38 +2,74 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
-from ..arrays import Array, cut, namespace, to_host
-from ..backend import Backend
+from ..arrays import Array, cut, dense, namespace, to_host
+from ..backend import Backend, hot_loop
 from ..window import Shape, Window
-from .peaks import _are_peaks, _leads, _places, values_at
+from .maxima import list_maxima
+
+_BINS = 1 << 16
+_BIN_OF_INFINITY = 0x7F80  # leaving out the sign, only NaN lies beyond it
 
 
-def block_maxima(backend: Backend, scores: Array, window: Window, side: int) -> np.ndarray:
-    """The maxima of the image's blocks of this `side` that the scores of `window` touch.
+def _pooling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    scores = np.random.default_rng(0).standard_normal((11, 21))
+    scores[:6, :9] = np.nan
+    yield upload(scores), Window(-1, -2, 12, 24), 4
 
-    NaN is left out, so a block is NaN only if all of its scores are.
-    """
-    xp = namespace(scores)
-    pooled = cut(scores, window.aligned(side).within(window), np.nan)
+
+@hot_loop("maxima", _pooling_examples)
+def pool_maxima(scores: Array, blocks: Window, side: int) -> Array:
+    """The maxima of the squares that make up `blocks`, the least such window around the scores."""
+    pooled = cut(scores, blocks, np.nan)
     for _ in range(side.bit_length() - 1):
         pooled = _greater(pooled[::2, :], pooled[1::2, :])
         pooled = _greater(pooled[:, ::2], pooled[:, 1::2])
-    return to_host(xp.asarray(pooled, copy=True))
+    return pooled
 
 
 def _greater(one: Array, other: Array) -> Array:
+    """The greater, or the one that is not NaN."""
     xp = namespace(one)
+    if hasattr(xp, "fmax"):  # one pass, but not in the standard
+        return xp.fmax(one, other)
     return xp.where((one > other) | xp.isnan(other), one, other)
 
 
+def block_maxima(backend: Backend, scores: Array, window: Window, side: int) -> np.ndarray:
+    """The maxima of the image's blocks that the scores of `window` touch. `side` is a power of 2.
+
+    NaN is left out, so a block is NaN only if all of its scores are.
+    """
+    return to_host(backend.run(pool_maxima, scores, window.aligned(side).within(window), side))
+
+
+def _counting_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield (upload(np.random.default_rng(0).standard_normal((5, 7))),)
+
+
+@hot_loop("histogram", _counting_examples)
+def count_leading_bits(scores: Array) -> Array:
+    """How many float32 scores start with each pattern of 16 bits."""
+    if not hasattr(namespace(scores), "bincount"):  # NumPy and CuPy have it, but not the standard
+        scores = to_host(scores)
+    xp = namespace(scores)
+    return xp.bincount(xp.reshape(scores.view(xp.uint32) >> 16, (-1,)), minlength=_BINS)
+
+
 def score_counts(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarray]:
-    """The leading 16 bits that occur among the scores, and how often. NaN is left out."""
-    values = to_host(scores)
-    counts = np.bincount(values[~np.isnan(values)].view(np.uint32) >> 16)
-    bins = np.flatnonzero(counts)
-    return bins.astype(np.uint16), counts[bins]
+    """The leading 16 bits that occur among float32 scores, and how often. NaN is left out.
+
+    That makes bins under 1% wide, with no knowledge of the scores' range.
+    """
+    counts = to_host(backend.run(count_leading_bits, scores))
+    bins = np.flatnonzero(counts != 0)
+    bins = bins[bins & 0x7FFF <= _BIN_OF_INFINITY]
+    return bins.astype(np.uint16), counts[bins].astype(np.int64)
 
 
 def local_maxima(
@@ -45,16 +81,18 @@ def local_maxima(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows, columns and values of the pixels that reach `floor` and lead within `radius`.
 
-    `open_sides` says whether more scores lie beyond the top, bottom, left and right. Those count
-    as lower.
+    They come in reading order; `list_maxima` has the rule. `open_sides` says whether more scores
+    lie beyond the top, bottom, left and right. Those count as lower.
     """
-    whole = Window.whole(scores.shape)
-    leads, _ = _leads(scores, whole, radius)
-    rows, cols = _places(leads, whole)
-    values = values_at(scores, rows, cols)
-    top, bottom, left, right = open_sides
-    keep = top & (rows < radius[0]) | bottom & (rows >= whole.rows - radius[0])
-    keep |= left & (cols < radius[1]) | right & (cols >= whole.cols - radius[1])
-    keep[~keep] = _are_peaks(scores, rows[~keep], cols[~keep], radius)
-    keep &= values.astype(np.float64) >= floor
-    return rows[keep], cols[keep], values[keep]
+    down, across = map(int, radius)
+    open_top, open_bottom, open_left, open_right = open_sides
+    enclosed = Window(  # the pixels whose boxes reach no open side
+        down if open_top else 0,
+        across if open_left else 0,
+        scores.shape[0] - down * [open_top, open_bottom].count(True),
+        scores.shape[1] - across * [open_left, open_right].count(True),
+    )
+    found = backend.run(list_maxima, dense(scores), (down, across), enclosed, floor)
+    rows, cols, values = found.compress(found[2] >= np.float64(floor), axis=1)
+    precision = np.float32 if scores.dtype == namespace(scores).float32 else np.float64
+    return rows.astype(np.int64), cols.astype(np.int64), values.astype(precision)

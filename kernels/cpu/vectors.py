@@ -275,7 +275,24 @@ elementwise(operator.neg, 1, _instruction("fneg"))
 elementwise(abs, 1, llvm_function("llvm.fabs.{}"))
 elementwise(lanes.sqrt, 1, llvm_function("llvm.sqrt.{}"))
 elementwise(lanes.finite_or, 2, _finite_or)
+elementwise(lanes.greater, 2, llvm_function("llvm.maxnum.{}"))
 elementwise(lanes.where_less, 4, select_less)
+
+
+@type_callable(lanes.any_positive)
+def _type_any_positive(context: Any) -> Any:
+    return lambda value, lanes: types.boolean if isinstance(value, Vector) else None
+
+
+@lower_builtin(lanes.any_positive, Vector, types.Integer)
+def _any_positive(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = signature.args[0]
+    flags = ir.IntType(vector.width)
+    is_positive = builder.fcmp_ordered(">", args[0], ir.Constant(vector.llvm, None))
+    first = builder.cttz(builder.bitcast(is_positive, flags), cgutils.false_bit)
+    is_found = builder.icmp_unsigned("<", first, flags(vector.width))
+    is_early = builder.icmp_signed("<", builder.zext(first, args[1].type), args[1])
+    return builder.and_(is_found, is_early)
 
 
 @intrinsic

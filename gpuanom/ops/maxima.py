@@ -1,0 +1,178 @@
+"""Local maxima of a score map. The scores stay on their device, and only the maxima leave it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..arrays import Array, beside, cut, namespace, to_host
+from ..backend import hot_loop
+from ..window import Shape, Window
+
+Places = tuple[np.ndarray, np.ndarray]
+
+_VALUES_AT_ONCE = 1 << 20
+_PIXELS_IN_CACHE = 1 << 18
+_FILTERED_FOR_A_LOOKUP = 2  # pixels that can be filtered in the time it takes to look one up
+_FILTERED_FOR_A_CANDIDATE = 32  # and to compare one with its neighbours
+_FEW = 100
+
+
+def values_at(scores: Array, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    return to_host(scores[beside(scores, rows), beside(scores, cols)])
+
+
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    scores = np.random.default_rng(0).integers(30, size=(19, 41)).astype(float)
+    scores[:6, :9] = 40
+    scores[9:, 30:] = np.nan
+    yield upload(scores), (2, 3), Window(0, 0, 17, 38), 20.0
+
+
+@hot_loop("maxima", _examples)
+def list_maxima(scores: Array, radius: Shape, enclosed: Window, floor: float) -> np.ndarray:
+    """The pixels that lead within `radius`, and reach `floor` as the scores' precision rounds it.
+
+    Of equal neighbours the first in reading order wins, so tiles agree across their seams. NaN is
+    never a maximum and hides none. Neither is a pixel of `enclosed` whose box is flat.
+    The result is on the host: rows, columns and scores, ``(3, maxima)``, in reading order.
+    """
+    with np.errstate(over="ignore"):  # rounding the floor lets no maximum slip
+        high = scores >= floor
+    places = _looked_up(scores, high, radius, enclosed)
+    rows, cols = places or _filtered(scores, high, radius, enclosed)
+    return np.stack([rows, cols, values_at(scores, rows, cols)])
+
+
+def _looked_up(scores: Array, high: Array, radius: Shape, enclosed: Window) -> Places | None:
+    """The maxima, if so few pixels are `high` that it is quicker to judge them one by one."""
+    if namespace(scores) is not np:
+        return None
+    whole = Window.whole(scores.shape)
+    if np.count_nonzero(high) * _FILTERED_FOR_A_CANDIDATE >= whole.size:
+        return None
+    rows, cols = _places(high, whole)
+    if len(rows) > _FEW:
+        rows, cols = _over_neighbours(scores, rows, cols)
+    box = (2 * radius[0] + 1) * (2 * radius[1] + 1)
+    if len(rows) * box * _FILTERED_FOR_A_LOOKUP >= whole.size:
+        return None
+    keep = _are_maxima(scores, rows, cols, radius, enclosed)
+    return rows[keep], cols[keep]
+
+
+def _filtered(scores: Array, high: Array, radius: Shape, enclosed: Window) -> Places:
+    """The maxima among the `high` pixels, by a maximum filter."""
+    whole = Window.whole(scores.shape)
+    in_cache = max(_PIXELS_IN_CACHE // whole.cols, 8 * radius[0])
+    found = []
+    for strip in whole.split((in_cache if namespace(scores) is np else whole.rows, whole.cols)):
+        leads, before = _leads(scores, strip, radius)
+        rows, cols = _places(leads & high[strip.slices], strip)
+        # Only a pixel with nothing known before it can still be part of a flat area.
+        keep = values_at(before, rows - strip.top, cols) > -np.inf
+        keep[~keep] = _are_maxima(scores, rows[~keep], cols[~keep], radius, enclosed)
+        found.append((rows[keep], cols[keep]))
+    rows, cols = map(np.concatenate, zip(*found, strict=True))
+    return rows, cols
+
+
+def lie_in(window: Window, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    inside = (rows >= window.top) & (rows < window.bottom)
+    return inside & (cols >= window.left) & (cols < window.right)
+
+
+def _places(chosen: Array, window: Window) -> Places:
+    xp = namespace(chosen)
+    flat = to_host(xp.nonzero(xp.reshape(chosen, (-1,)))[0])
+    rows = flat // window.cols  # several times quicker than `divmod`
+    return rows + window.top, flat - rows * window.cols + window.left
+
+
+def _over_neighbours(scores: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> Places:
+    """The places that none of the four pixels next to them outscores."""
+    last_row, last_col = scores.shape[0] - 1, scores.shape[1] - 1
+    before = np.fmax(scores[np.maximum(rows - 1, 0), cols], scores[rows, np.maximum(cols - 1, 0)])
+    after = np.fmax(
+        scores[np.minimum(rows + 1, last_row), cols], scores[rows, np.minimum(cols + 1, last_col)]
+    )
+    keep = ~(np.fmax(before, after) > scores[rows, cols])
+    return rows[keep], cols[keep]
+
+
+def _are_maxima(
+    scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape, enclosed: Window
+) -> np.ndarray:
+    """Judged one by one, from the box around each."""
+    verdicts = np.empty(len(rows), bool)
+    batch = max(_VALUES_AT_ONCE // (4 * radius[0] * radius[1]), 1)
+    for part in (slice(start, start + batch) for start in range(0, len(rows), batch)):
+        values = _boxes(scores, rows[part], cols[part], radius)
+        middle = values.shape[1] // 2
+        centre = values[:, middle, None]
+        leads = np.fmax(values, -np.inf, out=values).argmax(axis=1) == middle
+        is_lower = ((values < centre) & (values > -np.inf)).any(axis=1)
+        is_lower |= ~lie_in(enclosed, rows[part], cols[part])
+        verdicts[part] = leads & (is_lower | (values[:, middle + 1 :] < centre).all(axis=1))
+    return verdicts
+
+
+def _boxes(scores: Array, rows: np.ndarray, cols: np.ndarray, radius: Shape) -> np.ndarray:
+    """The box around each place, as one row, with NaN outside `scores`."""
+    tops, lefts, box = rows - radius[0], cols - radius[1], (2 * radius[0] + 1, 2 * radius[1] + 1)
+    spare = scores.shape[0] - box[0], scores.shape[1] - box[1]
+    inside = (tops >= 0) & (tops <= spare[0]) & (lefts >= 0) & (lefts <= spare[1])
+    if isinstance(scores, np.ndarray) and inside.any():
+        nearest = np.where(inside, tops, 0), np.where(inside, lefts, 0)
+        values = sliding_window_view(scores, box)[nearest]
+    else:
+        values, inside = np.empty((len(rows), *box)), np.zeros(len(rows), bool)
+    if not inside.all():
+        down = tops[~inside, None, None] + np.arange(box[0])[:, None]
+        across = lefts[~inside, None, None] + np.arange(box[1])
+        nearest = down.clip(0, scores.shape[0] - 1), across.clip(0, scores.shape[1] - 1)
+        known = (nearest[0] == down) & (nearest[1] == across)
+        values[~inside] = np.where(known, values_at(scores, *nearest), np.nan)
+    return np.reshape(values, (len(rows), -1))
+
+
+def _leads(scores: Array, core: Window, radius: Shape) -> tuple[Array, Array]:
+    """Where a pixel is over all before it and under none after it; and the greatest before it."""
+    xp, (down, across) = namespace(scores), radius
+    # As one long line, which is quicker. The ends of rows run together in columns that are dropped.
+    padded = _filled(scores, core.grown((down + 1, across)))
+    width = padded.shape[1]
+    line, size = xp.reshape(padded, (-1,))[width:], (core.rows + 2 * down) * width
+    runs = _running_maxima(line, across, 1)
+    left, centre, right = runs[:size], line[across:][:size], runs[across + 1 :][:size]
+    rows = xp.maximum(xp.maximum(left, right), centre)
+    boxes, level = _running_maxima(rows, down, width), slice(down * width, -down * width)
+    above, below, centre = boxes[: core.rows * width], boxes[(down + 1) * width :], centre[level]
+    before = xp.maximum(above, left[level])
+    leads = (centre > before) & (centre >= rows[level]) & (centre >= below)
+    leads, before = (xp.reshape(x, (core.rows, width))[:, : core.cols] for x in (leads, before))
+    return leads, before
+
+
+def _filled(scores: Array, window: Window) -> Array:
+    """A window of the scores, with minus infinity where they are unknown."""
+    xp = namespace(scores)
+    if xp is not np:
+        values = cut(scores, window, -np.inf)
+        return xp.where(xp.isnan(values), -np.inf, values)
+    inside = window.clipped(Window.whole(scores.shape))
+    values = np.full(window.shape, -np.inf, scores.dtype)
+    known = values[inside.within(window).slices]
+    np.fmax(scores[inside.slices], known, out=known)  # with a scalar, this is not vectorised
+    return values
+
+
+def _running_maxima(line: Array, length: int, stride: int) -> Array:
+    """The greatest of every `length` values that are `stride` apart, by doubling."""
+    xp, covered = namespace(line), 1
+    while step := min(covered, length - covered):
+        line, covered = xp.maximum(line[: -step * stride], line[step * stride :]), covered + step
+    return line

@@ -1,0 +1,22 @@
+"""Counting scores on the CPU, where NumPy would take three passes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...arrays import Array
+from ..lanes import Plane
+from .target import kernel
+
+
+@kernel()
+def _count(bits: Plane, counts: Array) -> None:
+    for row in range(bits.shape[0]):
+        for col in range(bits.shape[1]):
+            counts[np.uint16(bits[np.uint64(row), np.uint64(col)] >> 16)] += 1
+
+
+def count_leading_bits(scores: Array) -> Array:
+    counts = np.zeros(1 << 16, np.uint32)
+    _count(scores.view(np.uint32), counts)
+    return counts

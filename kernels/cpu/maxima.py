@@ -1,0 +1,111 @@
+"""Maxima on the CPU: vectors go down the columns, and single numbers finish the little left."""
+
+from __future__ import annotations
+
+import math
+from types import NotImplementedType
+
+import numpy as np
+
+from ...arrays import Array
+from ...window import Shape, Window
+from ..lanes import (
+    Lanes,
+    Plane,
+    any_positive,
+    constant,
+    greater,
+    load,
+    store,
+    store_inside,
+    where_less,
+)
+from ..maxima import (
+    MAX_SIDE,
+    greatest_down,
+    in_reading_order,
+    judge_cell,
+    least_score,
+    summarise_band,
+)
+from .memory import scratch
+from .target import kernel, with_dense_rows
+from .vectors import lane_count
+
+
+@kernel(registers=4)
+def _pool(scores: Plane, top: int, left: int, side: int, out: Plane) -> None:
+    lanes = lane_count(scores)
+    width = out.shape[1] * side
+    lines = scratch(scores, 2, width + side + lanes)
+    lines[:] = math.nan
+    columns = lines[:, -left : scores.shape[1] - left]
+    for row in range(out.shape[0]):
+        first = top + row * side
+        for col in range(0, scores.shape[1], lanes):
+            store_inside(columns, 0, col, greatest_down(scores, first, first + side, col))
+        for col in range(0, width, lanes):
+            greatest = load(lines, 0, col)
+            for step in range(1, side):
+                greatest = greater(greatest, load(lines, 0, col + step))
+            store(lines, 1, col, greatest)
+        for col in range(out.shape[1]):
+            out[np.uint64(row), np.uint64(col)] = lines[1, np.uint64(col * side)]
+
+
+def pool_maxima(scores: Array, blocks: Window, side: int) -> Array:
+    out = np.empty((blocks.rows // side, blocks.cols // side), scores.dtype)
+    _pool(with_dense_rows(scores), blocks.top, blocks.left, side, out)
+    return out
+
+
+@kernel(registers=2)
+def _search(
+    scores: Plane,
+    radius: Shape,
+    enclosed: tuple[int, int, int, int],
+    floor: Lanes,
+    found: Plane,
+    count: Array,
+) -> None:
+    lanes = lane_count(scores)
+    down, across = radius
+    cols = scores.shape[1]
+    band = scratch(scores, 2, cols)
+    least = constant(scores, floor)
+    zero = constant(scores, 0)
+    one = constant(scores, 1)
+    # Whether each vector of the band reaches the floor. Few do, if that is a contact's threshold.
+    is_high = np.empty((cols + lanes - 1) // lanes, np.bool_)
+    slot = 0
+    for top in range(0, scores.shape[0], down + 1):
+        for vector in range(len(is_high)):
+            greatest = summarise_band(scores, down, top, vector * lanes, band, 0)
+            is_high[vector] = any_positive(where_less(greatest, least, zero, one), lanes)
+        left = 0
+        for vector in range(len(is_high)):
+            if not is_high[vector]:
+                continue
+            start = vector * lanes
+            if left + across < start:
+                left = start - start % (across + 1)
+            while left < min(start + lanes, cols):
+                slot += judge_cell(
+                    scores, band, 0, left, radius, enclosed, floor, found, slot, lanes
+                )
+                left += across + 1
+    count[0] = slot
+
+
+def list_maxima(
+    scores: Array, radius: Shape, enclosed: Window, floor: float
+) -> Array | NotImplementedType:
+    rows, cols = scores.shape
+    if max(rows, cols) > MAX_SIDE:
+        return NotImplemented
+    cells = (rows // (radius[0] + 1) + 1) * (cols // (radius[1] + 1) + 1)
+    found = np.empty((3, cells), scores.dtype)
+    count = np.empty(1, np.int64)
+    bounds = enclosed.top, enclosed.bottom, enclosed.left, enclosed.right
+    _search(with_dense_rows(scores), radius, bounds, least_score(floor, scores.dtype), found, count)
+    return in_reading_order(found[:, : count[0]], rows)

@@ -1,0 +1,87 @@
+"""Maxima on a GPU: a thread for each block, for each column of a band, or for each cell."""
+
+from __future__ import annotations
+
+import math
+from types import NotImplementedType
+
+from ...arrays import Array, empty, to_host
+from ...window import Shape, Window
+from ..lanes import Lanes, Plane, constant, greater, store
+from ..maxima import (
+    MAX_SIDE,
+    greatest_down,
+    in_reading_order,
+    judge_cell,
+    least_score,
+    summarise_band,
+)
+from .pixels import BLOCK, blocks_for, pixel_of
+from .target import cuda, kernel, pieces
+
+_THREADS = 128
+
+
+@kernel(block=BLOCK)
+def _pool(scores: Plane, top: int, left: int, side: int, out: Plane) -> None:
+    row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
+    if row >= out.shape[0] or col >= out.shape[1]:
+        return
+    first_row = top + row * side
+    first_col = left + col * side
+    greatest = constant(scores, math.nan)
+    for column in range(max(first_col, 0), min(first_col + side, scores.shape[1])):
+        greatest = greater(greatest, greatest_down(scores, first_row, first_row + side, column))
+    store(out, row, col, greatest)
+
+
+def pool_maxima(scores: Array, blocks: Window, side: int) -> Array:
+    out = empty((blocks.rows // side, blocks.cols // side), scores)
+    _pool(blocks_for(out), scores, blocks.top, blocks.left, side, out)
+    return out
+
+
+@kernel(block=(_THREADS, 1))
+def _summarise(scores: Plane, down: int, summary: Plane) -> None:
+    across = pieces(scores.shape[1], _THREADS)
+    band = cuda.blockIdx.x // across
+    col = cuda.blockIdx.x % across * _THREADS + cuda.threadIdx.x
+    summarise_band(scores, down, band * (down + 1), col, summary, 2 * band)
+
+
+@kernel(block=(_THREADS, 1))
+def _judge(
+    scores: Plane,
+    summary: Plane,
+    radius: Shape,
+    enclosed: tuple[int, int, int, int],
+    floor: Lanes,
+    found: Plane,
+) -> None:
+    cell = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    if cell >= found.shape[1]:
+        return
+    cells_across = pieces(scores.shape[1], radius[1] + 1)
+    band = cell // cells_across
+    left = cell % cells_across * (radius[1] + 1)
+    if not judge_cell(scores, summary, 2 * band, left, radius, enclosed, floor, found, cell, 1):
+        store(found, 0, cell, constant(scores, math.nan))
+
+
+def list_maxima(
+    scores: Array, radius: Shape, enclosed: Window, floor: float
+) -> Array | NotImplementedType:
+    rows, cols = scores.shape
+    if max(rows, cols) > MAX_SIDE:
+        return NotImplemented
+    bands = pieces(rows, radius[0] + 1)
+    summary = empty((2 * bands, cols), scores)
+    _summarise(bands * pieces(cols, _THREADS), scores, radius[0], summary)
+
+    cells = bands * pieces(cols, radius[1] + 1)
+    found = empty((3, cells), scores)
+    bounds = enclosed.top, enclosed.bottom, enclosed.left, enclosed.right
+    least = least_score(floor, scores.dtype)
+    _judge(pieces(cells, _THREADS), scores, summary, radius, bounds, least, found)
+    by_cell = to_host(found)
+    return in_reading_order(by_cell.compress(by_cell[0] < rows, axis=1), rows)
