@@ -20,7 +20,7 @@ from ..ops.cleaning import standardised, without_flats
 from ..ops.evenness import UsualLevel
 from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ..threads import thread_count
-from ..tiling.executor import threads
+from ..tiling.runner import over_tiles
 from ..window import Shape, Window
 from .dimensions import spread_over
 from .inputs import floating
@@ -56,7 +56,7 @@ class Field:
         side = tile_side(tile_size, _TILE[self.backend.on_gpu])
         rows, cols = (math.ceil(length / math.ceil(length / side)) for length in self._whole.shape)
         self._cores = list(self._whole.split((rows, cols)))
-        self._workers = 1 if self.backend.on_gpu else min(thread_count(jobs), len(self._cores))
+        self._jobs = 1 if self.backend.on_gpu else thread_count(jobs)
         self._held: Array | None = None  # the only tile, if there is just one
         self._usual_levels: tuple[UsualLevel, ...] = ()
         self._max_size = math.inf
@@ -125,12 +125,7 @@ class Field:
         return clip(self.backend.xp.abs(values) / self._max_size, None, 1.0)
 
     def _map(self, task: Callable[[Window], Result]) -> Iterator[Result]:
-        def on_the_device(core: Window) -> Result:
-            with self.backend.active():
-                return task(core)
-
-        with threads(self._workers) as pool:
-            yield from pool.map(on_the_device, self._cores)
+        return over_tiles(task, self._cores, self.backend, self._jobs)
 
     def _usable(self, window: Window) -> tuple[Array, Window]:
         """A plane with NaN for the values that are left out, and where `window` is in it."""
@@ -146,7 +141,7 @@ class Field:
         plane = without_flats(plane, _FLAT, backend)
         for usual in self._usual_levels:
             plane = backend.xp.where(usual.uneven(self._sizes(plane), backend), math.nan, plane)
-        if len(self._cores) == 1:
+        if len(self._cores) == 1 and around == self._whole:  # a tile can be split
             self._held = plane
         return plane, window.within(around)
 

@@ -7,10 +7,11 @@ from ..backend import Backend, deliver, select
 from ..errors import InputError
 from ..ops.outliers import UsualRange
 from ..ops.sampling import sample_stride, valid_sample
-from ..ops.spectrum import CONTEXT, Estimator, tile_shape
+from ..ops.spectrum import Estimator, tile_shape
 from ..ops.tv_solver import MAX_ITER
 from ..ops.wild_spectrum import Power, mean_power
 from ..threads import thread_count
+from ..tiling.runner import over_tiles
 from ..window import Window
 from .dimensions import spread_over
 from .inputs import floating
@@ -106,9 +107,12 @@ def lsw_spectrum(
         means, has_wild_pixels = mean_power(power.sums(whole, chosen))
         if not has_wild_pixels:
             power = power.with_wild_pixels()
+
+        def solved(core: Window) -> tuple[Window, Array]:
+            return core, power.spectrum(core, means, method, chosen, threads)
+
+        # Only the solve is tiled, since a periodic boundary needs the power of the whole image.
         spectrum = empty(power.whole.shape, power.whole)
-        for core in whole.split(tile):
-            around = core.grown((CONTEXT, CONTEXT)).clipped(whole)
-            found = power.spectrum(around, core, means, method, chosen, threads)
+        for core, found in over_tiles(solved, list(whole.split(tile)), chosen, may_split=False):
             spectrum[(..., *core.slices)] = found
         return deliver(spectrum, image)

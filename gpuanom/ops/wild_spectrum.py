@@ -15,7 +15,7 @@ from ..backend import Backend
 from ..window import Window
 from .local_power import totals
 from .outliers import UsualRange
-from .spectrum import Estimator
+from .spectrum import CONTEXT, Estimator
 
 # Bright spots in an ordinary image do no harm, and stay in the solve. These limits tell them.
 _MAX_POWER_RATIO = 1.05  # of a channel's mean with the wild pixels, to its mean without
@@ -72,15 +72,15 @@ class Power:
 
     def spectrum(
         self,
-        around: Window,
         core: Window,
         means: np.ndarray,
         estimator: Estimator,
         backend: Backend,
         threads: int,
     ) -> Array:
-        """`Estimator.spectrum` for `core`, from the power in the window `around` it."""
+        """`Estimator.spectrum` for `core`, from the power within `CONTEXT` of it."""
         xp = backend.xp
+        around = core.grown((CONTEXT, CONTEXT)).clipped(Window.whole(self.valid.shape))
         power = cut(self.tame, around)
         valid = cut(self.tame_valid, around)
         spectrum = estimator.spectrum(power, valid, means, core.within(around), backend, threads)

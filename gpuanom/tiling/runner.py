@@ -1,8 +1,8 @@
-"""Fit a detector to a source, then score it."""
+"""The one loop over tiles: to fit a detector to a source and score it, or for any other work."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +14,7 @@ from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from ..window import Shape, Window
 from .counting import TileCount
-from .executor import Workers
+from .executor import Workers, threads
 from .loading import Loader
 
 Item = TypeVar("Item")
@@ -100,6 +100,26 @@ def each(
         progress(stage, done, len(items))
 
 
+def over_tiles(
+    work: Callable[[Window], Result],
+    tiles: Collection[Window],
+    backend: Backend,
+    jobs: int = 1,
+    *,
+    may_split: bool = True,
+    progress: Progress = silent,
+    stage: str = "",
+) -> Generator[Result, None, None]:
+    """The results, in order, of `work` that is no detector's and so gets its own pixels.
+
+    If it `may_split`, a tile that is too large for the device gives a result for each part.
+    """
+    task = partial(_on_device, backend, work, may_split)
+    with threads(min(jobs, len(tiles))) as workers:
+        for results in each(workers, progress, stage, task, tiles):
+            yield from results
+
+
 def score_window(
     source: Source, devices: Devices, detector: Detector, on_host: bool, window: Window
 ) -> list[Scored]:
@@ -111,8 +131,7 @@ def score_window(
             return Scored(part, scores, count)
         return Scored(part, None if scores is None else to_host(scores), count.on_host())
 
-    with loader.backend.active():
-        return _in_parts(score, window, _SMALLEST_SPLIT)
+    return _on_device(loader.backend, score, True, window)
 
 
 def _summarise(
@@ -129,8 +148,14 @@ def _summarise(
         tile = loader.tile(part, fit_pass.halo)
         return None if tile is None else fit_pass.summarise(tile)
 
-    with loader.backend.active():
-        return _in_parts(summarise, core, _SMALLEST_SPLIT if may_split else max(core.shape))
+    return _on_device(loader.backend, summarise, may_split, core)
+
+
+def _on_device(
+    backend: Backend, work: Callable[[Window], Result | None], may_split: bool, window: Window
+) -> list[Result]:
+    with backend.active():
+        return _in_parts(work, window, _SMALLEST_SPLIT if may_split else max(window.shape))
 
 
 def _in_parts(

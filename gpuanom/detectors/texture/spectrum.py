@@ -82,10 +82,10 @@ class Spectrum(Detector):
 
     def score(self, tile: Tile) -> Array:
         assert self.means is not None
-        core = tile.local_core
-        around = core.grown((CONTEXT, CONTEXT)).clipped(Window.whole(tile.valid.shape))
         power = self.power(tile)
-        return power.spectrum(around, core, self.means, self.estimator, tile.backend, self.threads)
+        return power.spectrum(
+            tile.local_core, self.means, self.estimator, tile.backend, self.threads
+        )
 
 
 @dataclass(frozen=True)

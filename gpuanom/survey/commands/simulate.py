@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,7 @@ from ...io.writing import write_tiles
 from ...ops.seabed import Seabed
 from ...ops.targets import drawn_outline
 from ...threads import thread_count
-from ...tiling.executor import threads
-from ...tiling.runner import Progress, each, silent
+from ...tiling.runner import Progress, over_tiles, silent
 from ...window import Shape, Window
 from ..results.folder import publishing
 
@@ -66,17 +66,18 @@ def simulate(
     windows = list(Window.whole(shape).split((_TILE, _TILE)))
 
     def made(window: Window) -> tuple[Window, np.ndarray]:
-        with chosen.active():
-            return window, to_host(seabed.window(chosen, window))[None]
+        return window, to_host(seabed.window(chosen, window))[None]
 
+    tiles = over_tiles(
+        made, windows, chosen, thread_count(jobs), progress=progress, stage="simulating"
+    )
     # Statistics and overviews that a GIS keeps beside an earlier mosaic would be stale.
     names = [f"{SEABED}.aux.xml", f"{SEABED}.ovr", SEABED, TRUTH]
     with (
         publishing(output, names, overwrite) as workspace,
         rasterio.Env(GDAL_CACHEMAX=_CACHE),
-        threads(min(thread_count(jobs), len(windows))) as workers,
+        closing(tiles),
     ):
-        tiles = each(workers, progress, "simulating", made, windows)
         write_tiles(
             workspace.staged(SEABED), shape, place, tiles, ["seabed"], {}, dtype="uint8", nodata=0
         )
