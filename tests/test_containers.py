@@ -3,6 +3,7 @@
 import itertools
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -15,6 +16,7 @@ from rasterio.crs import CRS
 
 import gpuanom
 from gpuanom.inputs.axes import BAND, COL, EXTRA, ROW, find_axes
+from gpuanom.io.chunk_cache import ChunkCache
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.sources import Reading, open_source
 
@@ -280,3 +282,28 @@ def test_options_that_mean_nothing_for_a_file_are_named(tmp_path, cli):
     assert "--variable does not apply to this file; --band-axis does not apply" in out
     with open_dataset(tmp_path / "a/score.tif") as dataset:
         assert dataset.shape == CUBE.shape[:2]
+
+
+@pytest.mark.parametrize("capacity", [1 << 30, 20_000, 0])
+@pytest.mark.parametrize("chunks", [(24, 40, 1), (5, 7, 3), (1, 1, 12)])
+def test_each_chunk_is_decoded_once_while_there_is_room(monkeypatch, rng, chunks, capacity):
+    monkeypatch.setattr("gpuanom.io.chunk_cache._MIN_BLOCK_BYTES", 1000)
+    monkeypatch.setattr("gpuanom.io.chunk_cache._MAX_BYTES", capacity)
+    reads = np.zeros(CUBE.shape, int)
+
+    class Counted:
+        shape = CUBE.shape
+        dtype = np.dtype(">f4")
+
+        def __getitem__(self, index):
+            reads[index] += 1
+            return CUBE[index].astype(self.dtype)
+
+    cache = ChunkCache(Counted(), chunks)
+    ends = ([sorted(rng.choice(n + 1, 2, replace=False)) for n in CUBE.shape] for _ in range(40))
+    windows = [tuple(slice(*pair) for pair in pairs) for pairs in ends]
+    with ThreadPoolExecutor(3) as threads:
+        for window, found in zip(windows, threads.map(cache.__getitem__, windows), strict=True):
+            np.testing.assert_array_equal(found, CUBE[window])
+    cache.close()
+    assert (reads.max() == 1) == (capacity > CUBE.nbytes)

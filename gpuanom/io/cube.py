@@ -20,6 +20,7 @@ from ..inputs.reading import Reading
 from ..inputs.source import FalseColour, ImageSource, Source
 from ..limits import check_block
 from ..window import Window
+from .chunk_cache import ChunkCache
 from .georeference import Georeference
 from .protocol import FileSource
 
@@ -33,7 +34,7 @@ class Cube:
 
     array: Any  # it has a shape and a dtype, and gives a NumPy array when sliced
     axes: Axes
-    chunks: tuple[int, ...] | None = None  # if it is not stored in C order
+    chunks: tuple[int, ...] | None = None  # if it is stored in pieces, each decoded whole
     georeference: Georeference = Georeference(None, None)  # noqa: RUF009 (it is frozen)
     metadata: BandMetadata = field(default_factory=BandMetadata)
     mask: Any = None  # (rows, cols), sliced like `array`, and not zero where a pixel is valid
@@ -54,9 +55,13 @@ class CubeSource(ImageSource, FileSource):
         self.georeference = cube.georeference
         self.encoding = cube.encoding
         self._cube = cube
+        self._cache: ChunkCache | None = None
         try:
             _check_array(cube)
-            container = _StoredArray(cube.array, cube.axes, cube.metadata, cube.mask, cube.chunks)
+            array = cube.array
+            if cube.chunks:
+                array = self._cache = ChunkCache(array, cube.chunks)
+            container = _StoredArray(array, cube.axes, cube.metadata, cube.mask, cube.chunks)
             super().__init__(container, reading)
         except BaseException:
             self.close()
@@ -72,6 +77,8 @@ class CubeSource(ImageSource, FileSource):
         return list(self._cube.files or [self.name])
 
     def close(self) -> None:
+        if self._cache is not None:
+            self._cache.close()
         self._cube.close()
 
 
