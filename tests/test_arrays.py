@@ -94,12 +94,13 @@ def test_an_xarrays_bands_and_masks_go_by_name():
     assert gpuanom.evaluate(found, (found > 20).T).auc == 1
     assert gpuanom.find_contacts(found, top=1).tolist()[0][:2] == (15, 15)
     for options, message in [
-        ({}, "needs band_axis"),
         ({"band_axis": "band"}, "no dimension 'band'.*'nm'"),
         ({"band_axis": 0, "mask": mask[::-1]}, "other y coordinates"),
     ]:
         with pytest.raises(gpuanom.GpuanomError, match=message):
             gpuanom.score(image, "rx", **options)
+    with pytest.raises(gpuanom.OptionError, match="needs band_axis"):
+        gpuanom.score(image.rename(y="along"), "rx")
 
 
 def test_the_array_functions_keep_labels_too():

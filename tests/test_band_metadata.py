@@ -153,7 +153,8 @@ def test_bands_named_as_colours_are_a_picture_by_every_route(tmp_path):
         dataset.descriptions = names
     paths = [tmp_path / "a.tif", write_envi(tmp_path / "b.img", three, band_names=listed(names))]
     paths.append(WRITERS["zarr3"](tmp_path / "c", named(three, coords={"band": names})))
-    for path in paths:
+    named(three, coords={"band": names}).to_netcdf(tmp_path / "d.nc", engine="scipy")
+    for path in [*paths, tmp_path / "d.nc"]:
         with open_source(str(path), Reading()) as source:
             assert (source.scene.is_picture, source.bands) == (True, [3, 2, 1])
     for dataset in (named(three, coords={"band": names}), named(three, long_name=tuple(names))):

@@ -22,7 +22,7 @@ from gpuanom.io.sources import Reading, open_source
 
 from .support.containers import WRITERS, named, write_classic, write_hdf5, write_zarr
 from .support.cubes import CUBE, WAVELENGTHS, detected, read_all, scored, write_tiff, write_v5
-from .support.scenes import UTM, assert_close
+from .support.scenes import UTM, assert_close, seabed
 
 every_container = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 ORDERS = list(itertools.permutations(range(3)))
@@ -97,6 +97,17 @@ def test_an_xarray_with_a_single_time_and_an_unusual_band_name():
         found = gpuanom.score(cube, **options)
         assert found.dims == ("lat", "lon")
         assert_close(found.data, scored(CUBE))
+
+
+def test_an_xarrays_wavelengths_show_its_band_axis():
+    cube = xarray.DataArray(CUBE, {"wavelength": ("c", WAVELENGTHS)}, ("a", "b", "c"))
+    assert_close(gpuanom.score(cube).data, scored(CUBE))
+
+
+def test_an_xarray_of_frames_is_still_several_images_to_train_on():
+    frames = np.stack([seabed((90, 90), [(45, 45)])] * 2)
+    boxes = [np.array([[39, 41, 51, 59]])] * 2
+    assert gpuanom.train(xarray.DataArray(frames, dims=("frame", "y", "x")), boxes).objects == 2
 
 
 def test_known_layouts_by_path_and_by_gdals_name(tmp_path, cli):

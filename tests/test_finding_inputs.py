@@ -87,6 +87,8 @@ def test_frames_and_other_scenes_are_never_stacked(tmp_path):
     write_layers(tmp_path / "frames", "line_{}.tif", "B1 B2 B3")
     write_layers(tmp_path / "tiles", "{}.tif", "B02")
     write_layers(tmp_path / "tiles", "{}.tif", "B03", east=6e5)
+    write_layers(tmp_path / "past twelve", "{}.tif", "B11 B12 B13")
+    assert len(find_inputs("past twelve")) == 3
     for name in ("B02", "B03"):
         write(tmp_path / f"{name}.tif", VALUES[..., 0])
     for scene in (LANDSAT, LANDSAT.replace("044034", "044035")):

@@ -16,7 +16,7 @@ from ..limits import check_scene
 from ..window import Shape, Window
 from .axes import BAND, COL, EXTRA, ROW, Axes, find_axes, named_band_axis
 from .container import BandMetadata
-from .data_arrays import data_array_metadata
+from .data_arrays import band_dim, data_array_metadata
 from .reading import AS_IT_IS, Reading
 from .source import ImageSource
 
@@ -72,7 +72,8 @@ def band_axis_of(image: Any, band_axis: int | str | None) -> int | None:
         if band_axis not in names:
             raise OptionError(f"the image has no dimension {band_axis!r}; its names are {names}")
         return names.index(band_axis)
-    return named_band_axis(names) if band_axis is None else band_axis
+    known = (band_axis, band_dim(image), named_band_axis(names))
+    return next((axis for axis in known if axis is not None), None)
 
 
 class ArrayContainer:

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..labelled import is_labelled
 from .attributes import BandList, band_metadata
-from .axes import extra_axes
+from .axes import BAND, axis_meaning, extra_axes
 from .container import BandMetadata
+from .wavelengths import names_wavelengths
 
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
 _VALID_RANGE = ("valid_range", "valid_min", "valid_max")
@@ -26,6 +27,19 @@ def without_extra_dims(image: Any, band_axis: int | str | None) -> tuple[Any, in
     band = names.index(band_axis) if band_axis in names else None
     extra = extra_axes(image.shape, band, names)
     return image.squeeze([image.dims[axis] for axis in extra]), band_axis
+
+
+def band_dim(image: Any) -> int | None:
+    """The dimension that is named as bands, or that has wavelengths for its coordinate."""
+    if not is_labelled(image):
+        return None
+    listing = {x.dims for name, x in image.coords.items() if names_wavelengths(str(name))}
+    found = [
+        axis
+        for axis, dim in enumerate(image.dims)
+        if axis_meaning(str(dim)) == BAND or (dim,) in listing
+    ]
+    return found[0] if image.ndim == 3 and len(found) == 1 else None
 
 
 def data_array_metadata(image: Any, band_axis: int | None) -> BandMetadata:

@@ -193,7 +193,6 @@ class RasterSource(ImageSource, FileSource):
         reading: Reading = AS_IT_IS,
         header: Mapping[str, Any] | None = None,
         place: Georeference | None = None,
-        remarks: Sequence[str] = (),
         **open_options: str,
     ) -> None:
         self.name = name
@@ -204,7 +203,7 @@ class RasterSource(ImageSource, FileSource):
                 if is_array := has_array_axes(dataset):
                     check_band_axis(dataset, reading.band_axis)
             unused = reading.not_applied(needs_axis=is_array)
-            remarks = [*remarks, *raster.metadata.remarks, *unused]
+            remarks = [*raster.metadata.remarks, *unused]
             raster.metadata = replace(raster.metadata, remarks=remarks)
             super().__init__(raster, reading)
             with raster.dataset() as dataset:

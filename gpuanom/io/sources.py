@@ -13,7 +13,7 @@ from .bounded import Bounded
 from .cube import Cube, CubeSource, unreadable
 from .formats import envi, hdf5, jpeg, netcdf_classic
 from .formats.array_files import open_matlab, open_npy
-from .formats.band_files import BandFiles, band_files
+from .formats.band_files import band_files, open_band_files
 from .formats.envi_header import Header, locate
 from .formats.envi_map import envi_georeference
 from .formats.tiff_stack import open_tiff_stack
@@ -55,8 +55,8 @@ def is_envi_image(path: Path) -> bool:
 
 
 def _whole(name: str, reading: Reading) -> FileSource:
-    if band_files(name):
-        return BandFiles(name, reading)
+    if files := band_files(name):
+        return CubeSource(name, open_band_files(files, reading), reading)
     path = Path(name)
     variable = reading.variable
     if not path.exists() and (match := _SUBDATASET.fullmatch(name)):

@@ -82,10 +82,9 @@ def _may_be_image(path: Path) -> bool:
 
 def _may_hold_images(top: Path) -> bool:
     for parent, folders, files in os.walk(top):
-        is_results = folder.RECORD in files and folder.SCORES in files
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths = (Path(parent, name) for name in files)
-        if is_zarr(Path(parent)) or (not is_results and any(map(_may_be_image, paths))):
+        if is_zarr(Path(parent)) or any(_may_be_image(x) and not _is_a_result(x) for x in paths):
             return True
     return False
 

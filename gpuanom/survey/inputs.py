@@ -6,13 +6,14 @@ import hashlib
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, SearchWarning
 from ..io.formats.band_files import band_files, joined, scene_name
 from .finding import in_folder, is_folder, matching, passed_over_in
 from .results import folder
@@ -37,6 +38,10 @@ class Input:
             yield
         except InputError as error:
             raise InputError(f"{self.given}: {error}") from error
+
+    def warn(self, doubts: Iterable[str]) -> None:
+        for doubt in doubts:
+            warnings.warn(f"{self.given}: {doubt}", SearchWarning, stacklevel=2)
 
     def check(self) -> None:
         if os.fsencode(self.name).decode(errors="replace") != self.name:

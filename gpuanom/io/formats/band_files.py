@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -20,10 +20,13 @@ import numpy as np
 from rasterio.dtypes import dtype_rev, typename_fwd
 
 from ...errors import InputError
+from ...inputs.axes import BAND, COL, ROW
 from ...inputs.reading import Reading
+from ..cube import Cube
 from ..gdal import GDAL_ERRORS, explained, open_dataset
+from ..georeference import Georeference
 from ..names import has_image_name
-from ..raster import RasterSource
+from ..raster import RasterArray, RasterContainer
 
 # The reflective bands of each instrument in order of wavelength, with their centres in nanometres.
 _TM = {"1": 485, "2": 560, "3": 660, "4": 835, "5": 1650, "7": 2215}
@@ -91,7 +94,7 @@ def joined(paths: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for (_, scene), layers in scenes.items():
         bands = [band.path for band in _bands(layers)]
-        if len(bands) > 1 and (scene or _are_one_scene(bands)):
+        if len(bands) > 1 and (scene or _are_one_scene(layers)):
             names |= dict.fromkeys((layer.path for layer in layers), _name_of(bands))
     return names
 
@@ -112,26 +115,29 @@ def scene_name(name: str) -> str | None:
     return None if layer is None else layer.scene or layer.folder.absolute().name
 
 
-class BandFiles(RasterSource):
+def open_band_files(files: Sequence[str], reading: Reading) -> Cube:
     """The bands on the grid of the finest, with each coarser pixel repeated."""
-
-    def __init__(self, name: str, reading: Reading) -> None:
-        self._files = band_files(name)
-        layers = [layer for file in self._files if (layer := _Layer.of(file))]
-        remark = f"bands {', '.join(layer.name for layer in layers)}"
-        if others := _left_out(layers):
-            remark += f", not {', '.join(others)}"
-        with explained(InputError, "cannot be read"), ExitStack() as stack:
-            datasets = [stack.enter_context(open_dataset(file)) for file in self._files]
-            if odd := _odd_one_out(datasets):
-                raise InputError(f"{Path(odd).name} is not one band on the others' footprint")
-            mosaic = _vrt(datasets, layers)
-        super().__init__(mosaic, reading, remarks=[remark])
-        self.name = name
-
-    @property
-    def files(self) -> list[str]:
-        return self._files
+    layers = [layer for file in files if (layer := _Layer.of(file))]
+    remark = f"bands {', '.join(layer.name for layer in layers)}"
+    if others := _left_out(layers):
+        remark += f", not {', '.join(others)}"
+    with explained(InputError, "cannot be read"), ExitStack() as stack:
+        datasets = [stack.enter_context(open_dataset(file)) for file in files]
+        if odd := _odd_one_out(datasets):
+            raise InputError(f"{Path(odd).name} is not one band on the others' footprint")
+        finest = _finest(datasets)
+        place = Georeference.of(finest)
+        chunks = (1, *finest.block_shapes[0])
+        raster = RasterContainer(_vrt(datasets, layers))
+    return Cube(
+        RasterArray(raster),
+        (BAND, ROW, COL),
+        chunks,
+        place,
+        replace(raster.metadata, remarks=[remark, *reading.not_applied()]),
+        files=tuple(files),
+        close=raster.close,
+    )
 
 
 def _bands(layers: Sequence[_Layer]) -> list[_Layer]:
@@ -166,8 +172,11 @@ def _shared_start(texts: Sequence[str]) -> str:
     return os.path.commonprefix(texts)  # noqa: RUF071 (it is meant letter by letter)
 
 
-def _are_one_scene(files: Sequence[str]) -> bool:
-    """Names such as B01 may be numbered frames, so their files must lie on the same ground."""
+def _are_one_scene(layers: Sequence[_Layer]) -> bool:
+    """Names such as B01 may be numbered frames, which count past B12 or lie on other ground."""
+    if any(_BAND.fullmatch(layer.name) and not layer.wavelength for layer in layers):
+        return False
+    files = [band.path for band in _bands(layers)]
     try:
         with ExitStack() as stack:
             datasets = [stack.enter_context(open_dataset(file)) for file in files]
@@ -176,9 +185,13 @@ def _are_one_scene(files: Sequence[str]) -> bool:
         return False
 
 
+def _finest(datasets: Sequence[Any]) -> Any:
+    return max(datasets, key=lambda dataset: dataset.width)
+
+
 def _odd_one_out(datasets: Sequence[Any]) -> str | None:
     """A file with several bands, or with an edge over half its pixel from the finest file's."""
-    finest = max(datasets, key=lambda dataset: dataset.width)
+    finest = _finest(datasets)
     for dataset in datasets:
         gap = np.abs(np.subtract(dataset.bounds, finest.bounds)).max()
         if dataset.count != 1 or dataset.crs != finest.crs or gap > max(dataset.res) / 2:
@@ -187,12 +200,9 @@ def _odd_one_out(datasets: Sequence[Any]) -> str | None:
 
 
 def _vrt(datasets: Sequence[Any], layers: Sequence[_Layer]) -> str:
-    finest = max(datasets, key=lambda dataset: dataset.width)
+    finest = _finest(datasets)
     common = np.result_type(*(dataset.dtypes[0] for dataset in datasets)).name
     root = Element("VRTDataset", rasterXSize=str(finest.width), rasterYSize=str(finest.height))
-    if finest.crs:
-        SubElement(root, "SRS").text = finest.crs.to_wkt()
-    SubElement(root, "GeoTransform").text = ",".join(map(repr, finest.transform.to_gdal()))
     for dataset, layer in zip(datasets, layers, strict=True):
         band = SubElement(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[common]])
         SubElement(SubElement(band, "Metadata"), "MDI", key="wavelength").text = str(

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -57,12 +56,21 @@ def open_netcdf_classic(path: Path, reading: Reading, asked: str | None) -> Cube
             shape = (header.records, *shape[1:])
             strides[0] = record_bytes
         array = MappedArray(path, shape, entry.dtype, entry.offset, strides)  # checks the length
-        attributes = with_netcdf_fill(entry.attributes, entry.dtype)
-        kind = entry.dtype.kind
-        opened = partial(lambda same: same, array)
-        variables.append(Variable(entry.name, shape, kind, opened, entry.dims, attributes))
+        variables.append(_variable(entry, array))
     store = Store(variables, header.attributes, lambda x: gdal_place(f'NETCDF:"{path}":{x.path}'))
     return replace(cube_of(store, reading, asked), files=(str(path),))
+
+
+def _variable(entry: _Entry, array: MappedArray) -> Variable:
+    if entry.dtype.kind == "S" and len(array.shape) == 2:  # a list of names, letter by letter
+        words = np.dtype(f"S{array.shape[1]}")
+        return Variable(
+            entry.name, array.shape[:1], "S", lambda: array[:, :].view(words)[:, 0], entry.dims[:1]
+        )
+    attributes = with_netcdf_fill(entry.attributes, entry.dtype)
+    return Variable(
+        entry.name, array.shape, entry.dtype.kind, lambda: array, entry.dims, attributes
+    )
 
 
 class _Header:

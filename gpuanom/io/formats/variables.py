@@ -193,6 +193,7 @@ def _as_gdal_had_it(cube: Cube) -> Cube:
     if isinstance(place.placement, Affine):
         if place.placement.e < 0:
             return cube
-        mirror = Affine(1, 0, 0, 0, -1, cube.array.shape[axis])
-        place = replace(place, placement=place.placement * mirror)
+        a, b, c, d, e, f = place.placement[:6]
+        rows = cube.array.shape[axis]
+        place = replace(place, placement=Affine(a, -b, c + b * rows, d, -e, f + e * rows))
     return replace(cube, array=Flipped(cube.array, axis), georeference=place)

@@ -51,6 +51,7 @@ def run_spectrum(
         raise InputError("this folder holds several images; give one")
     item.check()
     with open_source(item.name, replace(reading, picture=True)) as source:
+        item.warn(source.interpretation.warnings)
         shape, cores = source.scene.shape, thread_count(jobs)
         view = brightness_view(source.scene, None, 1)
         tile = tile_shape(shape, estimator.basis.channels, tile_size)

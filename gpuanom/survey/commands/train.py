@@ -24,6 +24,7 @@ from ...detectors.learning import CONTEXT, LEARNERS
 from ...detectors.sonar.method import NATIVE_SIZE
 from ...errors import InputError, OptionError
 from ...inputs.arrays import ArraySource, band_axis_of
+from ...inputs.data_arrays import band_dim
 from ...inputs.reading import AS_IT_IS, Ranges
 from ...inputs.source import Source
 from ...io.labels import label_files, read_labels
@@ -172,6 +173,7 @@ def _from_files(
     @contextmanager
     def opening(item: Input, file: Path | None) -> Iterator[_Example]:
         with item.named_in_errors(), rasterio.Env(), open_source(item.name, reading) as source:
+            item.warn(source.interpretation.warnings)
             shape, place = source.scene.shape, source.georeference
             sized = in_pixels(options, partial(place.pixel_metres, shape))
             point = np.broadcast_to(sized.get("target_size") or NATIVE_SIZE, 2).tolist()
@@ -188,7 +190,9 @@ def _from_files(
 def _from_arrays(
     images: Any, labels: Any, band_axis: int | str | None, options: dict[str, Any]
 ) -> list[AbstractContextManager[_Example]]:
-    if len(getattr(images, "shape", ())) == (2 if band_axis_of(images, band_axis) is None else 3):
+    # Unless it is known to be bands, a third axis counts the images.
+    has_bands = band_axis is not None or band_dim(images) is not None
+    if len(getattr(images, "shape", ())) == (3 if has_bands else 2):
         images, labels = [images], None if labels is None else [labels]
     count = images.shape[0] if hasattr(images, "shape") else len(images)
     if labels is not None and len(labels) != count:
