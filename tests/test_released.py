@@ -39,6 +39,7 @@ def peaks(path):
 
 
 def test_contacts_are_chosen_again_without_the_inputs(stored):
+    shutil.rmtree(stored / "inputs")
     gpuanom.select_contacts(stored / "results")
     for name in ["contacts.csv", *(f"{stem}/contacts.csv" for stem in STEMS)]:
         assert peaks(stored / "results" / name) == peaks(RELEASED / "results" / name)

@@ -11,9 +11,8 @@ from pathlib import Path
 import rasterio
 
 from ...contacts.select import Selection
-from ...detectors import needs_picture
 from ...errors import InputError
-from ...io.sources import FileSource, Reading, open_source
+from ...io.sources import FileSource
 from ...threads import thread_count
 from ...tiling.executor import threads
 from ...tiling.runner import Progress
@@ -21,7 +20,9 @@ from ..inputs import Input, PathLike
 from ..job import memory
 from ..outputs import merged
 from ..outputs.deliverables import Detection, deliver_again
-from ..results import folder, record
+from ..results import folder
+from ..results.locating import find_input
+from ..results.origin import Origin
 from ..results.run import Run
 from .batch import Observer, Tally
 
@@ -79,7 +80,7 @@ def _select(
         run = Run.read(path)
         with (
             rasterio.Env(GDAL_CACHEMAX=4 * memory.LEAST_CACHE),
-            _unchanged_input(run) as source,
+            _unchanged_input(run, path) as source,
             threads(count) as workers,
         ):
             contacts, run = deliver_again(
@@ -89,14 +90,13 @@ def _select(
 
 
 @contextmanager
-def _unchanged_input(run: Run) -> Iterator[FileSource | None]:
+def _unchanged_input(run: Run, results: Path) -> Iterator[FileSource | None]:
     """The input, read as the run read it, or None if that cannot be done."""
-    files = run.identity["files"]
+    origin = Origin(run.input, run.identity, run.fingerprint)
     source = None
-    if None not in files.values() and record.stamps(files) == files:
-        reading = Reading(**run.identity["reading"], picture=needs_picture(run.method))
+    if name := find_input(origin, results):
         with suppress(InputError):  # an earlier version may have taken a file that is refused
-            source = open_source(run.input, reading)
+            source = origin.open(name)
     with source or nullcontext():
         if source and source.scene.shape == run.shape and source.bands == run.bands:
             yield source

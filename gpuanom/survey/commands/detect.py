@@ -21,7 +21,7 @@ from ...model import apply_model
 from ...tiling.cluster import connected
 from ...tiling.executor import OneEach
 from ...tiling.runner import Progress
-from ..inputs import Input, PathLike, find_inputs, placed
+from ..inputs import Input, PathLike, find_inputs
 from ..job import memory
 from ..job.search import run_job
 from ..job.settings import Machine, Settings, plan_job
@@ -31,6 +31,7 @@ from ..results import folder
 from ..results.resuming import Rerun
 from ..results.run import RASTER_STEPS
 from .batch import Observer, Tally
+from .placing import with_folders
 from .small import run_small_inputs
 
 __all__ = ["Detection", "Observer", "detect"]
@@ -126,17 +127,11 @@ def detect(
     reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
     reading = replace(reading, picture=needs_picture(method))
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
-    inputs = [placed(item, output) for item in find_inputs(path)]
+    rerun = Rerun(overwrite, resume)
+    inputs = with_folders(find_inputs(path), output, rerun)
     with _machine(backend, client or scheduler, jobs, limit) as machine:
         settings = Settings(
-            method,
-            method_options,
-            selection,
-            scores,
-            reading,
-            tile_size,
-            Rerun(overwrite, resume),
-            machine,
+            method, method_options, selection, scores, reading, tile_size, rerun, machine
         )
         tally = Tally(inputs, observer)
         for item in run_small_inputs(tally, output, settings):

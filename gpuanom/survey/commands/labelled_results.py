@@ -23,6 +23,8 @@ from ..inputs import PathLike
 from ..job import memory
 from ..outputs.saved import Saved
 from ..results.folder import RECORD, SCORES
+from ..results.locating import find_input, likely_places
+from ..results.origin import Origin
 from ..results.run import Run
 
 log = logging.getLogger(__name__)
@@ -56,7 +58,8 @@ def _cases(
 ) -> Iterator[Case]:
     folders = list(dict.fromkeys(folder for path in paths for folder in _results_in(Path(path))))
     records = [Run.read(folder) for folder in folders]
-    files = label_files([Path(record.input) for record in records], labels)
+    images = [_labelled_image(*pair, labels) for pair in zip(folders, records, strict=True)]
+    files = label_files(images, labels)
     if unlabelled := files.count(None):
         log.warning(
             "%d of %d images have no label file, and count as empty", unlabelled, len(files)
@@ -72,6 +75,24 @@ def _cases(
             yield Case(partial(saved.values, folder), truth, run.separation, area)
         else:
             yield Case(None, truth, run.separation, area, partial(_stored_peaks, folder, run))
+
+
+def _labelled_image(folder: Path, run: Run, labels: PathLike | None) -> Path:
+    """The path by which to find the input's labels, which may or may not have moved with it."""
+    origin = Origin(run.input, run.identity, run.fingerprint)
+
+    def has_labels(name: str | None) -> bool:
+        try:
+            return name is not None and any(label_files([Path(name)], labels))
+        except InputError:
+            return False
+
+    # In a copied project, the copy's own labels come before the original's.
+    name = next(filter(has_labels, likely_places(origin, folder)), None)
+    if name is None or not Path(name).exists():
+        found = find_input(origin, folder)
+        name = found if has_labels(found) else name
+    return Path(name or run.input)
 
 
 def _stored_peaks(folder: Path, run: Run) -> tuple[int, np.ndarray]:

@@ -62,7 +62,7 @@ def run_job(
     decisive = {"method": plan.method, **plan.options}
     if settings.scores != "full":
         decisive["scores"] = settings.scores
-    identity = identify(item.name, source, settings.reading, decisive)
+    identity = identify(item.name, source, settings.reading, decisive, output / item.stem)
     rerun = settings.rerun
     with folder.claimed(output / item.stem) as workspace, threads(plan.grid.threads) as workers:
         run = resuming.finished_run(workspace, identity, rerun)

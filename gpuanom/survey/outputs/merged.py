@@ -19,6 +19,7 @@ from ...io.vectors import geojson, geopackage
 from ..inputs import display_name
 from ..results import folder, record
 from ..results.folder import Workspace
+from ..results.origin import file_name
 from ..results.record import Record
 from ..results.run import Run
 from .deliverables import GUARDED
@@ -85,7 +86,7 @@ def _records(output: Path) -> dict[Path, Run]:
 
 
 def _without_repeats(runs: dict[Path, Run]) -> dict[Path, Run]:
-    """An input that was moved, or reached through a link, and searched again counts once."""
+    """An input that was searched again after a move, as a copy or through a link counts once."""
     alike = defaultdict(list)
     for path, run in runs.items():
         alike[run.fingerprint, repr(run.identity["raster"])].append(path)
@@ -95,16 +96,23 @@ def _without_repeats(runs: dict[Path, Run]) -> dict[Path, Run]:
 
     repeats = set()
     for paths in (paths for paths in alike.values() if len(paths) > 1):
-        kept: dict[str, Path] = {}
+        kept: dict[object, Path] = {}
         for path in sorted(paths, key=lambda x: (is_there(x), runs[x].finished), reverse=True):
-            file = os.path.realpath(runs[path].input)
-            if kept and (file in kept or not is_there(path)):
-                same = kept.get(file) or next(iter(kept.values()))
+            keys = _marks_of_input(runs[path])
+            same = next((kept[key] for key in keys if key in kept), None)
+            if kept and (same or not is_there(path)):
+                same = same or next(iter(kept.values()))
                 log.info(_LEFT_OUT, f"{path}, whose input was searched again in {same}")
                 repeats.add(path)
             else:
-                kept[file] = path
+                kept |= dict.fromkeys(keys, path)
     return {path: run for path, run in runs.items() if path not in repeats}
+
+
+def _marks_of_input(run: Run) -> list[object]:
+    """Two runs on the same pixels are of one input if they share one of these."""
+    sizes = tuple(stamp and stamp[0] for stamp in run.identity["files"].values())
+    return [os.path.realpath(run.input), (file_name(run.input), sizes)]
 
 
 def _gathered(output: Path) -> tuple[np.ndarray, dict[Path, Record]]:

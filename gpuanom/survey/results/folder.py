@@ -15,6 +15,7 @@ SCORES, OVERVIEW, SEARCHED = "score.tif", "overview.jpg", "searched.geojson"
 CSV, GEOJSON, GPKG, REPORT = "contacts.csv", "contacts.geojson", "contacts.gpkg", "report.html"
 SPECTRA = "spectra.csv"
 PEAKS = "peaks.npz"
+JOB = "job.json"  # in a workspace: what its tiles belong to
 RECORD, SURVEY_RECORD = "run.json", "survey.json"
 
 # What a GIS keeps beside the files that it has opened would be stale after a new run.
@@ -50,6 +51,13 @@ def refuse_to_replace(folder: Path, names: Sequence[str]) -> None:
 
 def workspace_of(folder: Path) -> Path:
     return folder.with_name(f"{_UNFINISHED}-{folder.name}")
+
+
+def stems_in(output: Path) -> list[str]:
+    """The names of the results folders in `output`, and of those that are not finished yet."""
+    prefix = f"{_UNFINISHED}-"
+    records = [*output.glob(f"*/{RECORD}"), *output.glob(f"{prefix}*/{JOB}")]
+    return sorted({path.parent.name.removeprefix(prefix) for path in records})
 
 
 class Workspace:

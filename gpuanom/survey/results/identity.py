@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 
 from ... import __version__
 from ...io.sources import FileSource, Reading
+from .origin import Origin, describe
 from .record import Record, plain, stamps
+
+PLACE = ("files", "origin")  # the parts of an identity that a move or a copy changes
 
 _SELECTION = ("threshold", "top", "per_km2")  # 0.1.0 counted these among the settings
 _OPTIONS = {"basis": "model"}
-_WORDS = {"files": "the input", "raster": "the input", "gpuanom": "the version of gpuanom"}
+_WORDS = {"raster": "the input", "gpuanom": "the version of gpuanom"}
 
 
-def identify(name: str, source: FileSource, reading: Reading, settings: Record) -> Record:
+def identify(
+    name: str, source: FileSource, reading: Reading, settings: Record, results: Path
+) -> Record:
     """Backends, tiles, threads and memory are left out, since the result is the same."""
     place, (rows, cols) = source.georeference, source.scene.shape
+    files = stamps(source.files or [name])
     identity: Record = plain(
         {
-            "files": stamps(source.files or [name]),
+            "files": files,
+            "origin": describe(name, files, results),
             "raster": [rows, cols, place.crs, place.identity((rows, cols)), source.encoding],
             # Whether a picture is needed follows from the method.
             "reading": {name: x for name, x in asdict(reading).items() if name != "picture"},
@@ -33,7 +41,7 @@ def of_another_version(identity: Record) -> bool:
     return bool(identity.get("gpuanom") != __version__)
 
 
-def as_of_this_version(earlier: Record, now: Record) -> Record:
+def _as_of_this_version(earlier: Record, now: Record) -> Record:
     """An identity from any version, less the parts that each version works out in its own way."""
     if not of_another_version(earlier):
         return earlier
@@ -41,13 +49,17 @@ def as_of_this_version(earlier: Record, now: Record) -> Record:
     return earlier | {"gpuanom": now["gpuanom"], "raster": now["raster"], "settings": settings}
 
 
-def difference(earlier: Record, now: Record) -> str | None:
-    """What has changed, in words."""
+def difference(earlier: Origin, now: Record) -> str | None:
+    """What has changed, in words. A move or a copy of the input is no change."""
+    if not earlier.is_same(now["origin"]["input"], list(now["files"])):
+        return "the input"
+    then = _as_of_this_version(earlier.identity, now)
     for key in now:
-        if earlier.get(key) != now[key]:
+        if key not in PLACE and then.get(key) != now[key]:
             if key in _WORDS:
                 return _WORDS[key]
-            old, new = earlier.get(key, {}), now[key]
+            old = then.get(key, {})
+            new = now[key]
             names = (_OPTIONS.get(x, x) for x in {**old, **new} if old.get(x) != new.get(x))
             return ", ".join(f"--{name.replace('_', '-')}" for name in names) or "a setting"
     return None

@@ -73,11 +73,17 @@ def stamps(names: Iterable[str]) -> dict[str, list[int] | None]:
     return {name: _stamp(name) for name in names}
 
 
-def _stamp(name: str) -> list[int] | None:
+def on_disk(name: str) -> Path:
+    """The file or folder that GDAL opens for `name`, which may be the archive that holds it."""
     inner = re.sub(r"^(/vsi(zip|gzip|tar|7z|rar)/\{?)+", "", name).replace("}/", "/")
     path = Path(inner)
     if inner != name:
         path = next((parent for parent in path.parents if parent.is_file()), path)
+    return path
+
+
+def _stamp(name: str) -> list[int] | None:
+    path = on_disk(name)
     if not path.exists():
         return None
     stats = [file.stat() for file in ([path] if path.is_file() else path.rglob("*"))]

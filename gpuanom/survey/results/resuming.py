@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import OutputError
 from ...window import Shape
 from . import folder, record
-from .folder import Workspace
-from .identity import as_of_this_version, difference, of_another_version
+from .folder import JOB, Workspace
+from .identity import PLACE, difference, of_another_version
+from .origin import Origin
 from .record import Record
 from .run import Run
-
-JOB = "job.json"  # in a workspace: what its tiles belong to
 
 _JOB = {"input": str, "identity": dict, "tile": list, "overwrite": bool}
 
@@ -29,10 +27,8 @@ class Rerun:
 
 def owner(results: Path) -> str | None:
     """The input whose results, finished or not, have this folder."""
-    for path in (results / folder.RECORD, folder.workspace_of(results) / JOB):
-        with suppress(OSError):
-            return str(record.read(path, {"input": str})["input"])
-    return None
+    origin = Origin.of(results)
+    return origin.name if origin else None
 
 
 def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | None:
@@ -42,7 +38,10 @@ def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | 
     if not rerun.resume or not all((path / name).exists() for name in needed):
         return None
     job = _unfinished(workspace, forgive=True)
-    if job is not None and job["identity"] == identity:
+    if job is not None and of_another_version(job["identity"]):
+        workspace.clear()  # its tiles would never be used
+        job = None
+    if job is not None and _change_since(job, identity) is None:
         return None  # the last run was to replace these
     try:
         run = Run.read(path)
@@ -52,22 +51,23 @@ def finished_run(workspace: Workspace, identity: Record, rerun: Rerun) -> Run | 
         raise
     if run.scores != "none" and not (path / folder.SCORES).exists():
         return None
-    change = difference(as_of_this_version(run.identity, identity), identity)
+    change = difference(Origin(run.input, run.identity, run.fingerprint), identity)
     if change and not rerun.overwrite:
-        raise _changed(difference(job["identity"], identity) if job else change)
-    return None if change else run
+        raise _changed(_change_since(job, identity) if job else change)
+    return None if change else _with_new_place(run, identity, workspace)
 
 
 def begin(workspace: Workspace, name: str, identity: Record, tile: Shape, rerun: Rerun) -> Shape:
     """Keep the finished tiles of this same job, and drop any others. Returns their shape."""
-    if owner(workspace.folder) not in (None, name):
+    origin = Origin.of(workspace.folder)
+    if origin and not origin.admits(name, workspace.folder):
         raise OutputError(f"another run has just taken {workspace.folder} for another input")
     insists = rerun.resume and not rerun.overwrite
     job = _unfinished(workspace, forgive=not insists)
     may_replace = rerun.overwrite or (rerun.resume and job is not None and job["overwrite"])
     if job is not None and of_another_version(job["identity"]):
         job = None  # its tiles may have been scored by other rules
-    if job is not None and (change := difference(job["identity"], identity)):
+    if job is not None and (change := _change_since(job, identity)):
         if insists:
             raise _changed(change)
         job = None
@@ -77,7 +77,25 @@ def begin(workspace: Workspace, name: str, identity: Record, tile: Shape, rerun:
         workspace.clear()
         job = {"input": name, "identity": identity, "tile": tile, "overwrite": may_replace}
         workspace.write(JOB, record.to_json(job))
+    elif job["identity"] != identity:  # the input or the results have moved
+        workspace.write(JOB, record.to_json(job | {"input": name, "identity": identity}))
     return job["tile"][0], job["tile"][1]
+
+
+def _change_since(job: Record, identity: Record) -> str | None:
+    return difference(Origin(job["input"], job["identity"]), identity)
+
+
+def _with_new_place(run: Run, identity: Record, workspace: Workspace) -> Run:
+    """Record where the input is today, so that other commands find it and an edit is noticed."""
+    if all(run.identity.get(key, identity[key]) == identity[key] for key in PLACE):
+        return run
+    stored = record.read(workspace.folder / folder.RECORD, {})
+    stored["input"] = identity["origin"]["input"]
+    stored["identity"] |= {key: identity[key] for key in PLACE}
+    workspace.staged(folder.RECORD).write_text(record.to_json(stored), encoding="utf-8")
+    workspace.publish([folder.RECORD])
+    return Run.read(workspace.folder)
 
 
 def _unfinished(workspace: Workspace, forgive: bool) -> Record | None:
