@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("sonar frames")  # so that they are read on
 # default threshold. Last comes the number of false alarms at that threshold.
 RELEASED = {
     "waterfall": (13, 68, 100, 87, 176),
-    "no options": (12, 47, 90, 76, 269),
+    "no options": (12, 47, 90, 86, 286),  # 0.1.0 masked shadows near the water: 76 with 269
     "mosaic": (13, 57, 97, 81, 200),
 }
 SLACK = 2  # objects whose scores are so near a threshold that a JPEG decoder could move them

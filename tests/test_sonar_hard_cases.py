@@ -173,6 +173,21 @@ def test_a_dim_third_of_a_few_counts_is_searched_but_its_black_border_is_not(rng
     assert_contacts_at(contacts(scores), TARGETS)
 
 
+@pytest.mark.parametrize("black", ["border", "noisy border", "lines"])
+@pytest.mark.parametrize("gap", [10, 25])
+def test_a_shadow_near_black_is_searched(black, gap, rng):
+    """The shadows end `gap` pixels before the black."""
+    image = IMAGE.copy()
+    edge = 300 + 13 + gap
+    if black == "lines":
+        image[:, edge % 120 :: 120] = 0
+    else:
+        image[:, edge:] = rng.integers(3 if "noisy" in black else 1, size=(360, 360 - edge))
+    scores = gpuanom.score(image)
+    assert np.isnan(scores[:, edge]).all()
+    assert_contacts_at(contacts(scores), TARGETS)
+
+
 def test_a_fade_of_60_decibels_is_searched():
     scores = gpuanom.score(IMAGE * 10 ** (-3 * COLS / 360))
     assert np.isfinite(scores).all()

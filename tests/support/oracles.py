@@ -136,7 +136,7 @@ def _ratios(h, valid, gain_boxes, outer, inner, chips):
         return box_sums(values * valid, box) / np.maximum(box_sums(valid, box), 1)
 
     run = valid & (np.minimum(mean(h, (81, 1)), mean(h, (1, 81))) < 0.1371)
-    black = run | (valid & ndimage.maximum_filter(run, 61, mode="constant") & (h < 0.1371))
+    black = ndimage.binary_dilation(run, np.ones((11, 11)), 6, mask=valid & (h < 0.1371))
     valid = valid & ~ndimage.maximum_filter(black, 5, mode="constant")
     for box in gain_boxes:
         h = h / np.maximum(mean(h, box), 1e-30) * valid

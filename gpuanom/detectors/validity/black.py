@@ -11,17 +11,18 @@ from collections.abc import Callable
 import numpy as np
 
 from ...arrays import Array, cut, namespace
-from ...window import Shape, Window
+from ...window import Window
 from ..layer import Layer
 
 BLACK = 0.1371  # of the level
 
 _RUN = 81  # four targets, which is longer than any shadow worth keeping
-_FRINGE = 61  # enough to reach the tip of a wedge
-_BLEND = 5  # resampling and JPEG mix black into the pixels around it
+_FRINGE = 30  # how far dark pixels are followed from a run: enough to reach the tip of a wedge
+_HOP = 5  # in steps of this length, which cross noise but not the seabed before a shadow
+_BLEND = 2  # resampling and JPEG mix black into the pixels around it
 
 RUN_REACH = _RUN // 2
-MARGIN_REACH = _FRINGE // 2 + _BLEND // 2
+MARGIN_REACH = _FRINGE + _BLEND
 
 # The noise that compression leaves in black is a few counts, and often zero.
 _MAX_ZERO_SHARE = 0.1
@@ -41,19 +42,40 @@ _MIN_CHANGE = 1e-3  # a smaller share of a value is rounding
 def black_areas(layer: Layer, level: Array | float = 1.0) -> Array | None:
     """Black that cannot be shadow, with the dark pixels that fringe it, or None if there is none.
 
+    The fringe must join the black, so that the shadow of an object near a border is searched.
     `level` is the brightness of the seabed: one number, or one for each pixel.
     """
-    xp = namespace(layer.values)
     over_black = layer.values - BLACK * level * (1.0 if layer.is_full else layer.weight)
     black = (layer.sums(over_black, (_RUN, 1)) < 0) | (layer.sums(over_black, (1, _RUN)) < 0)
-    if layer.backend.can_skip(black):
+    # A GPU waits for this answer too, because the work would cost it more than the wait.
+    if not namespace(black).any(black):
         return None
 
-    def near(pixels: Array, box: Shape) -> Array:
-        return layer.sums(xp.astype(pixels, xp.float32) * layer.weight, box) > 0
+    is_dark = over_black < 0  # which no missing pixel is
+    is_valid = layer.weight > 0
+    frontier = black & is_valid
+    for _ in range(_FRINGE // _HOP):
+        frontier = _dilated(frontier, _HOP) & is_dark & ~black
+        if layer.backend.can_skip(frontier):
+            break
+        black |= frontier
+    return _dilated(black & is_valid, _BLEND)
 
-    black |= near(black, (_FRINGE, _FRINGE)) & (over_black < 0)
-    return near(black, (_BLEND, _BLEND))
+
+def _dilated(mask: Array, radius: int) -> Array:
+    """The pixels within `radius` of the mask, down and across. Each shift can double the reach."""
+    xp = namespace(mask)
+    reached = 0
+    while reached < radius:
+        shift = min(reached + 1, radius - reached)
+        wider = xp.asarray(mask, copy=True)
+        wider[:, shift:] |= mask[:, :-shift]
+        wider[:, :-shift] |= mask[:, shift:]
+        mask = xp.asarray(wider, copy=True)
+        mask[shift:, :] |= wider[:-shift, :]
+        mask[:-shift, :] |= wider[shift:, :]
+        reached += shift
+    return mask
 
 
 def is_even(mean: Array, mean_root: Array) -> Array:
