@@ -52,15 +52,14 @@ def main() -> None:
         megapixels = math.prod(sized(16_000, 16_000)) / 1e6
         small = dense(folder / "small.tif", megapixels / 10)
         path = dense(folder / "dense.tif", megapixels)
-        for backend in ("cuda", "numba"):
-            gpuanom.detect(small, folder / "warm" / backend, backend=backend)
-            (result,), seconds = timed(
-                partial(gpuanom.detect, path, folder / backend, backend=backend)
-            )
-            print(f"{backend}: {megapixels / seconds:.0f} megapixels a second")
+        for backend, scores in [("cuda", "coarse"), ("cuda", "full"), ("numba", "full")]:
+            detect = partial(gpuanom.detect, backend=backend, scores=scores, overwrite=True)
+            detect(small, folder / "warm")
+            (result,), seconds = timed(partial(detect, path, folder / f"{backend} {scores}"))
+            print(f"{backend}, {scores} scores: {megapixels / seconds:.0f} megapixels a second")
             by_stage(result.folder, megapixels * 1e6)
-            found[backend] = set(result.contacts.id)
-        assert found["cuda"] == found["numba"]
+            found[backend, scores] = set(result.contacts.id)
+        assert found["cuda", "coarse"] == found["cuda", "full"] == found["numba", "full"]
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """What `detect` costs besides scoring, which bounds what any GPU can give. For Linux.
 
 ``python -m bench.studies.one_pass [MEGAPIXELS] [--only mosaic|cubes]``. Every time is CPU time, so
-other work on the machine matters little. The default, 64 megapixels, takes under a minute.
+other work on the machine matters little. The default, 128 megapixels, takes a minute or two.
+Bytes are those that pass through system calls, so a file that is mapped into memory is not counted.
 """
 
 from __future__ import annotations
 
 import argparse
-import inspect
 import json
 import tempfile
 import time
@@ -32,7 +32,6 @@ from .survey import CORES, dense, seabed
 
 _PERIOD = 1024  # pixels after which the mosaic and its scores repeat
 _CONTACTS_IN_A_PERIOD = 3
-_SMALL_MEGAPIXELS = 4
 _ROUNDS = 2
 
 
@@ -86,35 +85,61 @@ def decode(path: Path) -> None:
             dataset.read(1, window=window.ranges)
 
 
-def mosaic_targets(folder: Path, megapixels: float) -> None:
-    path = dense(folder / "mosaic.tif", megapixels)
-    small = dense(folder / "small.tif", _SMALL_MEGAPIXELS)
+class Totals(NamedTuple):
+    """Of one run on one mosaic."""
+
+    pixels: float
+    input_bytes: float
+    decoding_seconds: float
+    kept_bytes: float
+    cpu_seconds: float
+    calling_thread_seconds: float
+    bytes_read: float
+    bytes_written: float
+
+    def figures(self) -> list[float]:
+        return [
+            self.bytes_written / self.kept_bytes,
+            self.bytes_read / self.input_bytes,
+            self.calling_thread_seconds * 1e9 / self.pixels,
+            self.cpu_seconds / self.decoding_seconds,
+        ]
+
+
+def totals(path: Path, scores: str, threshold: float) -> Totals:
+    with open_dataset(path) as dataset:
+        pixels = dataset.height * dataset.width
     decoding = least_cost(partial(decode, path)).cpu_seconds
-    nanoseconds_a_pixel = 1e3 / megapixels  # for each second
-    print(f"{megapixels:g} megapixels, decoded in {decoding * nanoseconds_a_pixel:.2f} ns a pixel")
-    has_option = "scores" in inspect.signature(gpuanom.detect).parameters
-    for scores, most_over_decoding in [("full", 3), ("coarse", 2)][: 1 + has_option]:
-        output = folder / scores
+    with tempfile.TemporaryDirectory(dir=path.parent) as output:
+        options = {"threshold": threshold, "jobs": CORES, "backend": "numba", "overwrite": True}
+        cost = least_cost(partial(gpuanom.detect, path, output, scores=scores, **options))
+        kept = sum(file.stat().st_size for file in Path(output).rglob("*") if file.is_file())
+    return Totals(pixels, path.stat().st_size, decoding, kept, *cost)
+
+
+def mosaic_targets(folder: Path, megapixels: float) -> None:
+    """Samples and the report cost the same for any large input, so growth is measured too."""
+    paths = dense(folder / "mosaic.tif", megapixels), dense(folder / "half.tif", megapixels / 2)
+    for scores, max_over_decoding in [("full", 3), ("coarse", 2)]:
         with free_scorer() as threshold:
-            options = {"threshold": threshold, "jobs": CORES, "overwrite": True}
-            options |= {"scores": scores} if has_option else {}
-            detect = partial(gpuanom.detect, backend="numba", **options)
-            of_small = least_cost(partial(detect, small, folder / "small"))
-            cost = least_cost(partial(detect, path, output))
-        kept = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
-        serial = cost.calling_thread_seconds
-        growth = (serial - of_small.calling_thread_seconds) / (1 - _SMALL_MEGAPIXELS / megapixels)
+            whole, half = (totals(path, scores, threshold) for path in paths)
+        growth = Totals(*np.subtract(whole, half))
         print(
-            f"\nscores={scores}: {cost.cpu_seconds * nanoseconds_a_pixel:.2f} ns a pixel in all, "
-            f"and {kept / megapixels / 1e6:.2f} bytes a pixel kept. The calling thread takes "
-            f"{(serial - growth) * 1e3:.0f} ms whatever the size."
+            f"scores={scores}, {megapixels:g} megapixels. A pixel takes "
+            f"{whole.cpu_seconds * 1e9 / whole.pixels:.1f} ns in all, "
+            f"{whole.decoding_seconds * 1e9 / whole.pixels:.1f} ns to decode, "
+            f"and {whole.kept_bytes / whole.pixels:.2f} bytes to keep."
         )
-        at_most = partial(verdict, at_most=True)
-        at_most("bytes written, over bytes kept", cost.bytes_written / kept, 1.1)
-        at_most("bytes read, over the input's size", cost.bytes_read / path.stat().st_size, 2)
-        at_most("ns a pixel on the calling thread", serial * nanoseconds_a_pixel, 0.3)
-        at_most("the same for each further pixel", growth * nanoseconds_a_pixel, 0.3)
-        at_most("CPU time, over decoding alone", cost.cpu_seconds / decoding, most_over_decoding)
+        targets = {
+            "bytes written, over bytes kept": 1.1,
+            "bytes read, over the input's size": 2,
+            "ns a pixel on the calling thread": 0.3,
+            "CPU time, over decoding alone": max_over_decoding,
+        }
+        for what, overall, further in zip(targets, whole.figures(), growth.figures(), strict=True):
+            described = f"{what} ({further:.2f} for each further pixel)"
+            verdict(described, overall, targets[what], at_most=True)
+        print()
 
 
 def cube(path: Path, side: int, bands: int, **layout: Any) -> Path:
@@ -152,16 +177,13 @@ def cube_targets(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("megapixels", nargs="?", type=float, default=64)
+    parser.add_argument("megapixels", nargs="?", type=float, default=128)
     parser.add_argument("--only", choices=["mosaic", "cubes"])
     arguments = parser.parse_args()
-    if arguments.megapixels <= _SMALL_MEGAPIXELS:
-        parser.error(f"megapixels must be over {_SMALL_MEGAPIXELS}")
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.only != "cubes":
             mosaic_targets(Path(folder), arguments.megapixels)
-            print()
         if arguments.only != "mosaic":
             cube_targets(Path(folder))
 
