@@ -38,7 +38,7 @@ class Observer:
     def merged(self, path: Path, contacts: int, searched_km2: float | None) -> None: ...
 
 
-class Tally:
+class BatchResults:
     """The results and errors of a batch, which it passes on to an observer as they come."""
 
     def __init__(self, inputs: Sequence[Input], observer: Observer | None) -> None:

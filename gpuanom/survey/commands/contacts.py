@@ -24,7 +24,7 @@ from ..results import folder
 from ..results.locating import find_input
 from ..results.origin import Origin
 from ..results.run import Run
-from .batch import Observer, Tally
+from .batch import BatchResults, Observer
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +62,14 @@ def select_contacts(
     if not paths:
         raise InputError(f"{given} holds no results of `gpuanom detect`")
     items = [Input(str(path), str(path.resolve()), path.resolve().name) for path in paths]
-    tally = Tally(items, observer)
+    batch = BatchResults(items, observer)
     for item in items:
-        work = partial(_select, item, selection, overwrite, count, tally.observer.progress)
-        tally.add(item, tally.attempt(item, work))
+        work = partial(_select, item, selection, overwrite, count, batch.observer.progress)
+        batch.add(item, batch.attempt(item, work))
     output = given.resolve().parent if is_one else given
-    if tally.results and (len(paths) > 1 or (output / folder.SURVEY_RECORD).exists()):
-        tally.merge(output, overwrite and not is_one)
-    return tally.outcome()
+    if batch.results and (len(paths) > 1 or (output / folder.SURVEY_RECORD).exists()):
+        batch.merge(output, overwrite and not is_one)
+    return batch.outcome()
 
 
 def _select(

@@ -30,7 +30,7 @@ from ..outputs.deliverables import Detection
 from ..results import folder
 from ..results.resuming import Rerun
 from ..results.run import RASTER_STEPS
-from .batch import Observer, Tally
+from .batch import BatchResults, Observer
 from .placing import with_folders
 from .small import run_small_inputs
 
@@ -133,14 +133,14 @@ def detect(
         settings = Settings(
             method, method_options, selection, scores, reading, tile_size, rerun, machine
         )
-        tally = Tally(inputs, observer)
-        for item in run_small_inputs(tally, output, settings):
-            work = partial(_alone, item, output, settings, tally.observer.progress)
-            tally.add(item, tally.attempt(item, work))
+        batch = BatchResults(inputs, observer)
+        for item in run_small_inputs(batch, output, settings):
+            work = partial(_alone, item, output, settings, batch.observer.progress)
+            batch.add(item, batch.attempt(item, work))
     is_survey = len(inputs) > 1 or (output / folder.SURVEY_RECORD).exists()
-    if tally.results and (is_survey or len(merged.results_folders(output)) > 1):
-        tally.merge(output, overwrite)
-    return tally.outcome()
+    if batch.results and (is_survey or len(merged.results_folders(output)) > 1):
+        batch.merge(output, overwrite)
+    return batch.outcome()
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from ..job import memory
 from ..job.search import run_job
 from ..job.settings import Machine, Settings, plan_job
 from ..outputs.deliverables import Detection
-from .batch import Tally
+from .batch import BatchResults
 from .pool import Growth, Team, side_by_side
 
 Outcome = Detection | GpuanomError | None  # None for an input that is not small
@@ -32,29 +32,29 @@ _MAX_SMALL_VALUES = 1 << 21
 _MIN_JOB_BYTES = 96 * memory.MB
 
 
-def run_small_inputs(tally: Tally, output: Path, settings: Settings) -> Sequence[Input]:
+def run_small_inputs(batch: BatchResults, output: Path, settings: Settings) -> Sequence[Input]:
     """Search the small inputs, and return the others."""
     machine = settings.machine
     spare = machine.limit - memory.PROGRAM
-    count = min(_threads_wanted(machine), len(tally.inputs), spare // _MIN_JOB_BYTES)
+    count = min(_threads_wanted(machine), len(batch.inputs), spare // _MIN_JOB_BYTES)
     if count < 2:
-        return tally.inputs
+        return batch.inputs
 
     one_thread = replace(settings, machine=replace(machine, jobs=1, max_memory=None))
     threads = Team(count, partial(_search_if_small, output, one_thread, spare // count))
     growth = None
-    if _may_leave_this_process(tally.inputs, machine):
+    if _may_leave_this_process(batch.inputs, machine):
         growth = _growth(output, one_thread, count, thread_count(machine.jobs), spare)
     others = []
     with (
         rasterio.Env(GDAL_CACHEMAX=count * memory.LEAST_CACHE),
-        closing(side_by_side(tally.inputs, threads, growth)) as outcomes,
+        closing(side_by_side(batch.inputs, threads, growth)) as outcomes,
     ):
-        for item, outcome in zip(tally.inputs, outcomes, strict=True):
+        for item, outcome in zip(batch.inputs, outcomes, strict=True):
             if outcome is None:
                 others.append(item)
             else:
-                tally.add(item, outcome)
+                batch.add(item, outcome)
     return others
 
 
@@ -130,4 +130,4 @@ def _search_if_small(output: Path, settings: Settings, share: int, item: Input) 
                 return None
             return run_job(item, source, plan, output, settings, silent)
 
-    return Tally.attempt(item, work)
+    return BatchResults.attempt(item, work)

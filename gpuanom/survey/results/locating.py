@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from .origin import Origin, real_name
@@ -14,6 +15,7 @@ from .origin import Origin, real_name
 _MAX_LEVELS_UP = 4
 _MAX_LEVELS_DOWN = 3
 _MAX_FOLDERS = 300  # around each starting point
+_MAX_ENTRIES = 1000  # looked at in one folder, since this is done for every input of a batch
 
 
 def find_input(origin: Origin, results: Path) -> str | None:
@@ -58,5 +60,6 @@ def _folders_under(root: Path, but_for: Path) -> Iterator[Path]:
         yield folder
         if depth < _MAX_LEVELS_DOWN and folder != but_for:
             with suppress(OSError), os.scandir(folder) as entries:
-                names = [x.name for x in entries if x.is_dir(follow_symlinks=False)]
+                first = islice(entries, _MAX_ENTRIES)
+                names = [x.name for x in first if x.is_dir(follow_symlinks=False)]
                 waiting.extend((folder / x, depth + 1) for x in sorted(names) if x[0] != ".")
