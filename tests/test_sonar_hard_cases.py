@@ -115,6 +115,17 @@ def test_an_offset_is_removed(offset, target_size):
     assert "offset" in detector.describe().remarks[0]
 
 
+@pytest.mark.parametrize(
+    ("looks", "offset"), [("rayleigh", 40), (2, 40), (4, 50), (4, 1000), (6, 120), (8, 1000)]
+)
+def test_an_offset_is_removed_from_rough_speckle(looks, offset, rng):
+    shape = IMAGE.shape
+    speckle = rng.rayleigh(size=shape) if looks == "rayleigh" else rng.gamma(looks, size=shape)
+    objects = IMAGE / seabed(shape)
+    image = 80 * objects * speckle / speckle.mean() + offset
+    assert fitted(image).calibration.offset == pytest.approx(offset, abs=10)
+
+
 @pytest.mark.parametrize("offset", [20, 80, 5000])
 def test_the_water_column_shows_a_small_offset_too(offset):
     scores = gpuanom.score(LINE + offset, waterfall=True)

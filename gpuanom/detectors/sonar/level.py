@@ -28,15 +28,22 @@ _MIN_SPECKLE_SKEWNESS = 0.1
 _USUAL_SKEWNESS = 0.5
 # Contrast is a cell's standard deviation over its mean.
 _USUAL_CONTRAST = 0.25
+_SKEWNESS_PER_CONTRAST = 1.7  # it is 2 in gamma speckle, of which a small cell shows a little less
 _MAX_RESTORED_CONTRAST = 0.6
 _MAX_LOGARITHMIC_CONTRAST = 0.16
 
-# An offset is removed if it makes up this share of the level. The lower limit is for a scene whose
-# darkest values pile up, as a water column's do, since they show for certain where zero lies.
+# An offset is removed if it makes up this share of the level. The limit is lower where the darkest
+# values end steeply, or pile up as a water column's do, since they then show where zero lies.
 _MIN_OFFSET = 0.5
+_MIN_OFFSET_UNDER_A_STEEP_TAIL = 0.25
 _MIN_OFFSET_UNDER_A_PILE = 0.1
 _PILE_SHARE = 0.02
 _MAX_PILE_HEIGHT = 0.15  # of the darkest value, and of the way from there to the level
+# The dark tail runs from the darkest value to the end of the pile's share, in standard deviations.
+# It is 0.25 long in Rayleigh speckle, and 0.6 with 16 looks.
+_MAX_STEEP_TAIL = 0.55
+_TAIL_REACH = 7.5  # in gamma speckle, zero lies this many tails times the tail squared under it
+_MAX_TAIL_REACH = 2
 _STRAY_BLACK = 0.1  # a cell with a value under this share of its mean lies on a border
 _MIN_RAISED_SHARE = 0.8  # unless many cells have such a value, and then there is no offset
 
@@ -131,20 +138,23 @@ def _with_zero(calibration: Calibration, cells: np.ndarray, has_signal: bool) ->
         contrast = min(max(contrast, _USUAL_CONTRAST), _MAX_RESTORED_CONTRAST)
         counts_per_neper = float(np.median(spreads)) / contrast
         return replace(calibration, offset=level, counts_per_neper=counts_per_neper)
-    by_contrast = float(np.median(means - spreads / _USUAL_CONTRAST))
     if not is_signed:
         is_raised = np.fmin.reduce(cells, axis=1) > _STRAY_BLACK * means
         if is_raised.mean() < _MIN_RAISED_SHARE:
             return calibration
         cells = cells[is_raised]
-    return replace(calibration, offset=_offset(cells, level, by_contrast, is_signed))
+    offset = _offset(cells, level, float(np.median(spreads)), skewness, is_signed)
+    return replace(calibration, offset=offset)
 
 
-def _offset(cells: np.ndarray, level: float, by_contrast: float, is_signed: bool) -> float:
+def _offset(
+    cells: np.ndarray, level: float, spread: float, skewness: float, is_signed: bool
+) -> float:
     """The offset, or zero if it is too small to be sure of.
 
-    `by_contrast` is the one that would give the usual contrast. The darkest values keep it in
-    bounds: it lies under them, but no further than their own tail could reach.
+    A typical cell has a mean of `level` and a standard deviation of `spread`. The offset gives it
+    the contrast that speckle of its `skewness` has. The darkest values keep the offset in bounds:
+    it lies under them, but no further than their own tail could reach.
     """
     ordered = np.sort(cells, axis=None)
     present = np.searchsorted(ordered, np.nan)
@@ -155,8 +165,13 @@ def _offset(cells: np.ndarray, level: float, by_contrast: float, is_signed: bool
         offset = darkest
         least = _MIN_OFFSET_UNDER_A_PILE * level
     else:
-        offset = min(max(by_contrast, darkest - 2 * (dark - darkest)), darkest)
-        least = _MIN_OFFSET * level
+        # The rougher the speckle, the more steeply its dark tail ends, and the nearer to zero.
+        dark_cells = cells[(cells <= dark).any(axis=1)]  # which may lie in a dim part of the scene
+        tail = (dark - darkest) / min(spread, float(np.median(np.nanstd(dark_cells, axis=1))))
+        reach = min(_TAIL_REACH * tail**2, _MAX_TAIL_REACH) * (dark - darkest)
+        contrast = max(skewness / _SKEWNESS_PER_CONTRAST, _USUAL_CONTRAST)
+        offset = min(max(level - spread / contrast, darkest - reach), darkest)
+        least = (_MIN_OFFSET_UNDER_A_STEEP_TAIL if tail < _MAX_STEEP_TAIL else _MIN_OFFSET) * level
     return float(offset) if is_signed or offset > least else 0.0
 
 
