@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array, beside, namespace
 from ..detectors.protocol import Scene
 from ..detectors.validity import bands as band_rules
-from ..detectors.validity.fill import repeated_spectra, wild_fill
+from ..detectors.validity.extremes import Extremes
+from ..detectors.validity.fill import repeated_spectra
 from ..detectors.validity.flats import FlatFill
 from ..detectors.validity.nodata import Nodata, equals, is_extreme
 from .container import BandMetadata, Container
@@ -143,9 +144,13 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
     found = Interpretation(scene, bands, [], Nodata(), palette, scaling)
 
     present = np.asarray(_present(sample).all(axis=0))
-    wild = wild_fill(sample.values, present)
-    fill = [mark for mark in wild if not _is_among(mark, marks)]
-    valid = np.all([present, *Nodata(in_all_bands=marks + fill).masks(sample.values)], axis=0)
+    extremes = Extremes()
+    if palette is None:  # whose entries are in no order
+        extremes = Extremes.of(sample.values[0], present, sample.on_border())
+    fill = _untagged(extremes.fill, marks, sample)
+    lines = _untagged(extremes.lines, marks, sample)
+    masks = Nodata(in_all_bands=marks + fill + lines).masks(sample.values)
+    valid = np.all([present, *masks], axis=0)
     with np.errstate(all="ignore"):
         pixels = found.physical(sample.values).astype(np.float32)
     if not valid.all():
@@ -161,7 +166,7 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
         scene = replace(scene, undo_ramp=ramp.brightness)
         undone = [f"colours read as {ramp.name}"]
     dtype = sample.values.dtype
-    clipping = [x for x in marks if _may_be_clipped(x, dtype, palette) and not _is_among(x, wild)]
+    clipping = [mark for mark in marks if _may_be_clipped(mark, dtype, palette, extremes)]
     others = [mark for mark in marks if not _is_among(mark, clipping)]
     if palette is not None and clipping:  # GDAL makes the entry of nodata transparent
         palette = palette.copy()
@@ -169,9 +174,9 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
     return replace(
         found,
         scene=scene,
-        nodata=Nodata(in_all_bands=others + fill, clipping=clipping),
+        nodata=Nodata(in_all_bands=others + fill, clipping=clipping + lines),
         palette=palette,
-        remarks=[*_fill_remarks(fill), *undone],
+        remarks=[*_fill_remarks(fill + lines), *undone],
     )
 
 
@@ -206,6 +211,13 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
     scaling = _scaling(metadata, bands)
     remarks = _fill_remarks(fill)
     return Interpretation(scene, bands, [], nodata, None, scaling, left_out, remarks, incomplete)
+
+
+def _untagged(values: list[float], marks: list[np.ndarray], sample: Sample) -> list[np.ndarray]:
+    """As marks, the values that some pixels have in every band, and that are not marks already."""
+    greys = [np.full(len(sample.bands), value) for value in values]
+    unmarked = [grey for grey in greys if not _is_among(grey, marks)]
+    return [grey for grey in unmarked if equals(sample.values, grey).all(axis=0).any()]
 
 
 def _fill_remarks(fill: Sequence[np.ndarray]) -> list[str]:
@@ -287,12 +299,14 @@ def _is_among(mark: np.ndarray, marks: Sequence[np.ndarray]) -> bool:
     return any(np.allclose(mark, other, rtol=1e-7, atol=0, equal_nan=True) for other in marks)
 
 
-def _may_be_clipped(mark: np.ndarray, dtype: np.dtype, palette: np.ndarray | None) -> bool:
+def _may_be_clipped(
+    mark: np.ndarray, dtype: np.dtype, palette: np.ndarray | None, extremes: Extremes
+) -> bool:
     """Whether a shadow or a highlight that was clipped would have this nodata value."""
     if not is_extreme(mark, dtype):
         return False
     if palette is None:
-        return True
+        return extremes.could_clip_to(float(mark[0]))
     brightness = palette[:3].sum(axis=0)
     return mark[0] < len(brightness) and brightness[int(mark[0])] in (0, brightness.max())
 

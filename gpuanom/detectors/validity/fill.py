@@ -1,7 +1,7 @@
-"""Fill with no nodata tag, as a sample of the scene shows it.
+"""Fill with no nodata tag in a cube, as a sample of the scene shows it.
 
-What is found here counts as a nodata value, wherever it occurs. Fill that has an ordinary
-brightness can be told only by its shape, which `flats` does for each tile of a picture.
+What is found here counts as a nodata value, wherever it occurs. For pictures, see `extremes`
+and `flats`.
 """
 
 from __future__ import annotations
@@ -12,46 +12,14 @@ from ...arrays import Array, namespace
 from ...backend import Backend
 from .nodata import equals_in_all_bands
 
-_MIN_PIXELS = 65  # fewer may be one target
-_MIN_SHARE = 0.01  # of the scene; less that is bright may be targets that saturate the sensor
+MIN_PIXELS = 65  # fewer may be one target
+MIN_SHARE = 0.01  # of the scene; less that is bright may be targets that saturate the sensor
 _MIN_INLAND_SHARE = 0.1  # of the scene, for an ordinary spectrum that does not reach the border
-_MIN_ON_BORDER = 16  # pixels
-_WILD = 10  # times the range of the other values, beyond that range
-_MAX_RANGED = 1 << 12  # pixels that are sorted to find a range
-_MAX_COUNTED = 1 << 15  # and to find the commonest spectra
+MIN_ON_BORDER = 16  # pixels
+_MAX_COUNTED = 1 << 15  # pixels that are sorted to find the commonest spectra
 _MAX_FILLS = 3
 _MIN_SPECTRUM_BANDS = 4
 _MIN_NOISY = 0.6  # of a square, for it to be a measurement and not a drawing
-
-
-def wild_fill(values: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
-    """The colours in a picture that are common, and far outside the range of the rest.
-
-    `values` is ``(bands, patches, rows, cols)``, and `valid` lacks the first axis.
-    """
-    if values.dtype.itemsize == 1:
-        return []  # 8 bits leave no room outside the range of the data
-    is_all_valid = bool(valid.all())
-    plane = values[0].ravel() if is_all_valid else values[0][valid]
-    if len(plane) < _MIN_PIXELS:
-        return []
-    fills = []
-    lowest = plane.min()
-    highest = plane.max()
-    some = plane[:: len(plane) // _MAX_RANGED | 1]
-    rest = np.sort(some[(some > lowest) & (some < highest)])
-    if len(rest) < _MIN_PIXELS:
-        return []
-    trimmed = len(rest) // 1000
-    low = float(rest[trimmed])
-    high = float(rest[-1 - trimmed])
-    reach = _WILD * (high - low)
-    if lowest < min(low - reach, 0) and np.count_nonzero(plane == lowest) >= _MIN_PIXELS:
-        fills.append(lowest)
-    least = max(_MIN_SHARE * len(plane), _MIN_PIXELS)
-    if highest > high + reach and np.count_nonzero(plane == highest) >= least:
-        fills.append(highest)
-    return [np.full(len(values), float(fill)) for fill in fills]
 
 
 def repeated_spectra(values: np.ndarray, valid: np.ndarray, border: np.ndarray) -> list[np.ndarray]:
@@ -70,7 +38,7 @@ def repeated_spectra(values: np.ndarray, valid: np.ndarray, border: np.ndarray) 
     distinct, counts = np.unique(np.asarray(keys)[valid][::stride], return_counts=True)
     fills = []
     for index in np.argsort(-counts, kind="stable")[:_MAX_FILLS]:
-        if counts[index] * stride < _MIN_PIXELS:
+        if counts[index] * stride < MIN_PIXELS:
             break
         suspects = valid & (keys == distinct[index])
         place = np.argwhere(suspects)[np.count_nonzero(suspects) // 2]
@@ -88,15 +56,15 @@ def _is_fill(
 ) -> bool:
     """Whether the pixels that have the `same` spectrum are fill, and not one uniform object."""
     count = np.count_nonzero(same)
-    if count < _MIN_PIXELS:
+    if count < MIN_PIXELS:
         return False
     share = count / np.count_nonzero(valid)
-    if share > _MIN_INLAND_SHARE or np.count_nonzero(same & border) >= _MIN_ON_BORDER:
+    if share > _MIN_INLAND_SHARE or np.count_nonzero(same & border) >= MIN_ON_BORDER:
         return True
     level = np.median(spectrum)
     if 2 * np.count_nonzero(spectrum == level) <= len(spectrum):
         return False
-    return bool(level < 0 or (share > _MIN_SHARE and level > 2 * band[valid & ~same].max()))
+    return bool(level < 0 or (share > MIN_SHARE and level > 2 * band[valid & ~same].max()))
 
 
 def has_noise(plane: np.ndarray, side: int) -> bool:

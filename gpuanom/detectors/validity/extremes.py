@@ -1,0 +1,97 @@
+"""What a picture's least and greatest values are: data, clipped data, or fill with no tag.
+
+The evidence is how far they stand from the other values in a sample. Fill that has an ordinary
+brightness can be told only by its shape, which `flats` does for each tile.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .fill import MIN_ON_BORDER, MIN_PIXELS, MIN_SHARE
+
+_MAX_SORTED = 1 << 12  # pixels that are sorted to find the range of the data
+
+# Distances beyond the range of the data, as multiples of that range.
+_APART = 0.1  # clipped data has values right up to its limit
+_OUT_OF_REACH = 5  # of any shadow or highlight
+_FAR = 10
+_ABSURD = 1e5  # no target is this bright
+
+_THICK = 15  # an area that holds squares of this side is left to `flats`, which is quicker
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The range of a picture's data, and the values beyond it that are fill."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    fill: list[float] = field(default_factory=list)  # wherever these occur
+    # These draw lines or a thin frame. A small patch of one may still be an object.
+    lines: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, plane: np.ndarray, valid: np.ndarray, border: np.ndarray) -> Extremes:
+        """Judge by a sample of one band. All three arrays are ``(patches, rows, cols)``."""
+        values = plane.ravel() if valid.all() else plane[valid]
+        if len(values) < MIN_PIXELS:
+            return cls()
+        lowest = values.min()
+        highest = values.max()
+        some = values[:: len(values) // _MAX_SORTED | 1]
+        rest = np.sort(some[(some > lowest) & (some < highest)])
+        if len(rest) < MIN_PIXELS:
+            return cls()
+        trimmed = len(rest) // 1000
+        found = cls(float(rest[trimmed]), float(rest[-1 - trimmed]))
+        for extreme in (lowest, highest):
+            value = float(extreme)
+            if not found._lies_beyond(value, _APART):
+                continue
+            same = (plane == extreme) & valid
+            count = np.count_nonzero(same)
+            if count < MIN_PIXELS:
+                continue
+            is_common = count >= MIN_SHARE * len(values)
+            if found._is_wild(value, is_common, plane.dtype) or (is_common and _are_specks(same)):
+                found.fill.append(value)
+            elif is_common and _are_lines(same, border):
+                found.lines.append(value)
+        return found
+
+    def could_clip_to(self, value: float) -> bool:
+        """Whether a shadow or a highlight in this data could reach a value."""
+        return not (self._lies_beyond(value, _OUT_OF_REACH) or value < 0 <= self.low)
+
+    def _is_wild(self, value: float, is_common: bool, dtype: np.dtype) -> bool:
+        """Whether a value is fill by its size. A few bright pixels may be saturated targets."""
+        if dtype.itemsize == 1 or not self._lies_beyond(value, _FAR):
+            return False
+        if value < self.low:
+            return value < 0
+        return is_common or self._lies_beyond(value, _ABSURD)
+
+    def _lies_beyond(self, value: float, ranges: float) -> bool:
+        reach = ranges * (self.high - self.low)
+        return value < self.low - reach or value > self.high + reach
+
+
+def _are_specks(mask: np.ndarray) -> bool:
+    """Whether most of these pixels touch no other, as lost samples do and objects do not."""
+    pairs_down = np.count_nonzero(mask[:, 1:] & mask[:, :-1])
+    pairs_across = np.count_nonzero(mask[:, :, 1:] & mask[:, :, :-1])
+    return bool(4 * (pairs_down + pairs_across) < np.count_nonzero(mask))
+
+
+def _are_lines(mask: np.ndarray, border: np.ndarray) -> bool:
+    """Whether these pixels reach the edge of the image, and most lie in thin areas."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    if np.count_nonzero(mask & border) < MIN_ON_BORDER:
+        return False
+    square = 1, _THICK, _THICK
+    thick = maximum_filter(minimum_filter(mask, square, mode="constant"), square)
+    return bool(2 * np.count_nonzero(thick) < np.count_nonzero(mask))
