@@ -52,7 +52,7 @@ class Extremes:
             if not found._lies_beyond(value, _APART):
                 continue
             same = (plane == extreme) & valid
-            count = np.count_nonzero(same)
+            count = int(np.count_nonzero(same))
             if count < MIN_PIXELS:
                 continue
             is_common = count >= MIN_SHARE * len(values)
