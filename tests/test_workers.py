@@ -140,7 +140,9 @@ def test_processes_give_the_results_errors_and_log_of_threads(cli, tmp_path, mon
     monkeypatch.setattr(pool, "MIN_WAITING_SECONDS", 0)
     monkeypatch.setattr(pool._Pool, "_work_on_thread", lambda *_: None)
     if on_gpu:
-        monkeypatch.setattr(detect, "select", lambda name: OnGpu(**vars(select(name))))
+        monkeypatch.setattr(
+            detect, "select", lambda name: OnGpu(**vars(select(name)) | {"may_drop": True})
+        )
     monkeypatch.delattr(Sonar, "score")  # in this process only
     code, out, err = cli(*command, "out")
     assert (code, len(out.splitlines())) == (3, 4)
@@ -151,3 +153,12 @@ def test_processes_give_the_results_errors_and_log_of_threads(cli, tmp_path, mon
     for name in "0123":
         assert_same_results(Path("out", name), Path("threads", name))
     assert table(Path("out/contacts.csv")) == table(Path("threads/contacts.csv"))
+
+
+def test_a_gpu_backend_that_is_named_gets_every_input(tmp_path, monkeypatch):
+    paths = [write(tmp_path / f"{index}.tif", SMALL[index:], **UTM) for index in range(4)]
+    monkeypatch.setattr(pool, "MIN_WAITING_SECONDS", 0)
+    monkeypatch.setattr(detect, "select", lambda name: OnGpu(**vars(select(name))))
+    monkeypatch.delattr(processes.WorkerProcess, "__init__")
+    results = gpuanom.detect(paths, tmp_path / "out", backend="numpy", jobs=2)
+    assert [run_record(result.folder)["backend"] for result in results] == ["numpy"] * 4

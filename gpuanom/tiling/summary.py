@@ -106,7 +106,7 @@ class SearchSummary:
             parts.append(f"{share} taken for untagged fill")
         searched = f"{percent(self.searched_pixels, self.valid_pixels)} of valid pixels searched"
         if causes := _causes(self.unsearched, self.valid_pixels):
-            searched += f" (not {causes})"
+            searched += f" (unsearched: {causes})"
         return "; ".join([*parts, searched])
 
     def warn(self, name: str = "", stacklevel: int = 2) -> None:

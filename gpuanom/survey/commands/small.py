@@ -69,6 +69,7 @@ def _may_leave_this_process(inputs: Sequence[Input], machine: Machine) -> bool:
     """A cluster's client and GDAL's files in memory belong to this process."""
     return (
         machine.cluster is None
+        and (machine.backend.may_drop or not machine.backend.on_gpu)  # a named backend is kept to
         and machine.backend.library in ("numpy", "cupy")
         and not any("/vsimem/" in item.name for item in inputs)
         # In a program that embeds Python, such as QGIS, this may name the program itself.
