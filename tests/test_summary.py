@@ -90,6 +90,21 @@ def test_a_water_column_and_fill_are_said_but_raise_no_warning(tmp_path):
     assert re.search(r"2[67]\.\d% taken for untagged fill; .*% water column", str(result.summary))
 
 
+@pytest.mark.parametrize("is_waterfall", [True, False])
+def test_a_water_column_of_zeros_is_not_called_fill(tmp_path, is_waterfall):
+    image = waterfall((150, 300), altitude=30)
+    path = write(tmp_path / "a.tif", np.where(image < 8, 0, image))
+    (result,) = gpuanom.detect(path, tmp_path, waterfall=is_waterfall)
+    assert result.summary.fill_pixels == (image == 250).sum()  # the transmit pulse is flat
+    assert result.summary.unsearched["water column"] > 0.18 * image.size
+
+
+@pytest.mark.parametrize("method", ["sonar", "ar-arch", "texture"])
+def test_an_image_with_no_valid_pixel_is_said_to_have_none(method):
+    with pytest.warns(gpuanom.SearchWarning, match="nothing was searched: it has no valid pixel"):
+        gpuanom.score(np.full((80, 80), np.nan), method)
+
+
 def test_pixels_that_lack_some_bands_count_as_unsearched(tmp_path):
     values = cube((40, 60), 20)
     values[:, :9, 6:] = np.nan

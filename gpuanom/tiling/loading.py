@@ -48,10 +48,10 @@ class Loader:
         back = Resampling(self.view.shape, self.source.scene.shape)
         tile = self._loaded(back.needs(window) if self.resamples else window, halo)
         fills = [pixels for _, _, pixels in tile.notes]  # loading notes nothing else
-        if self.view.sharp_black:  # exact zeros that such a detector leaves out are a border
-            tile.note_unsearched(Unsearched.FILL, self._zeros(tile))
         holds_data = _holds_data(tile)
         scores = score(tile) if holds_data else full(tile.core.shape, math.nan, tile.pixels)
+        if self.view.sharp_black:
+            _note_zeros_as_fill(tile)
         unsearched = xp.isnan(scores[(0,) * (scores.ndim - 2) + (...,)])
         if self.resamples:
             present = self._raw(window)[1]
@@ -78,10 +78,6 @@ class Loader:
         else:
             pixels, valid = self._viewed(window)
         return Tile(pixels, valid, window, core, self.backend)
-
-    @staticmethod
-    def _zeros(tile: Tile) -> Array:
-        return cut(tile.valid, tile.local_core) & (cut(tile.pixels, tile.local_core) == 0)
 
     def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
         """Integers or float32, and where they are present and the `checked` bands are finite."""
@@ -168,6 +164,14 @@ class Loader:
         ]
         pixels, valid = zip(*strips, strict=True)
         return xp.concat(pixels), xp.concat(valid)
+
+
+def _note_zeros_as_fill(tile: Tile) -> None:
+    """Exact zeros that a detector leaves out as black are a border, and so are not valid."""
+    zeros = cut(tile.valid, tile.local_core) & (cut(tile.pixels, tile.local_core) == 0)
+    tile.note_unsearched(Unsearched.FILL, zeros)
+    # The first note of a pixel counts, so zeros in a water column keep that cause.
+    tile.notes.sort(key=lambda note: note[0] is Unsearched.BLACK)
 
 
 def _holds_data(tile: Tile) -> bool:

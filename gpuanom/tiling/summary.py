@@ -137,7 +137,7 @@ def _unsearched_warning(
         if valid:
             cause = obstacle or _causes(unsearched, valid)
         else:
-            cause = "it is all flat, like fill" if fill else obstacle or "it has no valid pixel"
+            cause = "it is all flat, like fill" if fill else "it has no valid pixel"
         return f"nothing was searched: {cause}"
     missed = {x: count for x, count in unsearched.items() if x != Unsearched.WATER_COLUMN.value}
     if sum(missed.values()) <= _MAX_UNSEARCHED * valid:

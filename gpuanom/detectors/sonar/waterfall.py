@@ -121,6 +121,7 @@ class SeabedPass(FitPass[_Rows]):
         # With no dark column, the water is nodata already or the strip is slant-range corrected.
         start = xp.where(bottom > darkest, bottom, 0) + _BOTTOM_RETURN
         start = xp.where(xp.take_along_axis(outward(valid), darkest, axis=1), start, 0)
+        start = xp.where(own_level[:, None] > 0, start, 0)  # a blank ping is a border, not water
         return xp.stack([xp.astype(start[:, 0], smooth.dtype), brightness])
 
     def merge(self, earlier: _Rows, later: _Rows) -> _Rows:
