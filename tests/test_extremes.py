@@ -45,6 +45,11 @@ def test_speckle_that_clips_is_not_fill(stretch):
     assert np.isfinite(gpuanom.score(image, "texture")).all()
 
 
+def test_a_pale_picture_with_a_white_border_is_searched():
+    pale = np.where(COLS < 170, 255, 255 - EMPTY / 5).astype(np.uint8)
+    assert np.isfinite(gpuanom.score(pale, "texture")[:, 171:]).all()
+
+
 def test_a_little_fill_of_an_absurd_value_is_nodata():
     scores = gpuanom.score(np.where(HOLES, 3.4e38, seabed(EMPTY.shape, TARGETS)))
     np.testing.assert_array_equal(np.isnan(scores), HOLES)
@@ -59,3 +64,9 @@ def test_holes_stay_nodata_if_the_data_could_not_clip_to_them(dtype, nodata, gai
     scores = gpuanom.score(xarray.DataArray(image, attrs={"_FillValue": nodata})).values
     np.testing.assert_array_equal(np.isnan(scores), HOLES)
     assert_contacts_at(contacts(scores), TARGETS)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("uint32", 2**31), ("float64", -1e10)])
+def test_an_offset_too_large_for_float32_loses_no_detail(dtype, offset):
+    image = (seabed(EMPTY.shape, TARGETS).astype(float) + offset).astype(dtype)
+    assert_contacts_at(contacts(gpuanom.score(image)), TARGETS)

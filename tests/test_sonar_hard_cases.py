@@ -79,7 +79,9 @@ def test_the_level_survives_any_region_short_of_half(side, seed):
 
 
 @pytest.mark.parametrize("side", [300, 1100])
-@pytest.mark.parametrize("border", ["flat", "wild", "0 to 2", "0 to 5", "clipped noise", "0 dB"])
+@pytest.mark.parametrize(
+    "border", ["flat", "wild", "0 to 2", "0 to 5", "clipped noise", "0 dB", "noisy white"]
+)
 def test_the_level_survives_a_border_over_most_of_the_image(side, border, rng):
     image = large_seabed(side)
     fill = {
@@ -89,6 +91,7 @@ def test_the_level_survives_a_border_over_most_of_the_image(side, border, rng):
         "0 to 5": rng.integers(0, 6, image.shape),
         "clipped noise": rng.normal(0, 1.5, image.shape).round().clip(0),
         "0 dB": 0,
+        "noisy white": rng.integers(250, 256, image.shape),
     }[border]
     if border == "0 dB":
         image = 20 * np.log10(image / 8000)

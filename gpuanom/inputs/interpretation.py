@@ -141,7 +141,6 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
     is_marked = count == 1 or palette is not None or bands == list(metadata.colours)
     scene = Scene(container.shape, count, is_picture=True, block=container.block)
     scaling = None if palette is not None else _scaling(metadata, bands)
-    found = Interpretation(scene, bands, [], Nodata(), palette, scaling)
 
     present = np.asarray(_present(sample).all(axis=0))
     extremes = Extremes()
@@ -151,6 +150,11 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
     lines = _untagged(extremes.lines, marks, sample)
     masks = Nodata(in_all_bands=marks + fill + lines).masks(sample.values)
     valid = np.all([present, *masks], axis=0)
+    lowered = []
+    if scaling is None and count == 1 and extremes.excess_offset:
+        scaling = np.array([[1.0], [-extremes.excess_offset]])
+        lowered = [f"values counted from {extremes.excess_offset:.10g}"]
+    found = Interpretation(scene, bands, [], Nodata(), palette, scaling)
     with np.errstate(all="ignore"):
         pixels = found.physical(sample.values).astype(np.float32)
     if not valid.all():
@@ -176,7 +180,7 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
         scene=scene,
         nodata=Nodata(in_all_bands=others + fill, clipping=clipping + lines),
         palette=palette,
-        remarks=[*_fill_remarks(fill + lines), *undone],
+        remarks=[*_fill_remarks(fill + lines), *lowered, *undone],
     )
 
 

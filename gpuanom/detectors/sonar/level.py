@@ -23,6 +23,11 @@ _MAX_WHITE = 8  # times the brightest value of a typical cell; anything brighter
 _WILD_SHARE = 1e-3  # of the pixels may lie beyond white, or under the darkest echo
 _OVERSHOOT = 1.05
 
+# A border with a little noise is told from the seabed, if that makes up this share of the cells.
+_MIN_SEABED_SHARE = 0.1
+_MAX_FLAT_CONTRAST = 0.03  # the step from one pixel to the next, over their value
+_MIN_SMOOTHER = 3  # times
+
 # Speckle has a long bright tail, with a skewness of 0.2 or more. Its logarithm has a long dark one.
 _MIN_SPECKLE_SKEWNESS = 0.1
 _USUAL_SKEWNESS = 0.5
@@ -92,7 +97,7 @@ def calibrate(cells: np.ndarray, *, decibels: bool, white_shadows: bool) -> Cali
     has_signal = cells_with_signal(cells)
     cells = cells.astype(np.float64)
     any_signal = bool(has_signal.any())
-    speckled = cells[has_signal] if any_signal else cells
+    speckled = _without_bright_flats(cells[has_signal]) if any_signal else cells
     with np.errstate(all="ignore"):
         if white_shadows and not decibels:
             calibration = replace(calibration, white=_white(cells, speckled))
@@ -101,6 +106,22 @@ def calibrate(cells: np.ndarray, *, decibels: bool, white_shadows: bool) -> Cali
         means = _means(calibration.linear(speckled))
     means = means[means > 0]
     return replace(calibration, level=float(np.median(means)) if len(means) else 0.0)
+
+
+def _without_bright_flats(cells: np.ndarray) -> np.ndarray:
+    """The cells, less those of a bright border that has a little noise and fills most of the image.
+
+    Speckle is rougher where it is brighter, so a cell that is brighter but far smoother has none.
+    """
+    means = _means(cells)
+    steps = np.abs(np.diff(cells, axis=1))
+    steps[np.isnan(steps)] = 0
+    if np.median(steps.mean(axis=1) - _MAX_FLAT_CONTRAST * means) > 0:
+        return cells
+    roughness = np.median(steps, axis=1)  # which an edge across the cell does not raise
+    roughest = roughness >= np.quantile(roughness, 1 - _MIN_SEABED_SHARE)
+    is_smoother = roughness < np.median(roughness[roughest]) / _MIN_SMOOTHER
+    return np.asarray(cells[~(is_smoother & (means > np.median(means[roughest])))])
 
 
 def _white(cells: np.ndarray, speckled: np.ndarray) -> float:

@@ -20,6 +20,7 @@ _OUT_OF_REACH = 5  # of any shadow or highlight
 _FAR = 10
 _ABSURD = 1e5  # no target is this bright
 
+_MIN_FLOAT32_SPAN = 1e-4  # of the values' size; it leaves them about a thousand levels
 _THICK = 15  # an area that holds squares of this side is left to `flats`, which is quicker
 
 
@@ -65,6 +66,12 @@ class Extremes:
     def could_clip_to(self, value: float) -> bool:
         """Whether a shadow or a highlight in this data could reach a value."""
         return not (self._lies_beyond(value, _OUT_OF_REACH) or value < 0 <= self.low)
+
+    @property
+    def excess_offset(self) -> float:
+        """What must be taken from the values for float32 to keep their detail, or else zero."""
+        span = self.high - self.low
+        return self.low - span if 0 < span < _MIN_FLOAT32_SPAN * abs(self.low) else 0.0
 
     def _is_wild(self, value: float, is_common: bool, dtype: np.dtype) -> bool:
         """Whether a value is fill by its size. A few bright pixels may be saturated targets."""

@@ -27,6 +27,7 @@ _BLEND = 3  # resampling and JPEG mix fill into the pixels around it
 _ROUNDING = 4e-6  # the relative difference that resampling leaves between equal pixels
 _WHITE = 255
 _NEARLY_WHITE = 232  # the least that JPEG's ringing usually leaves of white
+_MAX_GREY_BESIDE_WHITE = 200  # the typical value of the rest, if near white is to be fill
 _MIN_NOISY_SQUARE = 25
 
 # A pixel's verdict depends on none farther away. Without `keeps_smooth` it is 72 pixels.
@@ -224,6 +225,9 @@ def _has_noisy_white(sheet: np.ndarray) -> bool:
     white = sheet >= _NEARLY_WHITE
     if not _suspects(np.ones_like(sheet), white):
         return False
+    darker = sheet[(sheet > 0) & ~white]  # a black border tells nothing
+    if not len(darker) or np.median(darker) > _MAX_GREY_BESIDE_WHITE:
+        return False  # the picture itself is pale, so what is nearly white is data
     from scipy.ndimage import binary_erosion
 
     inside = sheet[binary_erosion(white, np.ones((3, 3), bool))]
