@@ -13,8 +13,9 @@ from ..detectors.validity import bands as band_rules
 from ..detectors.validity.extremes import Extremes
 from ..detectors.validity.fill import repeated_spectra
 from ..detectors.validity.flats import FlatFill
-from ..detectors.validity.nodata import Nodata, equals, is_extreme
+from ..detectors.validity.nodata import Nodata, equals
 from .container import BandMetadata, Container
+from .marks import colour_keys, fill_remarks, is_among, may_be_clipped, tagged_marks, untagged_marks
 from .ramps import find_ramp
 from .reading import Reading
 from .sampling import Sample, search_for_data, take_sample
@@ -125,7 +126,9 @@ def _as_stored(container: Container, reading: Reading) -> Interpretation:
     """With no look at the pixels, for rasters whose meaning is known, such as labels and scores."""
     alpha = list(container.metadata.alpha) if container.count > 1 else []
     bands = [band for band in range(1, container.count + 1) if band not in alpha]
-    marks = _marks(container.metadata, reading, bands) + _colour_keys(container.metadata, bands)
+    marks = tagged_marks(container.metadata, reading, bands) + colour_keys(
+        container.metadata, bands
+    )
     scene = Scene(container.shape, len(bands), is_picture=True, block=container.block)
     return Interpretation(scene, bands, alpha, Nodata(in_all_bands=marks))
 
@@ -133,7 +136,7 @@ def _as_stored(container: Container, reading: Reading) -> Interpretation:
 def _as_picture(container: Container, reading: Reading, sample: Sample) -> Interpretation | None:
     """The input as a picture, or None if it is not one."""
     metadata, bands = container.metadata, sample.bands
-    marks = _marks(metadata, reading, bands) + _colour_keys(metadata, bands)
+    marks = tagged_marks(metadata, reading, bands) + colour_keys(metadata, bands)
     if len(bands) > 3 and not _are_equal(sample):
         return None
     palette = metadata.palette if bands == [1] else None
@@ -146,8 +149,8 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
     extremes = Extremes()
     if palette is None:  # whose entries are in no order
         extremes = Extremes.of(sample.values[0], present, sample.on_border())
-    fill = _untagged(extremes.fill, marks, sample)
-    lines = _untagged(extremes.lines, marks, sample)
+    fill = untagged_marks(extremes.fill, marks, sample)
+    lines = untagged_marks(extremes.lines, marks, sample)
     masks = Nodata(in_all_bands=marks + fill + lines).masks(sample.values)
     valid = np.all([present, *masks], axis=0)
     lowered = []
@@ -170,8 +173,8 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
         scene = replace(scene, undo_ramp=ramp.brightness)
         undone = [f"colours read as {ramp.name}"]
     dtype = sample.values.dtype
-    clipping = [mark for mark in marks if _may_be_clipped(mark, dtype, palette, extremes)]
-    others = [mark for mark in marks if not _is_among(mark, clipping)]
+    clipping = [mark for mark in marks if may_be_clipped(mark, dtype, palette, extremes)]
+    others = [mark for mark in marks if not is_among(mark, clipping)]
     if palette is not None and clipping:  # GDAL makes the entry of nodata transparent
         palette = palette.copy()
         palette[3, [int(mark[0]) for mark in clipping]] = 255
@@ -180,14 +183,14 @@ def _as_picture(container: Container, reading: Reading, sample: Sample) -> Inter
         scene=scene,
         nodata=Nodata(in_all_bands=others + fill, clipping=clipping + lines),
         palette=palette,
-        remarks=[*_fill_remarks(fill + lines), *lowered, *undone],
+        remarks=[*fill_remarks(fill + lines), *lowered, *undone],
     )
 
 
 def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpretation:
     metadata = container.metadata
-    present = _present(sample, _marks(metadata, reading, sample.bands))
-    for key in _colour_keys(metadata, sample.bands):
+    present = _present(sample, tagged_marks(metadata, reading, sample.bands))
+    for key in colour_keys(metadata, sample.bands):
         present = present & ~equals(sample.values, key).all(axis=0)
     left_out = {}
     incomplete = 0.0
@@ -208,30 +211,18 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
 
     bands = sample.bands
     fill = repeated_spectra(sample.values, valid, sample.on_border())
-    nodata = Nodata(_marks(metadata, reading, bands), _colour_keys(metadata, bands) + fill)
+    nodata = Nodata(tagged_marks(metadata, reading, bands), colour_keys(metadata, bands) + fill)
     has_colours = bool(metadata.colours) and set(metadata.colours) <= set(bands)
     colours = tuple(bands.index(band) for band in metadata.colours) if has_colours else ()
     scene = Scene(container.shape, len(bands), block=container.block, colours=colours)
     scaling = _scaling(metadata, bands)
-    remarks = _fill_remarks(fill)
+    remarks = fill_remarks(fill)
     return Interpretation(scene, bands, [], nodata, None, scaling, left_out, remarks, incomplete)
-
-
-def _untagged(values: list[float], marks: list[np.ndarray], sample: Sample) -> list[np.ndarray]:
-    """As marks, the values that some pixels have in every band, and that are not marks already."""
-    greys = [np.full(len(sample.bands), value) for value in values]
-    unmarked = [grey for grey in greys if not _is_among(grey, marks)]
-    return [grey for grey in unmarked if equals(sample.values, grey).all(axis=0).any()]
-
-
-def _fill_remarks(fill: Sequence[np.ndarray]) -> list[str]:
-    levels = (np.median(mark) for mark in fill)
-    return [f"untagged fill of {level:.6g} taken for nodata" for level in levels]
 
 
 def _sample_with_data(container: Container, bands: list[int], reading: Reading) -> Sample:
     """The fixed sample; or, if that missed the data and bands must be judged, where the data is."""
-    marks = _marks(container.metadata, reading, bands)
+    marks = tagged_marks(container.metadata, reading, bands)
 
     def has_data(sample: Sample) -> np.ndarray:
         """Fill is not data, so a pixel must also differ from the one before it."""
@@ -282,37 +273,6 @@ def _present(sample: Sample, marks: Sequence[np.ndarray] = ()) -> np.ndarray:
     for mark in marks:
         present &= ~equals(sample.values, mark)
     return np.asarray(present)
-
-
-def _marks(metadata: BandMetadata, reading: Reading, bands: Sequence[int]) -> list[np.ndarray]:
-    """The nodata values of these bands, the container's and the user's, each once."""
-    marks: list[np.ndarray] = []
-    for given in [*metadata.nodata, *([] if reading.nodata is None else [reading.nodata])]:
-        values = np.asarray(given, np.float64)
-        mark = values[np.array(bands) - 1] if values.ndim else np.full(len(bands), values)
-        if not (np.isnan(mark).all() or _is_among(mark, marks)):
-            marks.append(mark)
-    return marks
-
-
-def _colour_keys(metadata: BandMetadata, bands: Sequence[int]) -> list[np.ndarray]:
-    return [] if metadata.colour_key is None else [metadata.colour_key[np.array(bands) - 1]]
-
-
-def _is_among(mark: np.ndarray, marks: Sequence[np.ndarray]) -> bool:
-    return any(np.allclose(mark, other, rtol=1e-7, atol=0, equal_nan=True) for other in marks)
-
-
-def _may_be_clipped(
-    mark: np.ndarray, dtype: np.dtype, palette: np.ndarray | None, extremes: Extremes
-) -> bool:
-    """Whether a shadow or a highlight that was clipped would have this nodata value."""
-    if not is_extreme(mark, dtype):
-        return False
-    if palette is None:
-        return extremes.could_clip_to(float(mark[0]))
-    brightness = palette[:3].sum(axis=0)
-    return mark[0] < len(brightness) and brightness[int(mark[0])] in (0, brightness.max())
 
 
 def _scaling(metadata: BandMetadata, bands: Sequence[int]) -> np.ndarray | None:
