@@ -33,6 +33,11 @@ def test_thin_fill_is_the_same_as_nodata(shape, value):
     assert_close(gpuanom.score(filled, "texture", tile_size=128), expected)
 
 
+def test_a_frame_of_one_pixel_is_fill():
+    image = np.pad(seabed((500, 500)).astype(np.uint8), 1, constant_values=255)
+    assert np.isnan(gpuanom.score(image, "texture")).sum() == 502**2 - 500**2
+
+
 def test_an_object_with_the_value_of_the_lines_is_searched():
     image = np.where(THIN["frame"] | HOLES, 255, EMPTY).astype(np.uint8)
     np.testing.assert_array_equal(np.isnan(gpuanom.score(image, "texture")), THIN["frame"])

@@ -22,6 +22,8 @@ _ABSURD = 1e5  # no target is this bright
 
 _MIN_FLOAT32_SPAN = 1e-4  # of the values' size; it leaves them about a thousand levels
 _THICK = 15  # an area that holds squares of this side is left to `flats`, which is quicker
+_STEP = 3
+_MIN_FRAME = 0.2  # of the image's edge
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Extremes:
             is_common = count >= MIN_SHARE * len(values)
             if found._is_wild(value, is_common, plane.dtype) or (is_common and _are_specks(same)):
                 found.fill.append(value)
-            elif is_common and _are_lines(same, border):
+            elif _reach_the_edge(same, border, is_common) and _are_thin(same):
                 found.lines.append(value)
         return found
 
@@ -93,12 +95,19 @@ def _are_specks(mask: np.ndarray) -> bool:
     return bool(4 * (pairs_down + pairs_across) < np.count_nonzero(mask))
 
 
-def _are_lines(mask: np.ndarray, border: np.ndarray) -> bool:
-    """Whether these pixels reach the edge of the image, and most lie in thin areas."""
+def _reach_the_edge(mask: np.ndarray, border: np.ndarray, is_common: bool) -> bool:
+    """Whether these pixels touch the image's edge. Rare ones must line much of it, as a frame."""
+    on_border = np.count_nonzero(mask & border)
+    is_frame = on_border >= _MIN_FRAME * np.count_nonzero(border)
+    return bool(on_border >= MIN_ON_BORDER and (is_common or is_frame))
+
+
+def _are_thin(mask: np.ndarray) -> bool:
+    """Whether most of these pixels lie in thin areas."""
     from scipy.ndimage import maximum_filter, minimum_filter
 
-    if np.count_nonzero(mask & border) < MIN_ON_BORDER:
-        return False
-    square = 1, _THICK, _THICK
-    thick = maximum_filter(minimum_filter(mask, square, mode="constant"), square)
-    return bool(2 * np.count_nonzero(thick) < np.count_nonzero(mask))
+    # Every third pixel shows this well enough, and a border is common, so it must be quick.
+    coarse = mask[:, ::_STEP, ::_STEP]
+    square = 1, _THICK // _STEP, _THICK // _STEP
+    thick = maximum_filter(minimum_filter(coarse, square, mode="constant"), square)
+    return bool(2 * np.count_nonzero(thick) * _STEP**2 < np.count_nonzero(mask))
