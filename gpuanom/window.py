@@ -46,7 +46,7 @@ class Window(NamedTuple):
 
     @property
     def slices(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
+        return slice(self.top, self.top + self.rows), slice(self.left, self.left + self.cols)
 
     @property
     def ranges(self) -> tuple[Shape, Shape]:
@@ -73,9 +73,11 @@ class Window(NamedTuple):
 
     def clipped(self, bounds: Window) -> Window:
         """The part inside `bounds`, which may be empty."""
-        top, left = max(self.top, bounds.top), max(self.left, bounds.left)
-        bottom, right = min(self.bottom, bounds.bottom), min(self.right, bounds.right)
-        return Window(top, left, max(bottom - top, 0), max(right - left, 0))
+        top = max(self.top, bounds.top)
+        left = max(self.left, bounds.left)
+        rows = min(self.top + self.rows, bounds.top + bounds.rows) - top
+        cols = min(self.left + self.cols, bounds.left + bounds.cols) - left
+        return Window(top, left, rows if rows > 0 else 0, cols if cols > 0 else 0)
 
     def within(self, outer: Window) -> Window:
         """The same pixels, counted from the corner of `outer`."""

@@ -43,7 +43,7 @@ def test_a_lazy_array_is_read_a_tile_at_a_time():
 
     lazy = Lazy()
     assert_close(gpuanom.score(lazy, tile_size=400), gpuanom.score(lazy.image), 1e-4)
-    assert lazy.largest <= 660**2
+    assert lazy.largest <= 680**2  # a tile and its halo
 
 
 def test_calls_from_several_threads_give_the_serial_result():

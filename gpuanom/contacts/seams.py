@@ -15,6 +15,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..arrays import cut
 from ..ops.peaks import peak_radius
 from ..window import Shape, Window
 from .maxima import MAX_MAXIMA, MAXIMUM, Maxima
@@ -31,6 +32,17 @@ class TileEdges:
     rim: np.ndarray  # the scores of the strips that `rim_strips` names, one after another
     searched: np.ndarray | bool  # a mask as packed bits, or the one value of all its pixels
 
+    def strip_facing(self, other: Window, separation: Shape) -> tuple[Window, np.ndarray]:
+        """The strip of the rim that is nearest to another tile, and its scores."""
+        if other.top == self.window.top:
+            side = 2 if other.left < self.window.left else 3
+        else:
+            side = 0 if other.top < self.window.top else 1
+        strips = rim_strips(self.window, separation)
+        start = sum(strip.size for strip in strips[:side])
+        strip = strips[side]
+        return strip, self.rim[start : start + strip.size].reshape(strip.shape)
+
     def searched_mask(self) -> np.ndarray:
         if isinstance(self.searched, bool):
             return np.broadcast_to(self.searched, self.window.shape)
@@ -44,10 +56,10 @@ def rim_strips(window: Window, separation: Shape) -> list[Window]:
     down = min(radius[0], window.rows)
     across = min(radius[1], window.cols)
     return [
-        window._replace(rows=down),
-        window._replace(top=window.bottom - down, rows=down),
-        window._replace(cols=across),
-        window._replace(left=window.right - across, cols=across),
+        Window(window.top, window.left, down, window.cols),
+        Window(window.bottom - down, window.left, down, window.cols),
+        Window(window.top, window.left, window.rows, across),
+        Window(window.top, window.right - across, window.rows, across),
     ]
 
 
@@ -126,34 +138,17 @@ class Seams:
         maxima = tile.maxima
         if not len(maxima):
             return maxima
-        others = [other for other in around if other is not tile]
         keep = np.ones(len(maxima), bool)
         radius = peak_radius(self._separation)
         at_a_seam = np.flatnonzero(~_boxes_inside(maxima, radius, tile.window))
-        if len(at_a_seam) and others:
-            keep[at_a_seam] = self._lead_over(maxima[at_a_seam], tile.window, others)
+        suspects = maxima[at_a_seam]
+        for other in around:
+            if other is not tile and len(other.rim):
+                strip, scores = other.strip_facing(tile.window, self._separation)
+                keep[at_a_seam[_outscored(suspects, strip, scores, radius)]] = False
         maxima = maxima[keep]
         maxima["near_edge"] = self._are_near_a_gap(maxima, tile.window, around)
         return np.asarray(maxima)
-
-    def _lead_over(self, maxima: np.ndarray, window: Window, others: list[TileEdges]) -> np.ndarray:
-        """Which maxima no other tile outscores. Of equals, the first in reading order leads."""
-        radius = peak_radius(self._separation)
-        canvas = window.grown(radius)
-        scores = np.full(canvas.shape, np.nan, np.float32)
-        for other in others:
-            start = 0
-            for strip in rim_strips(other.window, self._separation):
-                values = other.rim[start : start + strip.size]
-                start += strip.size
-                if len(values) and (part := strip.clipped(canvas)).size:
-                    seen = values.reshape(strip.shape)[part.within(strip).slices]
-                    scores[part.within(canvas).slices] = seen
-        boxes = sliding_window_view(scores, (2 * radius[0] + 1, 2 * radius[1] + 1))
-        boxes = boxes[maxima["row"] - window.top, maxima["col"] - window.left]
-        before, after = np.array_split(boxes.reshape(len(maxima), -1), 2, axis=1)
-        own = maxima["score"][:, None]
-        return np.asarray(~((before >= own).any(axis=1) | (after > own).any(axis=1)))
 
     def _are_near_a_gap(
         self, maxima: np.ndarray, window: Window, around: list[TileEdges]
@@ -178,6 +173,25 @@ class Seams:
         counts = table[top + height, left + width] - table[top + height, left]
         counts -= table[top, left + width] - table[top, left]
         return np.asarray(counts < height * width)
+
+
+def _outscored(maxima: np.ndarray, strip: Window, scores: np.ndarray, radius: Shape) -> np.ndarray:
+    """The indices of the maxima that a pixel of the strip outscores within `radius`.
+
+    Of equal pixels, the first in reading order leads.
+    """
+    reach = strip.grown(radius)
+    near = np.flatnonzero(_boxes_inside(maxima, (0, 0), reach))
+    if not len(near):
+        return near
+    padded = cut(scores, reach.grown(radius).within(strip), np.nan)
+    boxes = sliding_window_view(padded, (2 * radius[0] + 1, 2 * radius[1] + 1))
+    boxes = boxes[maxima["row"][near] - reach.top, maxima["col"][near] - reach.left]
+    boxes = boxes.reshape(len(near), -1)
+    middle = boxes.shape[1] // 2
+    own = maxima["score"][near, None]
+    is_outscored = (boxes[:, :middle] >= own).any(axis=1) | (boxes[:, middle:] > own).any(axis=1)
+    return np.asarray(near[is_outscored])
 
 
 def _boxes_inside(maxima: np.ndarray, reach: Shape, window: Window) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, full, to_host
+from ...arrays import Array, cut, dense, full, to_host
 from ...backend import Backend
 from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
@@ -62,7 +62,7 @@ class TileTask:
             counts = sum((piece.tally.counts() for piece in pieces), no_counts())
             scored = time.perf_counter()
             if counts[0]:
-                scores = _joined(window, pieces)
+                scores = dense(_joined(window, pieces))
                 edges = self._edges(backend, window, scores, int(counts[0]))
                 bins, amounts = score_counts(backend, scores)
                 raster = self._raster(backend, window, scores)

@@ -177,6 +177,8 @@ def _pooled(cells: np.ndarray, side: int) -> np.ndarray:
 
 def _middle(cells: np.ndarray) -> list[float]:
     """The centre of the True cells, as a share of each side."""
+    if cells.all():
+        return [(len(cells) - 1) / 2 / len(cells)] * 2
     profiles = (np.flatnonzero(cells.any(axis=axis)) for axis in (1, 0))
     return [float(used.mean()) / len(cells) if len(used) else 0.0 for used in profiles]
 
