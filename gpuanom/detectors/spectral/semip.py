@@ -126,7 +126,8 @@ class Semip(Spectral):
             return scores
         # These are not relit, since a wide, dark target would be taken for a shadow.
         blocks = self._lifted(*wide_targets.block_sums(tile))
-        wide = wide_targets.scores(tile, blocks, partial(self._scores, tile), self.cells)
+        semip = partial(self._scores, tile)
+        wide = wide_targets.scores(tile, blocks, semip, self.cells, self.threshold)
         # Lower coarse scores would only blur those of the small targets.
         return namespace(wide).where((wide > scores) & (wide >= self.threshold), wide, scores)
 
