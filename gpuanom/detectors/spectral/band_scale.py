@@ -10,6 +10,8 @@ from ...arrays import Array, beside, namespace, to_host
 
 MIN_SPIKE = 8.0  # deviations; three times a scene's maximum comes to 13 or more
 
+_DROPOUT = 2 * MIN_SPIKE  # how far out a dead detector's zero counts as, so that it is a spike
+_MIN_LIT = 1.0  # deviations over zero; a smaller drop to zero is harmless, and may be real
 _MIN_SAMPLE = 20
 _DECILE_RANGE = 2.563  # from the first to the ninth decile of a normal distribution
 _MIN_PROMINENCE = 4.0
@@ -42,15 +44,32 @@ class BandScale:
         return cls(median, np.maximum(deviation, upper_quartile))
 
     def standardised(self, spectra: np.ndarray) -> np.ndarray:
-        """Return each value's distance from its band's median, in deviations."""
-        return np.asarray((spectra - self.median) / self.deviation)
+        """Return each value's distance from its band's median, in deviations.
+
+        A dead detector gives exactly zero, which is only a few deviations out. Between two bands
+        that are well lit, such a zero counts as far out.
+        """
+        standardised = np.asarray((spectra - self.median) / self.deviation)
+        is_dropout = (spectra == 0) & self._is_lit
+        if is_dropout.any():
+            before, after = _adjacent_bands(spectra > _MIN_LIT * self.deviation)
+            is_dropout &= before & after
+            standardised[is_dropout] = np.minimum(standardised[is_dropout], -_DROPOUT)
+        return standardised
 
     def worst_band(self, spectra: Array) -> np.ndarray:
-        """Return the largest such distance for each of ``(bands, pixels)``, from any device."""
+        """Return for each of ``(bands, pixels)``, on any device, at least its largest distance."""
         xp = namespace(spectra)
         distances = xp.abs(spectra - beside(spectra, self.median)[:, None])
         distances /= beside(spectra, self.deviation)[:, None]
-        return to_host(xp.max(distances, axis=0))
+        worst = to_host(xp.max(distances, axis=0))
+        is_zero = (spectra == 0) & beside(spectra, self._is_lit)[:, None]
+        return np.where(to_host(xp.any(is_zero, axis=0)), np.maximum(worst, _DROPOUT), worst)
+
+    @property
+    def _is_lit(self) -> np.ndarray:
+        """Which bands are usually well over zero."""
+        return np.asarray(self.median > _MIN_LIT * self.deviation)
 
 
 def find_spikes(standardised: np.ndarray) -> np.ndarray:
