@@ -16,7 +16,7 @@ from ...errors import InputError
 from ...ops.spectra import project
 from ...tables import Tables
 from .moments import Moments
-from .noise import band_gains, precision
+from .noise import band_gains, levelling_gains, precision
 
 Condense: TypeAlias = Callable[[Array, Backend], Array]  # see `View.condense`
 
@@ -58,7 +58,8 @@ class Statistics:
     kept: np.ndarray  # indices of the others
     covariance: np.ndarray  # of the kept bands
     constant: np.ndarray  # indices
-    gains: np.ndarray  # of the kept bands: under one for those that are noisy
+    gains: np.ndarray  # of the kept bands: under one for those that are noisy or too loud
+    noisy: tuple[int, ...] = ()  # indices
 
     @classmethod
     def of(cls, moments: Moments) -> Statistics:
@@ -80,15 +81,17 @@ class Statistics:
         causes = {
             "constant": self.constant,
             "duplicated": np.flatnonzero(is_duplicate),
-            "noisy": self.kept[self.gains < 1],
+            "noisy": np.array(self.noisy),
         }
         return {cause: tuple(bands.tolist()) for cause, bands in causes.items() if len(bands)}
 
     def with_noise_damped(self, sample: np.ndarray) -> Statistics:
         """Return these statistics with `gains` for noisy bands. `sample` is ``(pixels, bands)``."""
         centred = sample[:, self.kept] - self.mean[self.kept]
-        gains = band_gains(self.covariance, self.pixels, centred)
-        return replace(self, gains=gains)
+        levels = levelling_gains(np.diag(self.covariance))
+        levelled = self.covariance * np.outer(levels, levels)
+        gains = band_gains(levelled, self.pixels, centred * levels)
+        return replace(self, gains=levels * gains, noisy=tuple(self.kept[gains < 1].tolist()))
 
     def components(self, count: int) -> Projection:
         """The leading principal components, partly whitened."""

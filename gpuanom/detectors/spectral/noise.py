@@ -22,6 +22,8 @@ _MIN_SOUND_SHARE = 0.1  # of the bands; with fewer, all of them are the yardstic
 # With this many sound bands the noisy ones are not needed, and heavy tails must stay out of sight.
 _AMPLE_SOUND_BANDS = 16
 _EXTRA_DAMPING = 0.1
+_MAX_LOUDNESS = 10.0  # of a band's deviation, in times that of the loudest of the usual bands
+_USUAL_SHARE = 0.85  # of the bands
 _COMMON = 0.95  # noise is a deviation that shows at this quantile; a target is rarer
 
 
@@ -30,6 +32,16 @@ def precision(covariance: np.ndarray, ridge: float) -> np.ndarray:
     factor, _ = lapack.dpotrf(covariance + np.diag(ridge * np.diag(covariance)), lower=True)
     inverse_factor, _ = lapack.dtrtri(factor, lower=True)
     return np.asarray(inverse_factor.T @ inverse_factor)
+
+
+def levelling_gains(variance: np.ndarray) -> np.ndarray:
+    """Return for each band 1, or the factor that brings a far louder one down to the others' level.
+
+    A band in other units would set the floor under every component, and so flatten the rest.
+    """
+    usual = np.sort(variance)[int(_USUAL_SHARE * (len(variance) - 1))]
+    is_loud = variance > _MAX_LOUDNESS**2 * usual
+    return np.where(is_loud, np.sqrt(usual / variance), 1.0)
 
 
 def band_gains(covariance: np.ndarray, pixels: int, sample: np.ndarray) -> np.ndarray:
@@ -58,6 +70,12 @@ def band_gains(covariance: np.ndarray, pixels: int, sample: np.ndarray) -> np.nd
     is_noisy = ~is_sound & (noise > _MIN_NOISE_RATIO**2 * usual)
     if noise[is_noisy].sum() <= _MAX_TOTAL_NOISE * average:
         return gains
+
+    if np.count_nonzero(is_sound) < _AMPLE_SOUND_BANDS:
+        # Broad bands predict each other poorly, so the mildest of these hold signal and not noise.
+        suspects = np.flatnonzero(is_noisy)
+        mildest_first = suspects[np.argsort(noise[suspects])]
+        is_noisy[mildest_first] = noise[mildest_first].cumsum() > _MAX_TOTAL_NOISE * average
 
     # A target that shows in one band is unpredictable too, but only in a few pixels.
     residuals = np.empty_like(sample)
