@@ -11,7 +11,7 @@ from ..arrays import Array, beside, namespace
 from ..detectors.protocol import Scene
 from ..detectors.validity import bands as band_rules
 from ..detectors.validity.extremes import Extremes
-from ..detectors.validity.fill import repeated_spectra
+from ..detectors.validity.fill import fill_in_some_bands, repeated_spectra
 from ..detectors.validity.flats import FlatFill
 from ..detectors.validity.nodata import Nodata, equals
 from .container import BandMetadata, Container
@@ -192,6 +192,10 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
     present = _present(sample, tagged_marks(metadata, reading, sample.bands))
     for key in colour_keys(metadata, sample.bands):
         present = present & ~equals(sample.values, key).all(axis=0)
+    band_fill = fill_in_some_bands(sample.values, present)
+    for mark in band_fill:
+        present = present & ~equals(sample.values, mark)
+    remarks = fill_remarks(band_fill)
     left_out = {}
     incomplete = 0.0
     valid = np.asarray(present.all(axis=0))
@@ -204,6 +208,7 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
         kept = [index for index in range(len(present)) if index not in patchy]
         sample = sample.of_bands([sample.bands[index] for index in kept])
         valid = np.asarray(present[kept].all(axis=0))
+        band_fill = [mark[kept] for mark in band_fill if not np.isnan(mark[kept]).all()]
         if in_swath.size:
             incomplete = 1 - float(in_swath[kept].all(axis=0).mean())
         if patchy and (picture := _as_picture(container, reading, sample)):
@@ -211,12 +216,13 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
 
     bands = sample.bands
     fill = repeated_spectra(sample.values, valid, sample.on_border())
-    nodata = Nodata(tagged_marks(metadata, reading, bands), colour_keys(metadata, bands) + fill)
+    marks = tagged_marks(metadata, reading, bands) + band_fill
+    nodata = Nodata(marks, colour_keys(metadata, bands) + fill)
     has_colours = bool(metadata.colours) and set(metadata.colours) <= set(bands)
     colours = tuple(bands.index(band) for band in metadata.colours) if has_colours else ()
     scene = Scene(container.shape, len(bands), block=container.block, colours=colours)
     scaling = _scaling(metadata, bands)
-    remarks = fill_remarks(fill)
+    remarks = list(dict.fromkeys(remarks + fill_remarks(fill)))
     return Interpretation(scene, bands, [], nodata, None, scaling, left_out, remarks, incomplete)
 
 

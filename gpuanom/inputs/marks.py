@@ -56,5 +56,5 @@ def may_be_clipped(
 
 
 def fill_remarks(fill: Sequence[np.ndarray]) -> list[str]:
-    levels = (np.median(mark) for mark in fill)
+    levels = (np.nanmedian(mark) for mark in fill)
     return [f"untagged fill of {level:.6g} taken for nodata" for level in levels]

@@ -16,10 +16,37 @@ MIN_PIXELS = 65  # fewer may be one target
 MIN_SHARE = 0.01  # of the scene; less that is bright may be targets that saturate the sensor
 _MIN_INLAND_SHARE = 0.1  # of the scene, for an ordinary spectrum that does not reach the border
 MIN_ON_BORDER = 16  # pixels
+_MAX_TARGET_SIDE = 24  # pixels; just over the widest target that is sought by default
 _MAX_COUNTED = 1 << 15  # pixels that are sorted to find the commonest spectra
 _MAX_FILLS = 3
+_MIN_GAP = 0.1  # between the fill in a band and the least real value, as a share of their range
+_LATTICE_STEP = 7  # pixels between those that are looked at first
+_MAX_RANGED = 1 << 12  # values that are sorted to find a range
 _MIN_SPECTRUM_BANDS = 4
 _MIN_NOISY = 0.6  # of a square, for it to be a measurement and not a drawing
+
+
+def fill_in_some_bands(values: np.ndarray, present: np.ndarray) -> list[np.ndarray]:
+    """A negative value, far under all others, that fills an area in only some bands of a cube.
+
+    Both arrays are ``(bands, patches, rows, cols)``. The result has NaN for the other bands.
+    """
+    lattice = np.s_[..., ::_LATTICE_STEP, ::_LATTICE_STEP]
+    some = values[lattice][present[lattice]]
+    lowest = some.min(initial=0)
+    if lowest == 0 or len(rest := some[some > lowest]) < MIN_PIXELS:
+        return []
+    low = float(rest.min())
+    high = float(np.sort(rest[:: len(rest) // _MAX_RANGED | 1])[-MIN_PIXELS])  # not a spike
+    if low - float(lowest) <= _MIN_GAP * (high - low):
+        return []
+
+    is_fill = values == lowest
+    is_fill &= 2 * is_fill.sum(axis=0) < len(values)  # in most bands, it is a repeated spectrum
+    # Single pixels and lines are spikes, which can be repaired.
+    in_an_area = is_fill[..., 1:, 1:] & is_fill[..., :-1, 1:] & is_fill[..., 1:, :-1]
+    has_fill = np.count_nonzero(in_an_area, axis=(1, 2, 3)) >= MIN_PIXELS
+    return [np.where(has_fill, float(lowest), np.nan)] if has_fill.any() else []
 
 
 def repeated_spectra(values: np.ndarray, valid: np.ndarray, border: np.ndarray) -> list[np.ndarray]:
@@ -59,11 +86,15 @@ def _is_fill(
     if count < MIN_PIXELS:
         return False
     share = count / np.count_nonzero(valid)
-    if share > _MIN_INLAND_SHARE or np.count_nonzero(same & border) >= MIN_ON_BORDER:
+    if share > _MIN_INLAND_SHARE:
         return True
+    on_border = np.count_nonzero(same & border)
     level = np.median(spectrum)
-    if 2 * np.count_nonzero(spectrum == level) <= len(spectrum):
-        return False
+    if 2 * np.count_nonzero(spectrum == level) <= len(spectrum):  # it could be a material's
+        may_be_a_target = count <= _MAX_TARGET_SIDE**2 and on_border <= 2 * _MAX_TARGET_SIDE
+        return bool(on_border >= MIN_ON_BORDER and not may_be_a_target)
+    if on_border >= MIN_ON_BORDER:
+        return True
     return bool(level < 0 or (share > MIN_SHARE and level > 2 * band[valid & ~same].max()))
 
 
