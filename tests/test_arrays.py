@@ -180,8 +180,8 @@ def test_an_image_on_a_device_is_not_copied_to_the_host(method, backend, monkeyp
     found = gpuanom.score(labelled(image, "band", scale_factor=2), method, backend=backend)
     assert found.data.device == backend.device
     # Samples have a bounded size, which a small image does not fill. One decides what the input
-    # is, and ar-arch takes its median from another.
-    assert sum(size >= values.size for size in copied) == 1 + (method == "ar-arch")
+    # is, and ar-arch and sonar take their levels from another.
+    assert sum(size >= values.size for size in copied) == 1 + (method in ("ar-arch", "sonar"))
 
 
 def test_threads_give_the_serial_result_for_every_method():

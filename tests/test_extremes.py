@@ -50,6 +50,13 @@ def test_speckle_that_clips_is_not_fill(stretch):
     assert np.isfinite(gpuanom.score(image, "texture")).all()
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_no_grey_in_a_drawing_is_fill(dtype):
+    drawing = np.select([HOLES, THIN["lines"], abs(ROWS - COLS) < 1], [250, 200, 10], 50)
+    scores = gpuanom.score(drawing.astype(dtype), "sonar")
+    assert np.isfinite(scores).all()
+
+
 def test_a_pale_picture_with_a_white_border_is_searched():
     pale = np.where(COLS < 170, 255, 255 - EMPTY / 5).astype(np.uint8)
     assert np.isfinite(gpuanom.score(pale, "texture")[:, 171:]).all()

@@ -13,6 +13,7 @@ import numpy as np
 from .fill import MIN_ON_BORDER, MIN_PIXELS, MIN_SHARE
 
 _MAX_SORTED = 1 << 12  # pixels that are sorted to find the range of the data
+_MIN_LEVELS = 4  # with fewer steps between its values, a picture is a drawing
 
 # Distances beyond the range of the data, as multiples of that range.
 _APART = 0.1  # clipped data has values right up to its limit
@@ -49,7 +50,13 @@ class Extremes:
         if len(rest) < MIN_PIXELS:
             return cls()
         trimmed = len(rest) // 1000
-        found = cls(float(rest[trimmed]), float(rest[-1 - trimmed]))
+        low = float(rest[trimmed])
+        high = float(rest[-1 - trimmed])
+        if np.count_nonzero(rest[1:] > rest[:-1]) < _MIN_LEVELS:
+            # In a drawing every value stands apart, so only a negative one can be told for fill.
+            is_fill = float(lowest) < -_FAR * abs(high) and low >= 0
+            return cls(fill=[float(lowest)] if is_fill else [])
+        found = cls(low, high)
         for extreme in (lowest, highest):
             value = float(extreme)
             if not found._lies_beyond(value, _APART):
