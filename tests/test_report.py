@@ -8,13 +8,11 @@ import pytest
 from PIL import Image
 
 import gpuanom
-from gpuanom.contacts.patches import Lattice, shown
+from gpuanom.contacts.patches import Lattice, patches, shown
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.survey.outputs import pictures
-from gpuanom.tiling.executor import Workers
-from gpuanom.tiling.runner import silent
 from gpuanom.window import Window
 
 from .support.scenes import UTM, seabed, write
@@ -107,9 +105,11 @@ def test_a_raster_with_no_data_does_not_look_clear(visit, tmp_path):
 def test_chips_show_any_number_of_bands(bands, rng):
     cube = rng.random((bands, 40, 40), np.float32)
     cube[:, 18:23, 18:23] += 9
-    places = [[[20, 20], [0, 39]]]
     source = ArraySource(cube, band_axis=0)
-    (sheet,) = pictures.chip_sheets(source, places, (3, 3), Workers(None, 1), silent)
+    sheets = pictures.ChipSheets()
+    for stack in patches(source, np.array([[20, 20], [0, 39]]), pictures.chip_shape((3, 3))):
+        sheets.add(stack)
+    (sheet,) = sheets.jpegs()
     grey = np.array(Image.open(io.BytesIO(sheet)).convert("L"))
     assert grey.shape == (64, 128)
     assert grey[32, 32] > 200 > 50 > grey[10, 10]

@@ -16,9 +16,10 @@ from gpuanom.detectors.protocol import View
 from gpuanom.detectors.texture import method as texture
 from gpuanom.detectors.texture.spectrum import Spectrum
 from gpuanom.inputs.arrays import ArraySource
+from gpuanom.io.storage import Storage
 from gpuanom.ops.neighbours import nearest_distance
 from gpuanom.ops.spectrum import Estimator
-from gpuanom.survey.job.memory import Appetite
+from gpuanom.survey.job.memory import MemoryEstimate
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader
@@ -133,7 +134,11 @@ def test_a_default_tile_is_one_block_and_keeps_to_its_memory(name):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert tile.window == Window(464, 464, 608, 608)
-    assert 0.3 < peak / Appetite(source.scene, detector, int, False).of_a_thread(grid.tile) <= 1
+    assert (
+        0.3
+        < peak / MemoryEstimate(source.scene, detector, Storage(), False).of_a_thread(grid.tile)
+        <= 1
+    )
 
 
 def test_the_sample_is_bounded_and_finds_the_data_in_an_empty_mosaic():

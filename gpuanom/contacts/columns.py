@@ -56,16 +56,31 @@ def located(
         some["lon"], some["lat"] = place.lonlat(xy)
         on_ground = np.einsum("na,nad->nd", spans, place.ground_steps(rows, cols))
         some["size_m"] = np.linalg.norm(on_ground, axis=1)
-        some["id"] = [f"{prefix}-r{row}-c{col}" for row, col in zip(rows, cols, strict=True)]
+        pixels = zip(rows.tolist(), cols.tolist(), strict=True)
+        some["id"] = [f"{prefix}-r{row}-c{col}" for row, col in pixels]
     return contacts
 
 
-def records(contacts: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Rounded, and with None for what is unknown."""
+def written(contacts: np.ndarray) -> dict[str, list[Any]]:
+    """Each column as it is written: rounded, and with None for what is unknown."""
+    columns = {name: contacts[name].tolist() for name in contacts.dtype.names or ()}
+    for name, decimals in _DECIMALS.items():
+        columns[name] = _rounded(contacts[name], decimals)
+    return columns
+
+
+def in_batches(contacts: np.ndarray) -> Iterator[dict[str, list[Any]]]:
+    """`written`, for a few rows at a time."""
     for start in range(0, len(contacts), _ROWS_AT_ONCE):
-        for values in contacts[start : start + _ROWS_AT_ONCE].tolist():
-            record = dict(zip(contacts.dtype.names or (), values, strict=True))
-            for name, decimals in _DECIMALS.items():
-                known = math.isfinite(record[name])
-                record[name] = round(record[name], decimals) if known else None
-            yield record
+        yield written(contacts[start : start + _ROWS_AT_ONCE])
+
+
+def records(contacts: np.ndarray) -> Iterator[dict[str, Any]]:
+    """Each row as it is written."""
+    for columns in in_batches(contacts):
+        for values in zip(*columns.values(), strict=True):
+            yield dict(zip(columns, values, strict=True))
+
+
+def _rounded(values: np.ndarray, decimals: int) -> list[float | None]:
+    return [round(x, decimals) if math.isfinite(x) else None for x in values.tolist()]

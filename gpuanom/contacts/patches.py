@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
 from ..detectors.protocol import Scene
 from ..inputs.source import Source, shown_bands
-from ..tiling.grid import BLOCK
 from ..window import Shape, Window
-
-Places = list[list[int]]  # the row and column of each
-
-GROUP = 16  # places that are worked on together
 
 _OVERVIEW = 1280
 _VALUES_AT_ONCE = 1 << 19
 _LONGEST_PATCH = 384
+_VALUES_IN_A_STACK = 1 << 18
+_REGION_SIDES = (256, 128, 64, 32)  # the places in one such square may be read together
+_MAX_REGION_VALUES = 1 << 20
+_READ_COST = 1 << 16  # what a read costs besides its values, in values
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,17 @@ def shown(pixels: np.ndarray, masks: list[np.ndarray], picks: tuple[slice, slice
     return planes
 
 
-def shown_in(source: Source, window: Window, step: int = 1) -> np.ndarray:
+def shown_in(source: Source, window: Window, step: int = 1, scale: float = 1.0) -> np.ndarray:
     """`shown` for every `step`-th pixel of any window, with NaN beyond the raster."""
     inside = window.clipped(Window.whole(source.scene.shape))
     rows = max(_VALUES_AT_ONCE // (inside.cols * source.scene.bands), 1)
     if inside == window and rows >= window.rows:
-        return shown(*source.read(window), (slice(None, None, step),) * 2)
+        return shown(*source.read(window, scale), (slice(None, None, step),) * 2)
     lattice = Lattice(step, len(shown_bands(source.scene.bands)))
     planes = lattice.blank(window.within(window))
     for strip in inside.split((rows, inside.cols)):
         part = strip.within(window)
-        seen = shown(*source.read(strip), lattice.picks(part, part))
+        seen = shown(*source.read(strip, scale), lattice.picks(part, part))
         planes[:, *lattice.points(part).slices] = seen
     return planes
 
@@ -81,26 +80,69 @@ def affordable_step(shape: Shape) -> int:
     return -(-max(shape) // _LONGEST_PATCH)
 
 
-def by_block(contacts: np.ndarray) -> tuple[np.ndarray, list[Places]]:
-    """An order that decodes each block once, and the places in that order, in groups."""
-    order = np.lexsort((contacts["col"], contacts["row"] // BLOCK))
-    places = np.column_stack([contacts["row"], contacts["col"]])[order].tolist()
-    return order, [places[start : start + GROUP] for start in range(0, len(places), GROUP)]
+def places_of(peaks: np.ndarray) -> np.ndarray:
+    """The row and column of each, as ``(n, 2)``."""
+    return np.column_stack([peaks["row"], peaks["col"]]).astype(np.int64)
 
 
-def patches(source: Source, places: Places, shape: Shape, step: int = 1) -> Iterator[np.ndarray]:
-    """What is shown around each place, in stacks of ``(some, planes, rows, cols)``."""
-    windows = [Window(row - shape[0] // 2, col - shape[1] // 2, *shape) for row, col in places]
-    if step > 1 or max(shape) > BLOCK // 2:
-        yield from (shown_in(source, window, step)[None] for window in windows)
+def storage_order(places: np.ndarray, scene: Scene) -> np.ndarray:
+    """The order in which to visit `places`, ``(n, 2)``, so as to finish with each block in turn."""
+    side = _region_side(scene)
+    blocks = places // np.maximum(scene.block, side)
+    keys = np.column_stack([blocks, places // side, places])
+    return np.lexsort(keys.T[::-1])
+
+
+def neighbourhoods(
+    places: np.ndarray, shape: Shape, scene: Scene
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """Windows that hold a patch of `shape` around each place, and the patches' corners in them.
+
+    Places that follow each other share a window, if that costs less than reading each by itself.
+    A window may reach beyond the raster.
+    """
+    regions = places // _region_side(scene)
+    starts = np.flatnonzero(np.diff(regions, axis=0).any(axis=1)) + 1
+    cost_alone = math.prod(shape) * scene.bands + _READ_COST
+    for corners in np.split(places - np.array(shape) // 2, starts) if len(places) else ():
+        first = corners.min(axis=0)
+        window = Window(*first.tolist(), *(corners.max(axis=0) - first + shape).tolist())
+        if window.size * scene.bands + _READ_COST <= len(corners) * cost_alone:
+            yield window, corners - first
+        else:
+            for top, left in corners.tolist():
+                yield Window(top, left, *shape), np.zeros((1, 2), int)
+
+
+def patches(
+    source: Source, places: np.ndarray, shape: Shape, step: int = 1, scale: float = 1.0
+) -> Iterator[np.ndarray]:
+    """What is shown around each place, in stacks of ``(some, planes, rows, cols)``.
+
+    A patch has every `step`-th pixel. `scale` is as for `Source.read`.
+    """
+    if step > 1:
+        for top, left in (places - np.array(shape) // 2).tolist():
+            yield shown_in(source, Window(top, left, *shape), step, scale)[None]
         return
-    found = []
-    for _, in_block in groupby(windows, _block_of_middle):  # one read for each block
-        around = Window.around(near := list(in_block))
-        planes = shown_in(source, around)
-        found += [planes[:, *window.within(around).slices] for window in near]
-    yield np.array(found)
+    stack = []
+    for window, corners in neighbourhoods(places, shape, source.scene):
+        planes = shown_in(source, window, scale=scale)
+        for top, left in corners.tolist():
+            stack.append(planes[:, top : top + shape[0], left : left + shape[1]])
+            if len(stack) * stack[0].size >= _VALUES_IN_A_STACK:
+                yield np.array(stack)
+                stack = []
+    if stack:
+        yield np.array(stack)
 
 
-def _block_of_middle(window: Window) -> Shape:
-    return (window.top + window.rows // 2) // BLOCK, (window.left + window.cols // 2) // BLOCK
+def middles(stack: np.ndarray, shape: Shape) -> np.ndarray:
+    """Smaller patches around the same places."""
+    top, left = (np.array(stack.shape[-2:]) // 2 - np.array(shape) // 2).tolist()
+    return stack[..., *Window(top, left, *shape).slices]
+
+
+def _region_side(scene: Scene) -> int:
+    affordable = (side for side in _REGION_SIDES if side**2 * scene.bands <= _MAX_REGION_VALUES)
+    return next(affordable, _REGION_SIDES[-1])

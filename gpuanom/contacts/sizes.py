@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -32,19 +31,29 @@ def extent(patches: np.ndarray) -> np.ndarray:
     steps = np.divide(patches.shape[-2:], contrast.shape[1:])
     lobes = _lobes(np.concatenate([contrast, -contrast]))
     found = lobes[: len(contrast)] | lobes[len(contrast) :]
-    return np.array([_long_axis(x, steps) for x in found]).reshape(*patches.shape[:-3], 2)
+    return _long_axes(found, steps).reshape(*patches.shape[:-3], 2)
 
 
-def _long_axis(found: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
-    if not len(pixels := np.flatnonzero(found)):
-        return math.nan, math.nan
-    places = np.array(np.divmod(pixels, found.shape[1])) * steps[:, None]
-    places -= places.sum(axis=1, keepdims=True) / len(pixels)
-    (tall, skew), (_, wide) = (places @ places.T).tolist()
-    angle = math.atan2(2 * skew, tall - wide) / 2
-    down, across = math.cos(angle), math.sin(angle)
-    length = float(np.ptp((down, across) @ places)) + math.hypot(*steps * (down, across))
-    return length * down, length * across
+def _long_axes(found: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """For each mask of ``(n, rows, cols)``, its reach down and across along its principal axis."""
+    extents = np.full((len(found), 2), np.nan)
+    owners, *indices = np.unravel_index(np.flatnonzero(found), found.shape)
+    present, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    if not len(present):
+        return extents
+    # The moments are taken in whole numbers, so that rounding cannot turn a round object's axis.
+    rows, cols = indices
+    sums = np.add.reduceat([rows, cols, rows * rows, rows * cols, cols * cols], starts, axis=1)
+    tall = (counts * sums[2] - sums[0] * sums[0]) * steps[0] ** 2
+    skew = (counts * sums[3] - sums[0] * sums[1]) * steps[0] * steps[1]
+    wide = (counts * sums[4] - sums[1] * sums[1]) * steps[1] ** 2
+    angles = np.arctan2(2 * skew, tall - wide) / 2
+    directions = np.array([np.cos(angles), np.sin(angles)])
+    strides = directions * steps[:, None]
+    along = rows * strides[0].repeat(counts) + cols * strides[1].repeat(counts)
+    spans = np.maximum.reduceat(along, starts) - np.minimum.reduceat(along, starts)
+    extents[present] = ((spans + np.hypot(*strides)) * directions).T
+    return extents
 
 
 def _contrast(patches: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import OutputError
 from ..io.vectors.geojson import Feature
-from .columns import CONTACT, records
+from .columns import CONTACT, in_batches, records
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -31,7 +31,11 @@ def write_csv(path: Path, contacts: np.ndarray) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerow(names)
         writer = csv.writer(file, quoting=quoting)
-        writer.writerows(map(_cell, record.values()) for record in records(contacts))
+        for columns in in_batches(contacts):
+            for name in names:
+                if contacts.dtype[name].kind not in "if":
+                    columns[name] = list(map(_cell, columns[name]))
+            writer.writerows(zip(*columns.values(), strict=True))
 
 
 def read_csv(path: Path) -> np.recarray:

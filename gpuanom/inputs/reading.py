@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError, OptionError
 from ..ranges import Range, band_numbers, ranges, wavelength_ranges
 from ..ranges import Ranges as Ranges
+from .memory_limit import NO_LIMIT, MemoryLimit
 
 Bounds: TypeAlias = tuple[float, ...]  # left, bottom, right and top
 
@@ -28,6 +29,7 @@ class Reading:
     raw: bool = False  # stored values, with no palette, scale or offset, and no look for fill
     bounds: Bounds | None = None  # in the file's CRS
     picture: bool = False  # the method needs a picture, so any three bands are taken as colour
+    memory: MemoryLimit = NO_LIMIT
 
     @classmethod
     def of(

@@ -20,6 +20,7 @@ class Bounded(FileSource):
         self._source, self.name, self.encoding = source, source.name, source.encoding
         self.scene, self.georeference = source.scene, source.georeference
         self.interpretation = source.interpretation
+        self.storage = source.storage
         self.bands, self.wavelengths = source.bands, source.wavelengths
         self._box = self.georeference.pixels_in(bounds, self.scene.shape)
         if self._box.misses_the_raster():
@@ -41,9 +42,6 @@ class Bounded(FileSource):
 
     def is_empty(self, window: Window) -> bool:
         return not self._box.may_touch(window) or self._source.is_empty(window)
-
-    def cache_bytes(self, rows: int) -> int:
-        return self._source.cache_bytes(rows)
 
     def _extent(self) -> str:
         # The edges may be curved, so the corners are not enough.

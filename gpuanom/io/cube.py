@@ -23,6 +23,7 @@ from ..window import Window
 from .chunk_cache import ChunkCache
 from .georeference import Georeference
 from .protocol import FileSource
+from .storage import Decoding, Storage
 
 # What h5py, zarr and their codecs raise for a damaged file.
 DAMAGE = OSError, ValueError, RuntimeError, EOFError, zlib.error, zipfile.BadZipFile
@@ -62,6 +63,11 @@ class CubeSource(ImageSource, FileSource):
             if cube.chunks:
                 array = self._cache = ChunkCache(array, cube.chunks)
             container = _StoredArray(array, cube.axes, cube.metadata, cube.mask, cube.chunks)
+            self.storage = Storage(decoding := _decoding(cube))
+            # The sample reads together the patches that lie in one chunk, with all their bands.
+            sampled = math.prod(container.block) * container.count * np.dtype(array.dtype).itemsize
+            needed = decoding.bytes_for(1) + (sampled if cube.chunks else 0)
+            reading.memory.require(needed, decoding.cause)
             super().__init__(container, reading)
         except BaseException:
             self.close()
@@ -80,6 +86,15 @@ class CubeSource(ImageSource, FileSource):
         if self._cache is not None:
             self._cache.close()
         self._cube.close()
+
+
+def _decoding(cube: Cube) -> Decoding:
+    if isinstance(cube.array, np.ndarray):
+        return Decoding(held_bytes=cube.array.nbytes, cause="it is held whole")
+    if not cube.chunks:
+        return Decoding()
+    size = math.prod(cube.chunks) * np.dtype(cube.array.dtype).itemsize
+    return Decoding.of_blocks(size, cube.chunks)
 
 
 def _check_array(cube: Cube) -> None:

@@ -11,6 +11,7 @@ from ..inputs.interpretation import Interpretation
 from ..inputs.source import Source
 from ..window import Window
 from .georeference import Georeference
+from .storage import Storage
 
 
 class FileSource(Protocol):
@@ -23,6 +24,7 @@ class FileSource(Protocol):
     bands: list[int]  # the file's bands in use, counted from 1
     wavelengths: np.ndarray | None  # of those bands, in nanometres
     encoding: str  # how stored values are understood, which a sidecar can change
+    storage: Storage
 
     @property
     def files(self) -> list[str]:
@@ -39,10 +41,6 @@ class FileSource(Protocol):
     def is_empty(self, window: Window) -> bool:
         """True only if it is known, without reading, that the window has no valid pixel."""
         return False
-
-    def cache_bytes(self, rows: int) -> int:
-        """What GDAL must keep so that tiles this high do not decode a strip again and again."""
-        return 0
 
     def __enter__(self) -> Self:
         return self

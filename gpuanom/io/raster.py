@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import queue
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -24,12 +24,14 @@ from .emptiness import Occupancy, occupancy
 from .gdal import GDAL_ERRORS, explained, open_dataset
 from .georeference import Georeference
 from .protocol import FileSource
+from .raster_decoding import block_bytes, decoding_of, value_bytes
 from .raster_layout import check_band_axis, check_layout, has_array_axes, is_flipped_without_cause
 from .raster_metadata import raster_metadata
+from .storage import Storage
 
 HoldsData = Callable[[Sequence[int], np.ndarray], bool]  # of some bands, and their stored values
 
-_HELD_BYTES = 1 << 22
+_MAX_HANDLES = 1024
 # GDAL derives these masks from values, which the interpretation judges for itself.
 _DERIVED_MASKS = {MaskFlags.all_valid, MaskFlags.nodata, MaskFlags.alpha}
 
@@ -50,9 +52,8 @@ class RasterContainer:
         self._config = {"GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._is_tiff = False
-        self._held: dict[tuple[int, ...], tuple[np.ndarray, list[np.ndarray]]] = {}
         self._failure: Exception | None = None
-        self.shares_a_handle = False
+        self._handles = threading.Semaphore(1)
         try:
             with self.dataset() as dataset:
                 check_layout(dataset)
@@ -61,13 +62,10 @@ class RasterContainer:
             if is_flipped:
                 self.close()
                 self._config["GDAL_NETCDF_BOTTOMUP"] = "NO"
-                with self.dataset():  # a handle must exist before it can be shared
-                    pass
         except BaseException:
             self.close()
             raise
-        # Strips are decoded whole, so threads share one handle and its cache.
-        self.shares_a_handle = self.block[1] >= self.shape[1]
+        self._handles = threading.Semaphore(int(min(self.decoding.max_threads, _MAX_HANDLES)))
 
     def _describe(self, dataset: Any) -> None:
         self.shape = dataset.shape
@@ -78,28 +76,16 @@ class RasterContainer:
         self.dtypes = dataset.dtypes
         self._nodata = np.array(dataset.nodatavals, np.float64)  # NaN where there is none
         self._mask_flags = [set(flags) for flags in dataset.mask_flag_enums]
-        # GDAL has a complex integer, which NumPy lacks.
-        size = np.dtype(dataset.dtypes[0].removeprefix("complex_")).itemsize
-        self.row_bytes = dataset.width * dataset.count * size
         self.is_interleaved = dataset.interleaving == Interleaving.pixel  # a block has all bands
-        together = dataset.count if self.is_interleaved else 1
-        check_block(math.prod(self.block) * together * size)
+        check_block(block_bytes(dataset))
+        self.value_bytes = value_bytes(dataset)
+        self.decoding = decoding_of(dataset)
 
     def close(self) -> None:
-        self.shares_a_handle = False
         while not self._idle.empty():
             self._idle.get().close()
 
     def read(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
-        if self.shape[0] * self.row_bytes > _HELD_BYTES:
-            return self._decoded(bands, window)
-        # A small raster is decoded once, for its sample, fitting, scoring and every contact.
-        if tuple(bands) not in self._held:
-            self._held[tuple(bands)] = self._decoded(bands, Window.whole(self.shape))
-        values, masks = self._held[tuple(bands)]
-        return values[:, *window.slices], [mask[..., *window.slices] for mask in masks]
-
-    def _decoded(self, bands: Sequence[int], window: Window) -> tuple[np.ndarray, list[np.ndarray]]:
         kinds = {self.dtypes[band - 1] for band in bands}
         if len(kinds) > 1 or any(kind.startswith("complex") for kind in kinds):
             raise InputError(
@@ -146,11 +132,12 @@ class RasterContainer:
         """A handle that no other thread is using."""
         is_ready = self._is_tiff and rasterio.env.hasenv()  # an Env takes as long as a small read
         with (
+            self._handles,
             explained(InputError, "cannot be read"),
             nullcontext() if is_ready else rasterio.Env(**self._config),
         ):
             try:
-                dataset = self._idle.get(block=self.shares_a_handle)
+                dataset = self._idle.get_nowait()
             except queue.Empty:
                 dataset = open_dataset(self._name, **self._open_options)
             try:
@@ -198,6 +185,7 @@ class RasterSource(ImageSource, FileSource):
         self.name = name
         self._raster = raster = RasterContainer(name, header, **open_options)
         self._dataset = raster.dataset
+        self.storage = Storage()
         try:
             with raster.dataset() as dataset:
                 if is_array := has_array_axes(dataset):
@@ -205,7 +193,8 @@ class RasterSource(ImageSource, FileSource):
             unused = reading.not_applied(needs_axis=is_array)
             remarks = [*raster.metadata.remarks, *unused]
             raster.metadata = replace(raster.metadata, remarks=remarks)
-            super().__init__(raster, reading)
+            self.storage = Storage.of(raster, raster.value_bytes, raster.decoding, reading)
+            super().__init__(self.storage.cache or raster, reading)
             with raster.dataset() as dataset:
                 self.georeference = place or Georeference.of(dataset)
                 scaling = np.array([dataset.scales, dataset.offsets])[:, np.array(self.bands) - 1]
@@ -216,11 +205,7 @@ class RasterSource(ImageSource, FileSource):
 
     def close(self) -> None:
         self._raster.close()
-
-    def cache_bytes(self, rows: int) -> int:
-        # Many bands are read in whole blocks and full-width tiles, so nothing is worth keeping.
-        is_kept = self._raster.shares_a_handle and self.scene.bands <= 3
-        return rows * self._raster.row_bytes if is_kept else 0
+        self.storage.close()
 
     @property
     def files(self) -> list[str]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
+from ..inputs.memory_limit import NO_LIMIT
 from ..inputs.reading import Reading as Reading
 from .bounded import Bounded
 from .cube import Cube, CubeSource, unreadable
@@ -18,10 +19,11 @@ from .formats.envi_header import Header, locate
 from .formats.envi_map import envi_georeference
 from .formats.tiff_stack import open_tiff_stack
 from .formats.zarr_store import open_zarr
-from .gdal import GDAL_ERRORS, open_dataset
+from .gdal import GDAL_ERRORS, explained, open_dataset
 from .names import ZARR_ROOTS, first_bytes, has_image_name, is_zarr
 from .protocol import FileSource as FileSource
 from .raster import RasterSource
+from .raster_decoding import decoding_of
 from .raster_layout import SeveralPlanesError
 
 _ARRAY_FILES = {".mat": open_matlab, ".npy": open_npy}
@@ -73,6 +75,10 @@ def _whole(name: str, reading: Reading) -> FileSource:
     if header is not None and header.is_envi:
         return _with_header(name, path, header, reading)
     if first_bytes(path).startswith(jpeg.SIGNATURE):
+        if reading.memory != NO_LIMIT:  # the check may decode it
+            with explained(InputError, "cannot be read"), open_dataset(path) as dataset:
+                decoding = decoding_of(dataset)
+            reading.memory.require(decoding.held_bytes, decoding.cause)
         jpeg.check_jpeg(path)
     try:
         return RasterSource(str(path), reading)

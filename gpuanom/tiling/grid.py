@@ -16,6 +16,7 @@ from ..window import Shape
 BLOCK = 256  # default tiles are whole blocks of the score raster
 
 _LARGEST_SIDE = 4096
+_MIN_TILES_FOR_A_THREAD = 8
 _STRETCH = 1.4  # a tile grows by up to this, rather than leave a sliver that is mostly halo
 
 
@@ -26,7 +27,8 @@ class _Tiles(NamedTuple):
 
 
 _ON_A_CPU = _Tiles(512, 1 << 28)  # smaller ones repeat too much halo; larger ones leave the cache
-_SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 6))  # other threads decode while one computes
+_WITH_A_WIDE_HALO = _Tiles(1024, 1 << 28)  # scoring takes as long, and reading a third less
+_SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 16))  # other threads decode while one computes
 _HELD_ON_A_GPU = _Tiles(4096, 1 << 30, (2, 2))  # queueing a tile must take less time than it runs
 
 
@@ -49,6 +51,9 @@ def plan_grid(
 ) -> Grid:
     """`on_host` says where the pixels are, and `into_blocks` whether the scores go to a raster."""
     usual = (_SENT_TO_A_GPU if on_host else _HELD_ON_A_GPU) if backend.on_gpu else _ON_A_CPU
+    threads = thread_count(jobs)
+    if usual is _ON_A_CPU and into_blocks and _suits_larger_tiles(scene, detector, threads):
+        usual = _WITH_A_WIDE_HALO
     if tile_size is None and detector.block > 1:
         rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
     elif tile_size is None:
@@ -66,12 +71,19 @@ def plan_grid(
         rows = cols = int(tile_size)
     else:
         raise OptionError(f"tile_size must be a whole number of pixels, not {tile_size!r}")
-    threads = thread_count(jobs)
     if usual.threads and jobs is None:
         least, most = usual.threads
         threads = min(max(threads, least * devices), most * devices)
     tiles = math.ceil(scene.shape[0] / rows) * math.ceil(scene.shape[1] / cols)
     return Grid((rows, cols), min(threads, tiles))
+
+
+def _suits_larger_tiles(scene: Scene, detector: Detector, threads: int) -> bool:
+    """Whether a usual tile would be mostly halo, and larger ones would still share out evenly."""
+    read = math.prod(_ON_A_CPU.side + 2 * reach for reach in detector.halo)
+    is_mostly_halo = read > 2 * _ON_A_CPU.side**2 and detector.view.shape == scene.shape
+    tiles = math.prod(scene.shape) / _WITH_A_WIDE_HALO.side**2
+    return is_mostly_halo and tiles >= _MIN_TILES_FOR_A_THREAD * threads
 
 
 def _side_in_blocks(length: int, viewed: int, block: int) -> int:

@@ -12,7 +12,7 @@ from ..arrays import Array, cut, device, empty, full, namespace, only
 from ..backend import Backend
 from ..detectors.account import Unsearched
 from ..detectors.pieces import into_memory_order, pieces
-from ..detectors.protocol import Tile, View
+from ..detectors.protocol import Scene, Tile, View
 from ..detectors.validity.fill import without_unlit_spectra
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
@@ -82,8 +82,7 @@ class Loader:
     def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
         """Integers or float32, and where they are present and the `checked` bands are finite."""
         xp = self.backend.xp
-        scale = max(np.divide(self.source.scene.shape, self.view.shape).tolist())
-        raw, masks = self.source.read(window, max(scale, 1.0))
+        raw, masks = self.source.read(window, target_scale(self.source.scene, self.view))
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         if xp.isdtype(raw.dtype, "real floating"):
             raw = _in_float32(raw)
@@ -172,6 +171,11 @@ def _note_zeros_as_fill(tile: Tile) -> None:
     tile.note_unsearched(Unsearched.FILL, zeros)
     # The first note of a pixel counts, so zeros in a water column keep that cause.
     tile.notes.sort(key=lambda note: note[0] is Unsearched.BLACK)
+
+
+def target_scale(scene: Scene, view: View) -> float:
+    """How many times larger than usual the targets are, for `Source.read`."""
+    return max(scene.shape[0] / view.shape[0], scene.shape[1] / view.shape[1], 1.0)
 
 
 def _holds_data(tile: Tile) -> bool:

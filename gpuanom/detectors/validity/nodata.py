@@ -12,7 +12,7 @@ from ...arrays import Array, device, namespace
 from ...window import Shape, Window
 
 _FLOAT_EXTREME = 1e30  # marks beyond this are often written with too few digits
-_MAX_HOLE_LENGTH = 80  # four targets of 20 pixels, which is longer than any shadow worth keeping
+MAX_HOLE_LENGTH = 80  # four targets of 20 pixels, which is longer than any shadow worth keeping
 _MAX_HOLE_AREA = 600
 _FIRST_MARGIN = 4  # enough to see the whole of most holes at the edge of a window
 
@@ -84,7 +84,7 @@ def clipped_pixels(
     from scipy import ndimage
 
     whole = Window.whole(shape)
-    max_length = math.ceil(_MAX_HOLE_LENGTH * scale)
+    max_length = math.ceil(MAX_HOLE_LENGTH * scale)
     neighbours = np.ones((3, 3), bool)
     for margin in (_FIRST_MARGIN, max_length + 1):
         around = window.grown((margin, margin)).clipped(whole)

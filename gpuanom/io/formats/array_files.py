@@ -19,6 +19,7 @@ from .store import Store, matlab_variable
 from .variables import cube_of
 
 _MAX_IN_VERSION_5 = 1 << 32  # the format counts a variable's bytes in 32 bits
+_MAX_INFLATING_BYTES = 1 << 28  # SciPy inflates 128 KiB at a time, to up to 1000 times that
 
 
 def open_npy(path: Path, reading: Reading) -> Cube:
@@ -44,13 +45,16 @@ def open_matlab(path: Path, reading: Reading) -> Cube:
         if matlab.matfile_version(str(path))[0] == 2:  # 7.3, which can be read a window at a time
             return open_hdf5(path, reading, reading.variable)
 
-        def load(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        def load(name: str, shape: tuple[int, ...], kind: str) -> np.ndarray:
             if math.prod(shape) > _MAX_IN_VERSION_5:
                 raise InputError(f"claims an array of shape {shape}, more than its format can hold")
+            size = math.prod(shape) * np.dtype("bool" if kind == "logical" else kind).itemsize
+            cause = "a version 5 MATLAB file is loaded whole; save it with -v7.3"
+            reading.memory.require(size + min(size, _MAX_INFLATING_BYTES), cause)
             return np.asarray(matlab.loadmat(str(path), variable_names=[name])[name].T)
 
         variables = [
-            matlab_variable(name, shape, kind, partial(load, name, shape))
+            matlab_variable(name, shape, kind, partial(load, name, shape, kind))
             for name, shape, kind in matlab.whosmat(str(path))
         ]
         return cube_of(Store([x for x in variables if x is not None]), reading, reading.variable)

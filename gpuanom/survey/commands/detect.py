@@ -127,6 +127,7 @@ def detect(
     reading = Reading.of(bidx, nodata, *excluded, variable, band_axis, bounds)
     reading = replace(reading, picture=needs_picture(method))
     limit, output = None if max_memory is None else memory.parse_size(max_memory), Path(output)
+    reading = replace(reading, memory=memory.reading_limit(limit))
     rerun = Rerun(overwrite, resume)
     inputs = with_folders(find_inputs(path), output, rerun)
     with _machine(backend, client or scheduler, jobs, limit) as machine:
@@ -158,12 +159,10 @@ def _machine(
 
 def _alone(item: Input, output: Path, settings: Settings, progress: Progress) -> Detection:
     item.check()
-    # Our threads take turns at a striped file, so for a GPU's large tiles GDAL brings its own.
+    # A GPU may have fewer threads than there are cores, so GDAL brings its own.
     decoders = {"GDAL_NUM_THREADS": "ALL_CPUS"} if settings.machine.backend.on_gpu else {}
     with (
         rasterio.Env(GDAL_CACHEMAX=memory.LEAST_CACHE, **decoders),  # only the outermost restores
         open_source(item.name, settings.reading) as source,
     ):
-        plan = plan_job(source, settings)
-        with rasterio.Env(GDAL_CACHEMAX=plan.cache):
-            return run_job(item, source, plan, output, settings, progress)
+        return run_job(item, source, plan_job(source, settings), output, settings, progress)

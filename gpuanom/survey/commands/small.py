@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import rasterio
 
 from ...backend import failure, select
 from ...errors import GpuanomError
+from ...inputs.memory_limit import MemoryLimit, MemoryLimitError
 from ...io.sources import open_source
 from ...threads import thread_count
 from ...tiling.runner import silent
@@ -123,12 +124,14 @@ def _search_if_small(output: Path, settings: Settings, share: int, item: Input) 
 
     def work() -> Detection | None:
         item.check()
-        with rasterio.Env(), open_source(item.name, settings.reading) as source:
+        reading = replace(settings.reading, memory=MemoryLimit(share))
+        with suppress(MemoryLimitError), rasterio.Env(), open_source(item.name, reading) as source:
             if math.prod(source.scene.shape) * source.scene.bands > _MAX_SMALL_VALUES:
                 return None
             plan = plan_job(source, settings)
             if plan.peak > memory.PROGRAM + share and not settings.machine.cluster:
                 return None
             return run_job(item, source, plan, output, settings, silent)
+        return None
 
     return BatchResults.attempt(item, work)

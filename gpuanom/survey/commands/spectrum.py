@@ -60,10 +60,11 @@ def run_spectrum(
         affordable = max(_WORKING_BYTES // (math.prod(detector.read) * detector.bytes_per_pixel), 1)
         at_once = min(cores, tiles, affordable)
         detector = Spectrum(view, estimator, tile, cores // at_once)
+        source.storage.keep_rows(detector.read[0])
         tags = {"format_version": FORMAT_VERSION, "gpuanom": __version__, **estimator.options}
         with (
             publishing(output / item.stem, _RESULTS, overwrite) as workspace,
-            rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE + source.cache_bytes(detector.read[0])),
+            rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE),
             threads(at_once) as workers,
         ):
             runner = Runner(source, backend, tile, workers, progress)

@@ -1,15 +1,18 @@
-"""Keeping a run within its memory: sizes of tiles, the number of threads, and GDAL's cache."""
+"""Keeping a run within its memory: the size of tiles, the number of threads, and the cache."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...detectors.protocol import Detector, Scene
+from ...detectors.validity.nodata import MAX_HOLE_LENGTH
 from ...errors import OptionError
+from ...inputs.memory_limit import NO_LIMIT, MemoryLimit
+from ...inputs.memory_limit import in_words as in_words
+from ...io.storage import MAX_WHOLE_BYTES, Storage
 from ...quantities import parse_quantity
 from ...tiling.grid import BLOCK, Grid
 from ...window import Shape
@@ -19,6 +22,8 @@ LEAST_CACHE = 16 * MB  # GDAL's own default grows to 5% of the machine's memory
 PROGRAM = 400 * MB  # Python, the libraries, the kernels, and the longest contact list
 LEAST_FOR_A_THREAD = 24 * MB  # for fitting, overviews and contacts, however small the tiles
 
+_LEAST = PROGRAM + LEAST_CACHE + LEAST_FOR_A_THREAD
+_CACHE_FOR_A_THREAD = 64 * MB  # the most that is worth giving to blocks which would do without
 _DEFAULT, _DEFAULT_FOR_A_THREAD = 1024 * MB, 384 * MB
 _RESULT_BYTES = 20  # a pixel's score: on the host, in its block, and twice in the queue
 _INDEX_BYTES = 400  # for each block of the scores
@@ -45,8 +50,8 @@ def parse_size(size: int | str) -> int:
     amount = parse_quantity(str(size), _BYTES_IN)
     if amount is None:
         raise OptionError(f"give the memory as a size such as 800MB or 4GB, not {size!r}")
-    if amount < (least := PROGRAM + LEAST_CACHE + LEAST_FOR_A_THREAD):
-        raise OptionError(f"--max-memory must be at least {in_words(least)}, not {size}")
+    if amount < _LEAST:
+        raise OptionError(f"--max-memory must be at least {in_words(_LEAST)}, not {size}")
     return int(amount)
 
 
@@ -54,8 +59,9 @@ def default_limit(threads: int) -> int:
     return _DEFAULT + threads * _DEFAULT_FOR_A_THREAD
 
 
-def in_words(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
+def reading_limit(limit: int | None) -> MemoryLimit:
+    """What opening an input may take, if the whole run may take `limit`."""
+    return NO_LIMIT if limit is None else MemoryLimit(limit, _LEAST)
 
 
 def in_source_pixels(distance: Shape, detector: Detector, scene: Scene) -> Shape:
@@ -64,18 +70,53 @@ def in_source_pixels(distance: Shape, detector: Detector, scene: Scene) -> Shape
 
 
 @dataclass(frozen=True)
-class Appetite:
+class MemoryEstimate:
     """The memory that one raster takes, for any grid."""
 
     scene: Scene
     detector: Detector
-    strips: Callable[[int], int]  # the cache that keeps this many rows decoded
+    storage: Storage
     on_gpu: bool
 
-    def cache(self, grid: Grid) -> int:
-        halo = in_source_pixels(self.detector.halo, self.detector, self.scene)
-        rows = max(grid.tile[0], self._block) + 2 * halo[0]
-        return LEAST_CACHE + self.strips(min(rows, self.scene.shape[0]))
+    def least_cache(self, grid: Grid) -> int:
+        """For the strips under a row of tiles, or else each tile would decode them all again.
+
+        A cube's tiles are as wide as its strips.
+        """
+        cache = self.storage.cache
+        if cache is None or not cache.is_in_strips or self.scene.bands > 3:
+            return 0
+        return cache.bytes_for((self._read_shape(grid.tile)[0], self.scene.shape[1]))
+
+    def cache(self, grid: Grid, limit: int) -> int:
+        """As much as decodes each block once, or as `limit` leaves room for."""
+        cache = self.storage.cache
+        if cache is None:
+            return 0
+        least = self.least_cache(grid)
+        room = limit - self.peak(grid, 0)
+        whole = cache.bytes_for(self.scene.shape)
+        if whole <= min(MAX_WHOLE_BYTES, room):  # then fitting and the chips decode nothing again
+            return whole
+        read_shape = self._read_shape(grid.tile)
+        in_hand = min(grid.threads * cache.bytes_for(read_shape), whole)
+        if room < in_hand:  # each thread can hold on to blocks that the cache has let go
+            return max(least, room // (grid.threads + 1))
+        tiles_across = math.ceil(self.scene.shape[1] / grid.tile[1])
+        rows = read_shape[0] + math.ceil(grid.threads / tiles_across) * grid.tile[0]
+        worthwhile = max(MAX_WHOLE_BYTES + grid.threads * _CACHE_FOR_A_THREAD, in_hand)
+        return max(least, min(cache.bytes_for((rows, self.scene.shape[1])), worthwhile, room))
+
+    def unavoidable(self) -> int:
+        """What the way that the file is stored takes, however small the tiles."""
+        return self.storage.decoding.bytes_for(1) + self.least_cache(Grid((1, 1), 1))
+
+    def _read_shape(self, tile: Shape) -> Shape:
+        """A tile, with all that may be read around it."""
+        margin = MAX_HOLE_LENGTH + (self.detector.view.fill_margin or 0)
+        halo = np.add(self.detector.halo, margin).tolist()
+        down, across = in_source_pixels(halo, self.detector, self.scene)
+        return max(tile[0], self._block) + 2 * down, max(tile[1], self._block) + 2 * across
 
     @property
     def _block(self) -> int:
@@ -94,16 +135,17 @@ class Appetite:
             working += core.prod() * (16 + 8 * self.scene.bands)
         return int(max(working + core.prod() * _RESULT_BYTES, LEAST_FOR_A_THREAD))
 
-    def peak(self, grid: Grid) -> int:
+    def peak(self, grid: Grid, cache: int) -> int:
         index = math.prod(self.scene.shape) // BLOCK**2 * _INDEX_BYTES
-        return PROGRAM + index + self.cache(grid) + grid.threads * self.of_a_thread(grid.tile)
+        reading = LEAST_CACHE + cache + self.storage.decoding.bytes_for(grid.threads)
+        return PROGRAM + index + reading + grid.threads * self.of_a_thread(grid.tile)
 
     def within(self, grid: Grid, limit: int, keep_tile: bool) -> Grid:
         """The grid nearest to `grid` that fits, or else the smallest.
 
         Tiles shrink to a block before threads are given up, since below that most work is halo.
         """
-        while self.peak(grid) > limit:
+        while self.peak(grid, self.least_cache(grid)) > limit:
             side = max(_SMALLEST_SIDE if grid.threads == 1 else BLOCK, self._block)
             if max(grid.tile) > side and not keep_tile:
                 grid = replace(grid, tile=_halved(grid.tile))

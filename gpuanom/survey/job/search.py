@@ -24,6 +24,7 @@ from ...io.sources import FileSource
 from ...io.vectors import geojson, geopackage
 from ...ops.reduction import block_maxima
 from ...tiling.executor import Workers, threads
+from ...tiling.loading import target_scale
 from ...tiling.runner import Progress, Runner, each
 from ...tiling.summary import SearchSummary
 from ...window import Shape, Window
@@ -239,6 +240,7 @@ class _Job:
             scores=self.settings.scores,
             default_threshold=detector.threshold,
             separation=self._separation,
+            target_scale=target_scale(source.scene, detector.view),
             spectra=spectra.describe(source, detector),
             searched_pixels=gatherer.coverage.pixels,
             searched_km2=gatherer.coverage.km2(place),

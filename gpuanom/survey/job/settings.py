@@ -55,11 +55,11 @@ class Plan:
     options: dict[str, Any]  # as recorded
     detector: Detector
     grid: Grid
-    cache: int  # bytes, for GDAL
     peak: int  # bytes, of the whole process
 
 
 def plan_job(source: FileSource, settings: Settings) -> Plan:
+    """Plan the search of a source, and give its cache the planned size."""
     scene, machine = source.scene, settings.machine
     method = choose_method(settings.method, scene)
     place = source.georeference
@@ -69,17 +69,21 @@ def plan_job(source: FileSource, settings: Settings) -> Plan:
     grid = plan_grid(
         scene, detector, machine.backend, settings.tile_size, machine.jobs, machine.device_count
     )
-    appetite = memory.Appetite(scene, detector, source.cache_bytes, machine.backend.on_gpu)
     if machine.cluster is not None:  # tiles are in the workers' memory, not in ours
         spare = (machine.limit - memory.PROGRAM - memory.LEAST_CACHE) // memory.LEAST_FOR_A_THREAD
         grid = replace(grid, threads=min(grid.threads, spare))
-        return Plan(method, options, detector, grid, memory.LEAST_CACHE, machine.limit)
-    grid = appetite.within(grid, machine.limit, keep_tile=settings.tile_size is not None)
-    cache, peak = appetite.cache(grid), appetite.peak(grid)
+        return Plan(method, options, detector, grid, machine.limit)
+    estimate = memory.MemoryEstimate(scene, detector, source.storage, machine.backend.on_gpu)
+    # The default limit is for the work. No smaller tile would help a file that is held whole.
+    limit = machine.max_memory or machine.limit + estimate.unavoidable()
+    grid = estimate.within(grid, limit, keep_tile=settings.tile_size is not None)
+    cache = estimate.cache(grid, limit)
+    peak = estimate.peak(grid, cache)
     if machine.max_memory and peak > machine.max_memory:
         with_tiles = " with this --tile-size" if settings.tile_size else ""
         raise InputError(f"needs a --max-memory of at least {memory.in_words(peak)}{with_tiles}")
-    return Plan(method, options, detector, grid, cache, peak)
+    source.storage.keep(cache)
+    return Plan(method, options, detector, grid, peak)
 
 
 def _recorded(option: Any) -> Any:

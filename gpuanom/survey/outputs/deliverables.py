@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from ...contacts.columns import located
-from ...contacts.measure import measure
 from ...contacts.select import Selection, choose
 from ...contacts.write import contact_features, write_csv
 from ...errors import OutputError
@@ -23,6 +22,7 @@ from ...tiling.summary import SearchSummary
 from ..results import folder, record
 from ..results.folder import Workspace
 from ..results.run import Run
+from .closeups import read_closeups
 from .report import write_report
 from .saved import Saved
 from .spectra import write_spectra
@@ -85,9 +85,9 @@ def deliver(
         contacts=len(peaks),
         capped=chosen.capped,
     )
-    shown = found.source.pictured() if found.source else None
-    extents = measure(shown, peaks, run.separation, workers, progress)
-    contacts = located(peaks, extents, peaks["near_edge"], place, workspace.folder.name)
+    scores = found.saved.raster if found.source is None and found.saved.has_raster else None
+    closeups = read_closeups(found.source, scores, peaks, run, workers, progress)
+    contacts = located(peaks, closeups.extents, peaks["near_edge"], place, workspace.folder.name)
 
     # Every file with a row for each contact is staged here, and named in `folder.CHOSEN`.
     write_csv(staged(folder.CSV), contacts)
@@ -96,21 +96,12 @@ def deliver(
     if place.placement is not None:
         points = np.array([contacts.x, contacts.y])
         geopackage.write(staged(folder.GPKG), contacts, points, found.areas, place.crs)
-    if run.spectra and found.source:
-        write_spectra(staged(folder.SPECTRA), found.source, run.spectra, contacts)
+    if run.spectra and found.source and closeups.spectra is not None:
+        write_spectra(staged(folder.SPECTRA), found.source, run.spectra, closeups.spectra)
     elif run.spectra and (workspace.folder / folder.SPECTRA).exists():
         # These cannot be read again, and a contact's rank does not depend on the threshold.
         shutil.copyfile(workspace.folder / folder.SPECTRA, staged(folder.SPECTRA))
-    write_report(
-        staged(folder.REPORT),
-        run,
-        contacts,
-        found.overview,
-        shown or (found.saved.raster if found.saved.has_raster else None),
-        "the input" if found.source else "the scores",
-        workers,
-        progress,
-    )
+    write_report(staged(folder.REPORT), run, contacts, found.overview, closeups.chips)
     return contacts, replace(run, checksums=record.checksums(workspace, GUARDED))
 
 

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
-from ...contacts.patches import GROUP, Lattice, Places, affordable_step, patches
+from ...contacts.patches import Lattice
 from ...detectors.protocol import Scene
-from ...inputs.source import Source
-from ...tiling.executor import Workers
-from ...tiling.runner import Progress, each
 from ...window import Shape, Window
 from .coverage import ALL, NONE, Coverage
 
-CHIP, SHEET = 64, math.isqrt(GROUP)  # pixels along a chip, and chips along a sheet of them
+CHIP = 64  # pixels along a chip
+SHEET = 4  # chips along a sheet of them
+CHIPS_TO_A_SHEET = SHEET * SHEET
+MAX_CHIPS = 10_000  # of the strongest contacts
 
 _CHIP_SEPARATIONS = 3.2
 _STRETCH = (0.005, 0.998)
@@ -59,25 +57,42 @@ class Overview:
         return _jpeg(picture)
 
 
-def chip_sheets(
-    source: Source, groups: list[Places], separation: Shape, workers: Workers, progress: Progress
-) -> Iterator[bytes]:
-    """For each group, a JPEG sheet with a chip around each of its places."""
+def chip_shape(separation: Shape) -> Shape:
+    """The patch around a contact that its chip shows."""
     rows, cols = (max(round(_CHIP_SEPARATIONS * pixels), CHIP // 2) for pixels in separation)
-    return each(workers, progress, "chips", partial(_sheet, source, (rows, cols)), groups)
+    return rows, cols
 
 
-def _sheet(source: Source, shape: Shape, places: Places) -> bytes:
-    stacks = patches(source, places, shape, affordable_step(shape))
-    method = Image.Resampling.BOX if min(shape) > CHIP else Image.Resampling.NEAREST
-    chips = (_picture(planes) for stack in stacks for planes in _stretched(stack))
-    size = min(len(places), SHEET) * CHIP, -(-len(places) // SHEET) * CHIP
-    sheet = Image.new("RGB" if source.scene.bands >= 3 else "L", size)
+class ChipSheets:
+    """Turns patches into chips, and gathers those into JPEG sheets."""
+
+    def __init__(self) -> None:
+        self._sheets: list[bytes] = []
+        self._chips: list[np.ndarray] = []
+
+    def add(self, patches: np.ndarray) -> None:
+        """`patches` is ``(some, planes, rows, cols)``, NaN where not valid."""
+        for chip in _stretched(patches) if len(patches) else ():
+            self._chips.append(chip)
+            if len(self._chips) == CHIPS_TO_A_SHEET:
+                self._sheets.append(_sheet(self._chips))
+                self._chips = []
+
+    def jpegs(self) -> list[bytes]:
+        return [*self._sheets, _sheet(self._chips)] if self._chips else self._sheets
+
+
+def _sheet(chips: list[np.ndarray]) -> bytes:
+    planes, rows, cols = chips[0].shape
+    down = math.ceil(len(chips) / SHEET)
+    across = min(len(chips), SHEET)
+    sheet = np.zeros((planes, down, rows, across, cols), np.uint8)
     for index, chip in enumerate(chips):
-        sheet.paste(
-            chip.resize((CHIP, CHIP), method), (index % SHEET * CHIP, index // SHEET * CHIP)
-        )
-    return _jpeg(sheet)
+        sheet[:, index // SHEET, :, index % SHEET] = chip
+    # Neither method reaches beyond a pixel's own area, so no chip bleeds into the next.
+    method = Image.Resampling.BOX if min(rows, cols) > CHIP else Image.Resampling.NEAREST
+    picture = _picture(sheet.reshape(planes, down * rows, across * cols))
+    return _jpeg(picture.resize((across * CHIP, down * CHIP), method))
 
 
 def _stretched(planes: np.ndarray) -> np.ndarray:

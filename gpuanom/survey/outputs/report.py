@@ -12,48 +12,20 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ...contacts.columns import records
-from ...contacts.patches import by_block
-from ...detectors.protocol import Scene
-from ...inputs.source import Source
-from ...tiling.executor import Workers
-from ...tiling.runner import Progress
+from ...contacts.columns import written
 from ...tiling.summary import percent
-from ...window import Window
 from ..inputs import display_name
 from ..results.run import Run
 from . import pictures
-
-MOST_SHOWN = 10_000
+from .closeups import Chips
 
 _COLUMNS = ("rank", "score", "row", "col", "lon", "lat", "size_m", "size_px", "near_edge", "id")
 _PLOT = (560, 150)
 _BARS_TO_A_TICK = 10
 
 
-class _Blank:
-    """What chips are cut from when there is neither the input nor a raster of its scores."""
-
-    def __init__(self, run: Run) -> None:
-        self.scene = Scene(run.shape)
-
-    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
-        return np.zeros((1, *window.shape), np.uint8), []
-
-
-def write_report(
-    path: Path,
-    run: Run,
-    contacts: np.ndarray,
-    overview: bytes,
-    source: Source | None,
-    chips_show: str,
-    workers: Workers,
-    progress: Progress,
-) -> None:
-    shown = contacts[:MOST_SHOWN]
-    order, groups = by_block(shown)
-    sheets = pictures.chip_sheets(source or _Blank(run), groups, run.separation, workers, progress)
+def write_report(path: Path, run: Run, contacts: np.ndarray, overview: bytes, chips: Chips) -> None:
+    shown = written(contacts[: len(chips.slots)])
     # Where a count or the cap decided, the weakest contact marks the threshold.
     cut = run.threshold
     if len(contacts) and (cut is None or run.capped or len(contacts) == run.top):
@@ -63,21 +35,18 @@ def write_report(
         "chip": pictures.CHIP,
         "sheet": pictures.SHEET,
         "columns": [*_COLUMNS, "chip"],
-        "rows": [
-            [*(contact[name] for name in _COLUMNS), chip]
-            for contact, chip in zip(records(shown), np.argsort(order).tolist(), strict=True)
-        ],
+        "rows": list(zip(*(shown[name] for name in _COLUMNS), chips.slots.tolist(), strict=True)),
     }
     page = _template().generate(
         run=run,
         name=display_name(run.input),
         summary=run.summary,
         share=percent(run.searched_pixels, math.prod(run.shape)),
-        chips_show=chips_show if source else "nothing, since the input has gone",
+        chips_show=chips.subject,
         cut=cut,
         plot=_plot(cut=cut, **run.distribution),
         overview=_address(overview),
-        sheets=map(_address, sheets),
+        sheets=map(_address, chips.sheets),
         data=data,
     )
     with path.open("w", encoding="utf-8", errors="replace") as file:

@@ -13,6 +13,7 @@ from .record import Record, plain, stamps
 PLACE = ("files", "origin")  # the parts of an identity that a move or a copy changes
 
 _SELECTION = ("threshold", "top", "per_km2")  # 0.1.0 counted these among the settings
+_NOT_DECISIVE = ("picture", "memory")  # whether a picture is needed follows from the method
 _OPTIONS = {"basis": "model"}
 _WORDS = {"raster": "the input", "gpuanom": "the version of gpuanom"}
 
@@ -28,8 +29,9 @@ def identify(
             "files": files,
             "origin": describe(name, files, results),
             "raster": [rows, cols, place.crs, place.identity((rows, cols)), source.encoding],
-            # Whether a picture is needed follows from the method.
-            "reading": {name: x for name, x in asdict(reading).items() if name != "picture"},
+            "reading": {
+                name: x for name, x in asdict(reading).items() if name not in _NOT_DECISIVE
+            },
             "settings": settings,
             "gpuanom": __version__,
         }

@@ -183,7 +183,7 @@ def _fingerprint(name: str, identity: str, _stamps: str) -> str | None:
     try:
         with Origin(name, json.loads(identity)).open(name) as source:
             whole = Window.whole(source.scene.shape)
-            with rasterio.Env(GDAL_CACHEMAX=_MIN_GDAL_CACHE + source.cache_bytes(1)):
+            with rasterio.Env(GDAL_CACHEMAX=_MIN_GDAL_CACHE):
                 pixels = shown_in(source, whole, Lattice.over(source.scene).step)
     except GpuanomError:
         return None

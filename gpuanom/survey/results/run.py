@@ -59,6 +59,7 @@ class Run:
     scores: str = "full"  # how much of them is kept; see `RASTER_STEPS`
     default_threshold: float
     separation: Shape  # in source pixels
+    target_scale: float = 1.0  # see `Source.read`
     spectra: Record | None = None  # see `spectra.describe`
     searched_pixels: int
     searched_km2: float | None
