@@ -15,18 +15,17 @@ from itertools import islice
 import numpy as np
 
 from ..arrays import Array, cut, namespace, to_host
+from ..detectors.lattice import PATCH, middle_start, patch_count, patch_spacing
 from ..window import Shape, Window
 from .container import Container
 
 _MAX_WHOLE_PIXELS = 1 << 20  # a smaller input is its own sample
 _MAX_WHOLE_VALUES = 1 << 22
 _MAX_PICTURE_BANDS = 4
-_PICTURE_PATCH = 64
 _CUBE_PATCH = 16
-_PIXELS_FOR_A_PATCH = 1 << 18
 _MIN_PATCHES = 64
-_MAX_PATCHES = 256
 _MAX_SAMPLE_VALUES = 1 << 22
+_MIN_SHARED_SPACING = 512  # closer patches leave few blocks undecoded, wherever they lie
 _SEARCH_SIDE = 256  # of the squares that are read in turn, where the lattice met no data
 
 
@@ -97,7 +96,7 @@ def search_for_data(
 
 
 def _patch_shape(shape: Shape, bands: int) -> Shape:
-    side = _PICTURE_PATCH if bands <= _MAX_PICTURE_BANDS else _CUBE_PATCH
+    side = PATCH if bands <= _MAX_PICTURE_BANDS else _CUBE_PATCH
     return min(side, shape[0]), min(side, shape[1])
 
 
@@ -106,13 +105,23 @@ def _lattice(shape: Shape, bands: int) -> list[Window]:
     if pixels <= _MAX_WHOLE_PIXELS and pixels * bands <= _MAX_WHOLE_VALUES:
         return [Window.whole(shape)]
     patch = _patch_shape(shape, bands)
-    count = min(max(pixels // _PIXELS_FOR_A_PATCH, _MIN_PATCHES), _MAX_PATCHES)
+    count = patch_count(shape, _MIN_PATCHES)
     count = min(count, max(_MAX_SAMPLE_VALUES // (bands * math.prod(patch)), 9))
+    spacing = patch_spacing(shape, count)
+    if spacing >= _MIN_SHARED_SPACING and min(shape) >= 3 * spacing:
+        tops, lefts = map(_shared, shape, patch, (spacing, spacing))
+        return [Window(top, left, *patch) for top in tops for left in lefts]
     # A long, thin input still gets patches at both edges and down its middle.
     down = min(max(round(math.sqrt(count * shape[0] / shape[1])), 3), count // 3)
     tops = _spread(shape[0], patch[0], down)
     lefts = _spread(shape[1], patch[1], count // down)
     return [Window(top, left, *patch) for top in tops for left in lefts]
+
+
+def _shared(length: int, side: int, spacing: int) -> list[int]:
+    """Where a method's own sample has its patches, but with the outer ones moved to the edges."""
+    inner = range(spacing, length - spacing, spacing)
+    return [0, *(middle_start(start, spacing) for start in inner), length - side]
 
 
 def _spread(length: int, side: int, count: int) -> list[int]:

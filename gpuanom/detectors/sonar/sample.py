@@ -12,6 +12,7 @@ import numpy as np
 
 from ...arrays import cut, namespace, to_host
 from ...window import Shape, Window
+from ..lattice import PATCH, middle_start, patch_count, patch_spacing
 from ..protocol import Detector, FitPass, Tile, View
 from ..validity.black import cells_with_signal
 
@@ -20,10 +21,7 @@ CELL = 8  # the side of a square: it shows the speckle, and little of the seabed
 _WANTED_CELLS = 512
 _MIN_CELLS_FROM_A_PATCH = 4
 _BLOCK = 1024  # an image no larger than this square is read whole
-_PATCH = 64
-_PIXELS_FOR_A_PATCH = 1 << 18
 _MIN_PATCHES = 16
-_MAX_PATCHES = 256
 _ENOUGH_PATCHES = 8
 _WANTED_ROWS = 16
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
@@ -67,8 +65,8 @@ class SamplePass(FitPass[list[Sample]]):
         patches = [cut(values, place) for place in places]
         sheet = to_host(xp.concat(patches, axis=1))  # one wait for them all
         return [
-            Sample(_cells(sheet[:, left : left + _PATCH], self._cells_from_a_patch))
-            for left in range(0, sheet.shape[1], _PATCH)
+            Sample(_cells(sheet[:, left : left + PATCH], self._cells_from_a_patch))
+            for left in range(0, sheet.shape[1], PATCH)
         ]
 
     def merge(self, earlier: list[Sample], later: list[Sample]) -> list[Sample]:
@@ -99,9 +97,8 @@ class SamplePass(FitPass[list[Sample]]):
         if self._reads_all:
             blocks = [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
             return {block: [block] for block in blocks}
-        count = min(max(whole.size // _PIXELS_FOR_A_PATCH, _MIN_PATCHES), _MAX_PATCHES)
-        spacing = math.ceil(max(math.sqrt(whole.size / count), max(self.shape) / count))
-        together = max(_BLOCK**2 // (_PATCH * spacing), 1) if self.stored_in_lines else 1
+        spacing = patch_spacing(self.shape, patch_count(self.shape, _MIN_PATCHES))
+        together = max(_BLOCK**2 // (PATCH * spacing), 1) if self.stored_in_lines else 1
         found = {}
         for strip in whole.split((spacing, together * spacing)):
             patches = [_middle_patch(square) for square in strip.split((spacing, spacing))]
@@ -110,9 +107,9 @@ class SamplePass(FitPass[list[Sample]]):
 
 
 def _middle_patch(square: Window) -> Window:
-    top = square.top + (square.rows - _PATCH) // 2
-    left = square.left + (square.cols - _PATCH) // 2
-    return Window(top, left, _PATCH, _PATCH).clipped(square)
+    top = middle_start(square.top, square.rows)
+    left = middle_start(square.left, square.cols)
+    return Window(top, left, PATCH, PATCH).clipped(square)
 
 
 def _cells(patch: np.ndarray, count: int) -> np.ndarray:
