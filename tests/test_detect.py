@@ -165,16 +165,18 @@ def test_a_mistake_gets_one_line_and_its_exit_code(cli, folder, arguments, code,
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_does_not_grow_with_the_image(folder):
-    def peak(side):
-        write(folder / "big.tif", np.tile(IMAGE, (side // 200, side // 260)), tiled=True)
-        script = (
-            "import gpuanom; gpuanom.detect('big.tif', 'out', overwrite=True, top=5, jobs=2);"
+    def peak(rows):
+        write(folder / "big.tif", np.tile(IMAGE, (rows // 200, 10)), tiled=True)
+        script = (  # both images stand for those that are too large to be kept whole
+            "import gpuanom.io.storage; gpuanom.io.storage.MAX_WHOLE_BYTES = 0;"
+            "gpuanom.io.storage._USUAL_CACHE_BYTES = 1 << 24;"
+            "gpuanom.detect('big.tif', 'out', overwrite=True, top=5, jobs=2, tile_size=512);"
             "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         )
         return int(subprocess.check_output([sys.executable, "-c", script]))
 
     gpuanom.score(IMAGE)  # compiling would raise the first peak
-    assert peak(7000) - peak(2800) < 40_000  # kB; the larger image alone is 160,000 more
+    assert peak(18_000) - peak(2800) < 40_000  # kB; the larger image alone is 160,000 more
 
 
 def test_the_demo_finds_its_targets_and_never_replaces_a_run(cli, folder):

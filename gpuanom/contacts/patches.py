@@ -18,7 +18,7 @@ _LONGEST_PATCH = 384
 _VALUES_IN_A_STACK = 1 << 18
 _REGION_SIDES = (256, 128, 64, 32)  # the places in one such square may be read together
 _MAX_REGION_VALUES = 1 << 20
-_READ_COST = 1 << 16  # what a read costs besides its values, in values
+_READ_COST = 1 << 14  # what a read costs besides its values, in values
 
 
 @dataclass(frozen=True)
