@@ -164,6 +164,13 @@ def test_a_new_threshold_costs_no_tile_of_finished_results(monkeypatch):
     assert_same_results(found.folder, expected.folder)
 
 
+def test_resuming_keeps_the_contacts_that_were_chosen_since():
+    gpuanom.detect("bay.tif", "out", threshold=60)
+    gpuanom.select_contacts("out", top=2)
+    assert len(gpuanom.detect("bay.tif", "out", threshold=60, resume=True)[0].contacts) == 2
+    assert len(gpuanom.detect("bay.tif", "out", resume=True)[0].contacts) == len(TARGETS)
+
+
 def test_blocks_that_prove_empty_take_no_space():
     image = np.full((1024, 1024), np.nan, np.float32)
     image[256:512, 512:768] = IMAGE[:256, 400:656]

@@ -71,10 +71,11 @@ def run_job(
             tile = resuming.begin(workspace, item.name, identity, plan.grid.tile, rerun)
             job = _Job(item, source, plan, settings, identity, workspace, workers, progress)
             contacts, run = job.run(tile)
-        elif run.has_selection(settings.selection):
+        elif run.was_asked_for(settings.selection):
             log.debug("%s: finished already", item.given)
             contacts = read_csv(workspace.folder / folder.CSV)
         else:
+            run = replace(run, asked=vars(settings.selection))
             as_it_was = source if source.bands == run.bands else None
             contacts, run = deliver_again(
                 run, as_it_was, settings.selection, rerun.overwrite, workspace, workers, progress
@@ -238,6 +239,7 @@ class _Job:
                 place.warnings,
             ),
             scores=self.settings.scores,
+            asked=vars(self.settings.selection),
             default_threshold=detector.threshold,
             separation=self._separation,
             target_scale=target_scale(source.scene, detector.view),

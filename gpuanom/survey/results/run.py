@@ -67,6 +67,7 @@ class Run:
     fingerprint: str
 
     # Which contacts were chosen.
+    asked: Record | None = None  # the `Selection` that `detect` was given
     threshold: float | None = None
     top: int | None = None
     per_km2: float | None = None
@@ -102,13 +103,12 @@ class Run:
     def write(self, path: Path) -> None:
         path.write_text(record.to_json(asdict(self)), encoding="utf-8")
 
-    def has_selection(self, selection: Selection) -> bool:
-        """Whether its contacts are those that this selection would choose."""
-        threshold = selection.threshold
-        if selection == Selection():
-            threshold = self.default_threshold
-        asked = threshold, selection.top, selection.per_km2
-        return asked == (self.threshold, self.top, self.per_km2)
+    def was_asked_for(self, selection: Selection) -> bool:
+        """Whether `detect` was last given this selection. `contacts` may since have changed it."""
+        asked = self.asked or self.identity.get("settings", {})  # where 0.1.0 kept it
+        return all(
+            asked.get(name) == value for name, value in record.plain(vars(selection)).items()
+        )
 
     def georeference(self, folder: Path) -> Georeference | None:
         """Where the input lay. None for results of 0.1.0, which keep that only in ``score.tif``."""
