@@ -171,6 +171,14 @@ def test_resuming_keeps_the_contacts_that_were_chosen_since():
     assert len(gpuanom.detect("bay.tif", "out", resume=True)[0].contacts) == len(TARGETS)
 
 
+def test_choosing_again_names_an_input_that_is_not_finished(monkeypatch, cli):
+    gpuanom.detect(write("cove.tif", IMAGE[:99]), "out")
+    interrupt_after(monkeypatch, 1, tile_size=256)
+    code, _, err = cli("contacts", "out")
+    assert code == 0
+    assert "The search of bay is not finished" in err
+
+
 def test_blocks_that_prove_empty_take_no_space():
     image = np.full((1024, 1024), np.nan, np.float32)
     image[256:512, 512:768] = IMAGE[:256, 400:656]

@@ -59,6 +59,9 @@ def select_contacts(
     selection, given, count = Selection(threshold, top, per_km2), Path(results), thread_count(jobs)
     is_one = (given / folder.RECORD).exists()
     paths = [given] if is_one else merged.results_folders(given)
+    if not is_one and (stems := set(folder.stems_in(given)) - {path.name for path in paths}):
+        names = ", ".join(sorted(stems))
+        log.warning("The search of %s is not finished; go on with detect --resume.", names)
     if not paths:
         raise InputError(f"{given} holds no results of `gpuanom detect`")
     items = [Input(str(path), str(path.resolve()), path.resolve().name) for path in paths]
