@@ -50,9 +50,10 @@ class Loader:
         fills = [pixels for _, _, pixels in tile.notes]  # loading notes nothing else
         holds_data = _holds_data(tile)
         scores = score(tile) if holds_data else full(tile.core.shape, math.nan, tile.pixels)
-        if self.view.sharp_black:
-            _note_zeros_as_fill(tile)
         unsearched = xp.isnan(scores[(0,) * (scores.ndim - 2) + (...,)])
+        # Notes explain only unsearched pixels. A GPU would have to wait to learn that it has none.
+        if self.view.sharp_black and (self.backend.on_gpu or xp.any(unsearched)):
+            _note_zeros_as_fill(tile)
         if self.resamples:
             present = self._raw(window)[1]
             scores, searched = back.apply(

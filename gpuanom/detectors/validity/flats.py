@@ -66,6 +66,10 @@ class FlatFill:
         """The mask of the fill in a plane, or None if it has none."""
         if self.has_none and not self.blended:
             return None
+        slack = _ROUNDING if self.blended else 0.0
+        # Most tiles have no flat area of any kind, which shows without making a mask.
+        if not (backend.on_gpu or self.noisy_white or _suspects(plane, None, slack)):
+            return None
         usable = valid
         if self.only_black:
             if self.keeps_black:
@@ -75,7 +79,6 @@ class FlatFill:
             usable = valid & (plane != 0)
         if self.noisy_white:
             plane = _with_clean_white(plane)
-        slack = _ROUNDING if self.blended else 0.0
         suspects = _suspects(plane, usable, slack)
         if not suspects:
             return None
@@ -180,7 +183,10 @@ def _suspects(plane: Array, usable: Array | None = None, slack: float = 0.0) -> 
     profiles = {}
     for box, (spacing, steps) in lattices.items():
         picks = tuple(slice(None, None, step) for step in spacing)
-        lattice = plane[picks] if usable is None else xp.where(usable[picks], plane[picks], np.nan)
+        if usable is None:
+            lattice = xp.asarray(plane[picks], copy=True)  # which is far quicker to compare
+        else:
+            lattice = xp.where(usable[picks], plane[picks], np.nan)
         for match in _equal_at_all(lattice, steps, slack):
             profiles[box] = xp.any(match, axis=1), xp.any(match, axis=0)
     if not profiles:
