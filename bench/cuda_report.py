@@ -16,8 +16,8 @@ from typing import Any
 import array_api_strict as strict
 import numpy as np
 
-from gpuanom.arrays import to_host
 from gpuanom.backend import Backend, HotLoop
+from gpuanom.core.arrays import to_host
 from gpuanom.detectors import METHODS, build_detector
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers

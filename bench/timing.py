@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuanom.arrays import to_host
 from gpuanom.backend import failure
+from gpuanom.core.arrays import to_host
+from gpuanom.core.threads import thread_count
 from gpuanom.diagnosis import gpu_name, versions
-from gpuanom.threads import thread_count
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -50,7 +50,7 @@ if _TYPE_CHECKING:
     from .api.semip import semip_test
     from .api.simulation import simulate_ar, simulate_arch
     from .api.spectrum import lsw_spectrum
-    from .model import Model
+    from .core.model import Model
     from .survey.commands.contacts import select_contacts
     from .survey.commands.detect import detect
     from .survey.commands.evaluate import evaluate

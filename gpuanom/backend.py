@@ -15,11 +15,11 @@ from typing import Any, Generic, ParamSpec, TypeAlias
 import array_api_compat
 import numpy as np
 
-from .arrays import Array, device, namespace, to_host
 from .availability import Failure, NotFaultyError, first_line, nvidia_driver
-from .checks import as_listed
+from .core.arrays import Array, device, namespace, to_host
+from .core.checks import as_listed
+from .core.xarrays import is_labelled, labelled, storage
 from .errors import BackendError, BackendWarning, OptionError
-from .labelled import is_labelled, labelled, storage
 
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 

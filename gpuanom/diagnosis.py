@@ -12,8 +12,8 @@ from importlib import metadata
 from . import __version__
 from .availability import nvidia_driver
 from .backend import NAMES, failure, select
+from .core.threads import thread_count
 from .errors import BackendWarning, GpuanomError
-from .threads import thread_count
 
 _PACKAGES = (
     "numpy",

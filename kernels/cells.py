@@ -5,7 +5,7 @@ See `gpuanom.ops.cells` and `gpuanom.ops.contrast`. `work` is laid out as `matri
 
 from __future__ import annotations
 
-from ..cells import LEAST_NOISE, ROUNDING, Axis, Cell
+from ..core.cells import LEAST_NOISE, ROUNDING, Axis, Cell
 from .lanes import Lanes, Plane, body, constant, load, load_inside, maximum, sqrt, store, where_less
 from .matrices import along_leading_axis, finish_solving, packed, whiten
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..cleaning import PINHOLE_NEIGHBOURS, Scaling
+from ..core.cleaning import PINHOLE_NEIGHBOURS, Scaling
 from .elementary import any_less
 from .lanes import (
     Lanes,

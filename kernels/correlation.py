@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..tables import FilterBank
-from ..window import Shape, Window
+from ..core.arrays import Array
+from ..core.tables import FilterBank
+from ..core.window import Shape, Window
 from . import fft
 from .lanes import (
     Lanes,

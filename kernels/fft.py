@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
-from ..tables import Tables
+from ..core.arrays import Array
+from ..core.tables import Tables
 from .lanes import Lanes, Plane, body, broadcast, constant, load, store
 
 SIZE = 64

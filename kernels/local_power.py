@@ -5,7 +5,7 @@ A row's sums down go into `lines`, and are then summed across. Outside the image
 
 from __future__ import annotations
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .lanes import Plane, body, constant, load, load_inside, store, store_inside, where_less
 
 WIDEST = 129  # these sums cost as much as their side; the array code's cost its logarithm

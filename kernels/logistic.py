@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, TypeAlias
 
-from ..newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
+from ..core.newton import LEAST_FLOOR, LONGEST_STEP, MOST_STEPS, TINY
 from .elementary import any_less, chance_against
 from .lanes import (
     Lanes,

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..arrays import Array, empty
-from ..window import Shape
+from ..core.arrays import Array, empty
+from ..core.window import Shape
 from .lanes import Lanes, Plane, body, broadcast, load, load_inside, store, store_inside
 
 ByKind = tuple[int, int]  # for the low-pass filter, and the high-pass one

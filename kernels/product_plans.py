@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
-from ..stencil import Order, Stencil
-from ..tables import Tables
+from ..core.arrays import Array
+from ..core.stencil import Order, Stencil
+from ..core.tables import Tables
 from .products import HALF_PLANES, MOMENTS, SIDE, SYMMETRIC, Job
 
 # A target's launcher takes the plan, the values, the bounded ratios, the variance and its floor.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from ..stencil import LARGEST_PULL, LARGEST_RATIO, Order
+from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, Order
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store, where_less
 from .stencils import around, next_lag
 

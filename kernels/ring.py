@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..arrays import Array
-from ..window import Shape, Window
+from ..core.arrays import Array
+from ..core.window import Shape, Window
 from .lanes import (
     Lanes,
     Plane,

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..arrays import Array
-from ..cells import SEPARATED, SemipCells
+from ..core.arrays import Array
+from ..core.cells import SEPARATED, SemipCells
 from .elementary import asin_of_root
 from .lanes import (
     Lanes,

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..tables import Tables
+from ..core.tables import Tables
 from .elementary import load_as
 from .lanes import (
     Lanes,

@@ -5,8 +5,8 @@ Outputs cover only the pixels that have all their inputs, and NaN spreads to all
 
 from __future__ import annotations
 
-from ..arrays import Array
-from ..stencil import CENTRE, FIRST_LAG, OFFSET, RATIO, SQUARE, Order
+from ..core.arrays import Array
+from ..core.stencil import CENTRE, FIRST_LAG, OFFSET, RATIO, SQUARE, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, maximum, sqrt, store
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..stencil import OFFSET, Order
+from ..core.stencil import OFFSET, Order
 from .lanes import Lanes, Plane, body, broadcast, constant, load_inside, sqrt, store_inside
 
 _ZERO, _C0, _GIVEN = range(3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .lanes import Plane, body, load_inside, store_inside
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .lanes import (
     Lanes,
     Plane,

@@ -9,8 +9,9 @@ import pywt
 from scipy import ndimage
 
 import gpuanom
-from gpuanom.arrays import to_host
 from gpuanom.backend import select
+from gpuanom.core.arrays import to_host
+from gpuanom.core.window import Window
 from gpuanom.detectors.ar_arch import background as ar_arch_background
 from gpuanom.detectors.ar_arch import method as ar_arch
 from gpuanom.inputs.arrays import ArraySource
@@ -19,7 +20,6 @@ from gpuanom.ops.wavelets import Wavelet
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.window import Window
 
 from .support import arch_oracles as oracles
 from .support.scenes import UTM, assert_close, assert_contacts_at, seabed, write

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from gpuanom.arrays import to_host
-from gpuanom.cleaning import Scaling
+from gpuanom.core.arrays import to_host
+from gpuanom.core.cleaning import Scaling
+from gpuanom.core.window import Window
 from gpuanom.ops.cleaning import bridged, standardised, without_flats
-from gpuanom.window import Window
 
 
 @pytest.mark.parametrize("clips", [False, True])

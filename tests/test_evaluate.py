@@ -9,11 +9,11 @@ from scipy import ndimage
 
 import gpuanom
 from gpuanom.api import contacts
+from gpuanom.core.truth import Truth
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.georeference import Georeference
 from gpuanom.io.labels import read_labels
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.truth import Truth
 
 from .support.scenes import UTM, seabed, write
 
@@ -21,7 +21,7 @@ from .support.scenes import UTM, seabed, write
 @pytest.mark.parametrize("seed", range(8))
 def test_the_roc_equals_scikit_learns(seed, monkeypatch):
     metrics = pytest.importorskip("sklearn.metrics")
-    monkeypatch.setattr("gpuanom.truth._PIXELS_AT_ONCE", 300)
+    monkeypatch.setattr("gpuanom.core.truth._PIXELS_AT_ONCE", 300)
     rng = np.random.default_rng(seed)
     truths = [rng.random(rng.integers(20, 50, 2)) < 0.1 for _ in range(2)]
     maps = [(x + rng.standard_normal(x.shape)).round(seed % 4).astype("f4") for x in truths]

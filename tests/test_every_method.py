@@ -55,8 +55,8 @@ def test_each_backend_equals_the_array_code_and_alters_nothing(method, backend):
     found = scored(on_device, method, mask=backend.upload(mask), backend=backend, tile_size=64)
     assert (type(found), found.device) == (type(on_device), on_device.device)
     expected = scored(before, method, mask=mask, backend="numpy")
-    assert_close(gpuanom.arrays.to_host(found), expected, tolerance(method))
-    np.testing.assert_array_equal(gpuanom.arrays.to_host(on_device), before)
+    assert_close(gpuanom.core.arrays.to_host(found), expected, tolerance(method))
+    np.testing.assert_array_equal(gpuanom.core.arrays.to_host(on_device), before)
 
 
 def test_a_blob_on_the_left_edge_has_no_echo_on_the_right(method):

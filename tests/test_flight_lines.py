@@ -5,11 +5,11 @@ import pytest
 
 import gpuanom
 from gpuanom.contacts.patches import shown
+from gpuanom.core.window import Window
 from gpuanom.detectors.spectral import base as spectral
 from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.formats.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .support.cubes import write_envi
 from .support.scenes import assert_close

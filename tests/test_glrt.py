@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gpuanom
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
 
 from .support import oracles
 from .support.scenes import assert_close

@@ -7,8 +7,8 @@ from scipy import optimize
 import gpuanom
 from bench.peers import tv as solvers
 from gpuanom import ConvergenceError
-from gpuanom.arrays import to_host
 from gpuanom.backend import select
+from gpuanom.core.arrays import to_host
 from gpuanom.ops import tv, tv_solver
 from gpuanom.ops.local_power import filled
 

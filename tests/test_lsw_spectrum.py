@@ -8,7 +8,7 @@ import gpuanom
 from bench.peers import texture as peers
 from bench.scenes import checkerboard
 from gpuanom import InputError, OptionError
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
 from gpuanom.ops import lsw
 
 

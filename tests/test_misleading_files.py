@@ -8,10 +8,10 @@ import tifffile
 from PIL import Image
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.io.georeference import Georeference
 from gpuanom.io.labels import read_labels
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .support.containers import named, write_classic
 from .support.cubes import CUBE, ORDER, listed, read_all, write_envi

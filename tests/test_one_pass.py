@@ -10,8 +10,8 @@ from rasterio.control import GroundControlPoint
 from scipy import ndimage
 
 import gpuanom
-from gpuanom.arrays import cut
 from gpuanom.contacts import seams
+from gpuanom.core.arrays import cut
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.io.gdal import open_dataset
 from gpuanom.survey.job.gathering import Gatherer

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
+from gpuanom.core.tables import FilterBank
+from gpuanom.core.window import Window
 from gpuanom.ops.correlation import correlate
 from gpuanom.ops.resampling import Resampling
 from gpuanom.ops.ring import ring_energy
 from gpuanom.ops.windows import box_sums
-from gpuanom.tables import FilterBank
-from gpuanom.window import Window
 
 from .support import oracles
 from .support.scenes import assert_close

@@ -10,9 +10,9 @@ from rasterio.rpc import RPC
 from rasterio.transform import xy
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .support.scenes import UTM, read, seabed, write
 from .support.tracks import control_points, lattice, track

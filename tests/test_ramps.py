@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw
 
 import gpuanom
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
 from gpuanom.errors import InputError
 from gpuanom.inputs.ramps import Ramp, find_ramp
 

@@ -12,9 +12,9 @@ from rasterio import Affine, warp
 from rasterio.control import GroundControlPoint
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .conftest import DATA
 from .support.methods import EVERY_METHOD, ON_ONE_BAND, scene, scored

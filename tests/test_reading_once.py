@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.io import savemat
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.inputs.container import BandMetadata
 from gpuanom.inputs.reading import Reading
@@ -18,7 +19,6 @@ from gpuanom.io.raster import RasterContainer, RasterSource
 from gpuanom.survey.commands.detect import Observer
 from gpuanom.survey.job import memory
 from gpuanom.survey.outputs.spectra import read_spectra
-from gpuanom.window import Window
 
 from .support.scenes import UTM, seabed, write
 from .support.surveys import in_a_process, run_record

@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import pytest
 
+from gpuanom.core.window import Window
 from gpuanom.ops.peaks import peak_radius, without_weaker
 from gpuanom.ops.reduction import block_maxima, local_maxima, score_counts
-from gpuanom.window import Window
 
 from .support import oracles
 

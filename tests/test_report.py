@@ -9,11 +9,11 @@ from PIL import Image
 
 import gpuanom
 from gpuanom.contacts.patches import Lattice, patches, shown
+from gpuanom.core.window import Window
 from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.survey.outputs import pictures
-from gpuanom.window import Window
 
 from .support.scenes import UTM, seabed, write
 

@@ -8,12 +8,12 @@ import pytest
 
 import gpuanom
 from gpuanom.backend import select
+from gpuanom.core.window import Window
 from gpuanom.detectors import build_detector
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.window import Window
 
 from .support.scenes import assert_close, seabed, waterfall
 

@@ -13,6 +13,7 @@ from rasterio.env import get_gdal_config
 
 import gpuanom
 from gpuanom import backend as backends
+from gpuanom.core.window import Window
 from gpuanom.detectors.protocol import FitPass, View
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.inputs.arrays import ArraySource
@@ -23,7 +24,6 @@ from gpuanom.survey.commands.detect import Observer
 from gpuanom.survey.job.memory import parse_size
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.runner import Runner
-from gpuanom.window import Window
 
 from .support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
 from .support.surveys import assert_same_results, in_a_process, run_record

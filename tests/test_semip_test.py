@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuanom
-from gpuanom import newton
+from gpuanom.core import newton
 from gpuanom.ops.logistic import fit_pairs
 
 from .reference import REFERENCE

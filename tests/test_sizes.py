@@ -6,10 +6,10 @@ import pytest
 import gpuanom
 from gpuanom.contacts import patches as samples
 from gpuanom.contacts import sizes
+from gpuanom.core.window import Window
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.ops.targets import drawn_outline
 from gpuanom.survey.commands.simulate import simulate
-from gpuanom.window import Window
 
 from .support.bay import SMALL
 from .support.bay import folder as folder

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuanom
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
 from gpuanom.detectors import build_detector
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers

@@ -7,13 +7,13 @@ import pytest
 from scipy import ndimage
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.detectors import build_detector
 from gpuanom.detectors.account import Unsearched
 from gpuanom.detectors.protocol import Tile
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
-from gpuanom.window import Window
 
 from .support.scenes import assert_close, assert_contacts_at, seabed, waterfall
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from scipy.linalg import eigh
 
-from gpuanom.arrays import to_host
-from gpuanom.cells import Axis
+from gpuanom.core.arrays import to_host
+from gpuanom.core.cells import Axis
+from gpuanom.core.tables import Tables
 from gpuanom.detectors.spectral.features import _leading_eigenpairs
 from gpuanom.ops.contrast import cell_contrasts
 from gpuanom.ops.spectra import project, scatter_about, value_range
-from gpuanom.tables import Tables
 
 from .support.scenes import assert_close
 

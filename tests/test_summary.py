@@ -63,7 +63,7 @@ def test_the_counts_are_those_of_the_scores_in_any_tiling(tmp_path, target_size)
 def test_a_warning_gives_the_share_and_the_cause_in_python_too(method, backend):
     image = with_specks(scene(method, (90, 200)))
     with pytest.warns(gpuanom.SearchWarning, match="too little data around them") as caught:
-        scores = gpuanom.arrays.to_host(scored(backend.upload(image), method, backend=backend))
+        scores = gpuanom.core.arrays.to_host(scored(backend.upload(image), method, backend=backend))
     share = 1 - np.isfinite(scores).sum() / np.isfinite(image[0]).sum()
     assert float(str(caught[0].message).partition("%")[0]) == pytest.approx(100 * share, abs=0.1)
 

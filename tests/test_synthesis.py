@@ -10,11 +10,11 @@ from scipy import stats
 
 import gpuanom
 from gpuanom import InputError, OptionError, simulate_arch
-from gpuanom.arrays import to_host
 from gpuanom.backend import select
+from gpuanom.core.arrays import to_host
+from gpuanom.core.window import Window
 from gpuanom.ops.noise import unit_gaussian, unit_uniform
 from gpuanom.ops.seabed import Seabed
-from gpuanom.window import Window
 
 from .support import arch_oracles as oracles
 from .support.arch_oracles import P1

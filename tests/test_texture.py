@@ -10,8 +10,9 @@ import rasterio
 from scipy import ndimage, spatial
 
 import gpuanom
-from gpuanom.arrays import to_host
 from gpuanom.backend import select
+from gpuanom.core.arrays import to_host
+from gpuanom.core.window import Window
 from gpuanom.detectors.protocol import View
 from gpuanom.detectors.texture import method as texture
 from gpuanom.detectors.texture.spectrum import Spectrum
@@ -24,7 +25,6 @@ from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-from gpuanom.window import Window
 
 from .support import registry
 

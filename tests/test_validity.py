@@ -9,13 +9,13 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuanom
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
+from gpuanom.core.window import Window
 from gpuanom.detectors.validity.flats import FlatFill
 from gpuanom.detectors.validity.nodata import clipped_pixels
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.io.gdal import open_dataset
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .support.cubes import write_envi, write_tiff
 from .support.methods import ON_ONE_BAND, scene, scored

@@ -6,12 +6,12 @@ from scipy import ndimage
 
 import gpuanom
 from gpuanom.backend import select
+from gpuanom.core.window import Window
 from gpuanom.detectors.account import Unsearched
 from gpuanom.detectors.ar_arch.method import build as build_ar_arch
 from gpuanom.detectors.protocol import Scene, Tile
 from gpuanom.detectors.texture.method import build as build_texture
 from gpuanom.io.gdal import open_dataset
-from gpuanom.window import Window
 
 from .support import oracles
 from .support.arch_oracles import P1

@@ -16,8 +16,9 @@ from rasterio.session import DummySession
 import gpuanom
 from gpuanom.backend import Backend, select
 from gpuanom.detectors.sonar.method import Sonar
-from gpuanom.survey.commands import detect, pool, processes
-from gpuanom.survey.commands.pool import Growth, Team, side_by_side
+from gpuanom.survey.batch import pool, processes
+from gpuanom.survey.batch.pool import Growth, Team, side_by_side
+from gpuanom.survey.commands import detect
 
 from .support.bay import SMALL
 from .support.scenes import UTM, write

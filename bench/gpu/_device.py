@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import partial, wraps
 from typing import Any
 
-from gpuanom.arrays import to_host
 from gpuanom.backend import failure
+from gpuanom.core.arrays import to_host
 
 from ..timing import check_same, fastest, race, verdict
 

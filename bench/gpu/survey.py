@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import gpuanom
-from gpuanom.arrays import to_host
+from gpuanom.core.arrays import to_host
 
 from ..peers.survey import SEPARATION, thinned
 from ..studies.survey import by_stage, dense, timed

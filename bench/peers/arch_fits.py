@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from scipy.fft import next_fast_len
 
-from gpuanom.arrays import beside, to_host
+from gpuanom.core.arrays import beside, to_host
+from gpuanom.core.stencil import Order, Stencil
 from gpuanom.detectors.ar_arch.shapes import CHIP, drawn_subspaces
 from gpuanom.ops.ar_fit import best_ar_order, solve_ar
 from gpuanom.ops.arch_fit import ArchModel, Moments
 from gpuanom.ops.stencils import inner, pairs
 from gpuanom.ops.wavelet_layers import WaveletLayers
 from gpuanom.ops.wavelets import Wavelet
-from gpuanom.stencil import Order, Stencil
 
 from .ar_arch import add_energy
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from gpuanom.cells import Cell
+from gpuanom.core.cells import Cell
 from gpuanom.ops.cells import cell_sums
 
 from .spectral import centred, covariance, dot, in_blocks, newton_divergence

@@ -8,8 +8,8 @@ from operator import attrgetter
 import numpy as np
 
 import gpuanom
+from gpuanom.core.stencil import Order
 from gpuanom.ops.synthesis import ar_response
-from gpuanom.stencil import Order
 
 from ..cases import (
     MEGAPIXEL,

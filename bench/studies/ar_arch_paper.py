@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from scipy.stats import ks_2samp
 
 import gpuanom
-from gpuanom.arrays import to_host
 from gpuanom.backend import select
+from gpuanom.core.arrays import to_host
 from gpuanom.io.gdal import open_dataset
 from gpuanom.ops.arch_fit import ArchModel
 from gpuanom.ops.stencils import stencil_sums

@@ -21,10 +21,10 @@ from unittest import mock
 import numpy as np
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.detectors.protocol import Tile
 from gpuanom.detectors.sonar.method import Sonar
 from gpuanom.io.gdal import open_dataset
-from gpuanom.window import Window
 
 from ..scenes import mixed_cube
 from ..timing import describe_machine, verdict

@@ -23,8 +23,8 @@ import rasterio.shutil
 from rasterio.transform import from_origin
 
 import gpuanom
+from gpuanom.core.window import Shape, Window
 from gpuanom.io.gdal import open_dataset
-from gpuanom.window import Shape, Window
 
 from ..timing import DATA, describe_machine, race, verdict
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import array_api_compat
 import numpy as np
 
-from ..arrays import Array, namespace
 from ..contacts.find import SEARCH_TILE, Reader, search
 from ..contacts.select import check_selection
+from ..core.arrays import Array, namespace
+from ..core.window import Shape, Window
 from ..errors import InputError, OptionError
 from ..inputs.arrays import as_array, loaded
-from ..window import Shape, Window
 from .inputs import on_host
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from ..core.xarrays import aligned, is_labelled
 from ..errors import InputError
-from ..labelled import aligned, is_labelled
 
 
 def spread_over(other: Any, name: str, image: Any) -> Any:

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend
-from ..checks import one_of
-from ..cleaning import Scaling
+from ..core.arrays import Array
+from ..core.checks import one_of
+from ..core.cleaning import Scaling
+from ..core.stencil import Order, checked_order
 from ..errors import ConvergenceError, InputError
 from ..ops.ar_fit import AR_METHODS, ArModel, ar_sums, best_ar_order, solve_ar
 from ..ops.arch_fit import (
@@ -25,7 +26,6 @@ from ..ops.arch_fit import (
     arch_estimator,
     moment_bic,
 )
-from ..stencil import Order, checked_order
 from .fields import Field
 
 Result = TypeVar("Result")

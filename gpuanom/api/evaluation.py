@@ -12,14 +12,14 @@ import numpy as np
 
 from ..contacts.find import SEARCH_TILE, Reader, peaks_of
 from ..contacts.match import matched
+from ..core.truth import Truth, strips
+from ..core.window import Shape, Window
+from ..core.xarrays import aligned
 from ..errors import InputError, OptionError
 from ..inputs.arrays import as_array
-from ..labelled import aligned
 from ..ops.maxima import values_at
 from ..ops.peaks import PEAK, reach
 from ..ops.roc import Roc
-from ..truth import Truth, strips
-from ..window import Shape, Window
 from .contacts import score_map, separation_in
 from .inputs import on_host
 

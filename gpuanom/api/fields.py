@@ -9,19 +9,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, only, to_host
 from ..backend import Backend, select
-from ..checks import tile_side
-from ..cleaning import Scaling
+from ..core.arrays import Array, clip, cut, only, to_host
+from ..core.checks import tile_side
+from ..core.cleaning import Scaling
+from ..core.threads import thread_count
+from ..core.window import Shape, Window
 from ..errors import InputError
 from ..inputs.arrays import ArraySource, as_array
 from ..inputs.reading import Reading
 from ..ops.cleaning import standardised, without_flats
 from ..ops.evenness import UsualLevel
 from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
-from ..threads import thread_count
 from ..tiling.runner import over_tiles
-from ..window import Shape, Window
 from .dimensions import spread_over
 from .inputs import floating
 

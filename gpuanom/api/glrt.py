@@ -6,14 +6,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend, deliver, select
+from ..core.arrays import Array
+from ..core.limits import check_basis
+from ..core.tables import FilterBank
+from ..core.threads import thread_count
 from ..errors import InputError
-from ..limits import check_basis
 from ..ops.subspace import principal_chips
 from ..ops.wild_correlation import guarded_energy
-from ..tables import FilterBank
-from ..threads import thread_count
 from .dimensions import spread_over
 from .inputs import floating, on_host
 

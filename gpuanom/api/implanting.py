@@ -5,8 +5,8 @@ from __future__ import annotations
 import array_api_compat
 import numpy as np
 
-from ..arrays import Array, namespace
 from ..backend import Backend, deliver, is_foreign, select
+from ..core.arrays import Array, namespace
 from ..errors import InputError
 from ..ops.targets import implanted
 from .inputs import floating, on_host

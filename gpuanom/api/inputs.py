@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, itemsize, namespace, to_host
 from ..backend import Backend
+from ..core.arrays import Array, itemsize, namespace, to_host
+from ..core.xarrays import Unlabelled
 from ..errors import InputError
 from ..inputs.arrays import as_array, loaded
-from ..labelled import Unlabelled
 
 
 def floating(

@@ -6,16 +6,16 @@ import math
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend, deliver, select
-from ..checks import generator, one_of
+from ..core.arrays import Array
+from ..core.checks import generator, one_of
+from ..core.threads import thread_count
 from ..errors import InputError, OptionError
 from ..ops.lsw import BOUNDARIES, Basis, periodogram, simulate
 from ..ops.noise import new_key
 from ..ops.spectrum import checked_stopping
 from ..ops.tv_solver import MAX_ITER, Problem, Solution
 from ..ops.tv_tables import Objective
-from ..threads import thread_count
 from .inputs import floating, on_host
 
 _WORST_CONDITION = 1e7

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend, deliver, every_device, is_foreign, select
+from ..core.arrays import Array
+from ..core.lengths import in_pixels
+from ..core.model import apply_model
+from ..core.xarrays import one_plane, storage
 from ..detectors import build_detector, choose_method, needs_picture
 from ..inputs.arrays import ArraySource, band_axis_of
 from ..inputs.data_arrays import without_extra_dims
 from ..inputs.reading import Reading
-from ..labelled import one_plane, storage
-from ..lengths import in_pixels
-from ..model import apply_model
 from ..tiling.counting import no_counts
 from ..tiling.executor import OneEach, threads
 from ..tiling.grid import plan_grid

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, full, itemsize
 from ..backend import Backend, deliver, select
-from ..checks import not_negative
+from ..core.arrays import Array, full, itemsize
+from ..core.checks import not_negative
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
 from .dimensions import paired_samples

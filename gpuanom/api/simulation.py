@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, empty
 from ..backend import Backend, deliver, select
-from ..checks import generator, tile_side, whole_number
+from ..core.arrays import Array, cut, empty
+from ..core.checks import generator, tile_side, whole_number
+from ..core.stencil import Order, Stencil, checked_order, pair_of
+from ..core.threads import thread_count
+from ..core.window import Shape, Window
 from ..errors import InputError, OptionError
 from ..ops.correlation import correlate
 from ..ops.noise import new_key
 from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field
-from ..stencil import Order, Stencil, checked_order, pair_of
-from ..threads import thread_count
 from ..tiling.executor import threads
-from ..window import Shape, Window
 from .inputs import floating, on_host
 
 _TILE = {False: 1024, True: 4096}  # on a CPU, and on a GPU

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from ..arrays import Array, empty
 from ..backend import Backend, deliver, select
+from ..core.arrays import Array, empty
+from ..core.threads import thread_count
+from ..core.window import Window
 from ..errors import InputError
 from ..ops.outliers import UsualRange
 from ..ops.sampling import sample_stride, valid_sample
 from ..ops.spectrum import Estimator, tile_shape
 from ..ops.tv_solver import MAX_ITER
 from ..ops.wild_spectrum import Power, mean_power
-from ..threads import thread_count
 from ..tiling.runner import over_tiles
-from ..window import Window
 from .dimensions import spread_over
 from .inputs import floating
 from .lsw import with_pixels

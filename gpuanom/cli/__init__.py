@@ -10,7 +10,7 @@ import click
 
 from .. import __version__
 from ..errors import BatchError, GpuanomError, OptionError
-from ..survey.commands.startup import start_quickly
+from ..survey.batch.startup import start_quickly
 from .contacts import contacts
 from .demo import demo
 from .detect import detect

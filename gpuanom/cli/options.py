@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from ..quantities import parse_number
+from ..core.quantities import parse_number
 
 Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
 

@@ -9,7 +9,7 @@ import click
 from tqdm import tqdm
 
 from ..errors import GpuanomError
-from ..survey.commands.batch import Observer
+from ..survey.batch.outcomes import Observer
 from ..survey.inputs import Input
 from ..survey.outputs.deliverables import Detection
 from ..survey.results.folder import GEOJSON

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.window import Shape, Window
 from ..ops.peaks import PEAK, find_peaks, ranked, reach
 from ..tiling.executor import Workers
-from ..window import Shape, Window
 
 Reader = Callable[[Window], Array]  # of float32 or float64 scores
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.window import Shape
 from ..ops.peaks import ranked, without_weaker
-from ..window import Shape
 
 MAXIMUM = np.dtype([("row", "<i4"), ("col", "<i4"), ("score", "<f4"), ("near_edge", "?")])
 MAX_MAXIMA = 1 << 20  # about all that 250 megapixels of seabed have

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.window import Shape
 from ..inputs.source import Source
 from ..tiling.executor import Workers
-from ..window import Shape
 from .patches import patches, places_of, storage_order
 
 _PEAKS_IN_A_TASK = 64

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.window import Shape, Window
 from ..detectors.protocol import Scene
 from ..inputs.source import Source, shown_bands
-from ..window import Shape, Window
 
 _OVERVIEW = 1280
 _VALUES_AT_ONCE = 1 << 19

@@ -15,9 +15,9 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import cut
+from ..core.arrays import cut
+from ..core.window import Shape, Window
 from ..ops.peaks import peak_radius
-from ..window import Shape, Window
 from .maxima import MAX_MAXIMA, MAXIMUM, Maxima
 
 _SURPLUS = 1.25  # times the most that are kept, so that the weak ones are dropped many at a time

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..window import Shape
+from ..core.window import Shape
 
 _SIDE = 61  # a larger patch is shrunk to this
 _SAMPLING = 3  # for medians; smoothed neighbours say much the same

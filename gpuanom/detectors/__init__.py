@@ -7,7 +7,7 @@ import inspect
 from functools import cache
 from typing import Any
 
-from ..checks import one_of
+from ..core.checks import one_of
 from ..errors import OptionError
 from .protocol import Detector, Scene
 

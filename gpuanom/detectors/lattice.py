@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..window import Shape
+from ..core.window import Shape
 
 PATCH = 64  # its side, which divides that of any usual block
 

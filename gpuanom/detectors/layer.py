@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array, beside, cut, dense, namespace
 from ..backend import Backend
+from ..core.arrays import Array, beside, cut, dense, namespace
+from ..core.tables import FilterBank
+from ..core.window import Shape, Window
 from ..ops.correlation import correlate
 from ..ops.windows import box_sums
-from ..tables import FilterBank
-from ..window import Shape, Window
 from .protocol import Tile
 
 

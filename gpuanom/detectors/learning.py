@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import cut, to_host
+from ..core.arrays import cut, to_host
+from ..core.window import Window
 from ..ops.subspace import principal_chips
 from ..ops.targets import chip_window
-from ..window import Window
 from .ar_arch import shapes as ar_arch_shapes
 from .ar_arch.method import ArArch
 from .protocol import Tile

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..arrays import Array
-from ..window import Shape, Window
+from ..core.arrays import Array
+from ..core.window import Shape, Window
 from .protocol import Scene
 
 _SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow

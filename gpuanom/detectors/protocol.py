@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from ..arrays import Array, cut
 from ..backend import Backend
-from ..window import Shape, Window
+from ..core.arrays import Array, cut
+from ..core.window import Shape, Window
 from .account import Description, Unsearched
 from .validity.flats import FlatFill
 

@@ -8,12 +8,12 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from ..arrays import Array, namespace
 from ..backend import is_foreign
+from ..core.arrays import Array, namespace
+from ..core.limits import check_scene
+from ..core.window import Shape, Window
+from ..core.xarrays import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
 from ..errors import InputError, OptionError
-from ..labelled import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
-from ..limits import check_scene
-from ..window import Shape, Window
 from .axes import BAND, COL, EXTRA, ROW, Axes, find_axes, named_band_axis
 from .container import BandMetadata
 from .data_arrays import band_dim, data_array_metadata

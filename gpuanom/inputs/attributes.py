@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.xarrays import NODATA_NAMES
 from ..errors import InputError
-from ..labelled import NODATA_NAMES
 from .container import BandMetadata
 from .wavelengths import from_band_names, in_nanometres, names_wavelengths
 

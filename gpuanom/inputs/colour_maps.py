@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from ..arrays import Array, clip, device, namespace
+from ..core.arrays import Array, clip, device, namespace
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 """The weights of red, green and blue in brightness, as JPEG has them (ITU-R BT.601)."""

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..arrays import Array
-from ..window import Shape, Window
+from ..core.arrays import Array
+from ..core.window import Shape, Window
 
 
 @dataclass(frozen=True)

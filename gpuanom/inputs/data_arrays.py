@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..labelled import is_labelled
+from ..core.xarrays import is_labelled
 from .attributes import BandList, band_metadata
 from .axes import BAND, axis_meaning, extra_axes
 from .container import BandMetadata

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..arrays import Array, beside, namespace
+from ..core.arrays import Array, beside, namespace
 from ..detectors.protocol import Scene
 from ..detectors.validity import bands as band_rules
 from ..detectors.validity.extremes import Extremes

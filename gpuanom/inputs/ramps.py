@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..core.arrays import Array, namespace
 from ..errors import InputError
 from . import colour_maps, colour_samples
 from .colour_maps import JETS, LUMA, RAINBOWS, SEQUENTIAL, TWO_WAY, UNDONE

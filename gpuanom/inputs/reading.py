@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..core.ranges import Range, band_numbers, ranges, wavelength_ranges
+from ..core.ranges import Ranges as Ranges
 from ..errors import InputError, OptionError
-from ..ranges import Range, band_numbers, ranges, wavelength_ranges
-from ..ranges import Ranges as Ranges
 from .memory_limit import NO_LIMIT, MemoryLimit
 
 Bounds: TypeAlias = tuple[float, ...]  # left, bottom, right and top

@@ -14,9 +14,9 @@ from itertools import islice
 
 import numpy as np
 
-from ..arrays import Array, cut, namespace, to_host
+from ..core.arrays import Array, cut, namespace, to_host
+from ..core.window import Shape, Window
 from ..detectors.lattice import PATCH, middle_start, patch_count, patch_spacing
-from ..window import Shape, Window
 from .container import Container
 
 _MAX_WHOLE_PIXELS = 1 << 20  # a smaller input is its own sample

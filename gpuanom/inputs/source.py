@@ -9,10 +9,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..arrays import Array, namespace, to_host
+from ..core.arrays import Array, namespace, to_host
+from ..core.window import Window
 from ..detectors.protocol import Scene
 from ..detectors.validity.nodata import clipped_pixels, equals_in_all_bands
-from ..window import Window
 from .container import Container
 from .interpretation import interpret
 from .reading import Reading

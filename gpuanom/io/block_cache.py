@@ -13,8 +13,8 @@ from itertools import product
 
 import numpy as np
 
+from ..core.window import Shape, Window
 from ..inputs.container import Container
-from ..window import Shape, Window
 
 Pixels = tuple[np.ndarray, list[np.ndarray]]  # as `Container.read` gives them
 

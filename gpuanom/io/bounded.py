@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.window import Window
 from ..errors import InputError
 from ..inputs.reading import Bounds
 from ..inputs.source import Source
-from ..window import Window
 from .protocol import FileSource
 
 _EXTENT_SAMPLES = 65

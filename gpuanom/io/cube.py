@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.limits import check_block
+from ..core.window import Window
 from ..errors import GpuanomError, InputError
 from ..inputs.arrays import ArrayContainer
 from ..inputs.axes import Axes
 from ..inputs.container import BandMetadata
 from ..inputs.reading import Reading
 from ..inputs.source import FalseColour, ImageSource, Source
-from ..limits import check_block
-from ..window import Window
 from .chunk_cache import ChunkCache
 from .georeference import Georeference
 from .protocol import FileSource

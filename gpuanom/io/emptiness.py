@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ..window import Shape, Window
+from ..core.window import Shape, Window
 
 _PIXELS_WORTH_A_LOOK = 1 << 22
 _LEAST_RATIO = 20  # a block of one value compresses better than this

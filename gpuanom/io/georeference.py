@@ -11,8 +11,8 @@ from rasterio import Affine, warp
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 
+from ..core.window import Shape
 from ..errors import OutputError
-from ..window import Shape
 from .gdal import GDAL_ERRORS
 from .placement import KINDS
 from .placement.affine import AffinePlacement

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from rasterio.crs import CRS
 
+from ..core.limits import MOST_OBJECTS, check_text
+from ..core.truth import Truth
+from ..core.window import Shape, Window
 from ..errors import InputError, OptionError
-from ..limits import MOST_OBJECTS, check_text
-from ..truth import Truth
-from ..window import Shape, Window
 from .formats.band_files import scene_name
 from .georeference import Georeference, reprojected
 from .sources import Reading, open_source

@@ -6,10 +6,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from ..core.window import Window
 from ..detectors.protocol import Scene
 from ..inputs.interpretation import Interpretation
 from ..inputs.source import Source
-from ..window import Window
 from .georeference import Georeference
 from .storage import Storage
 

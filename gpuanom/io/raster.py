@@ -14,12 +14,12 @@ import numpy as np
 import rasterio
 from rasterio.enums import Interleaving, MaskFlags
 
+from ..core.limits import check_block
+from ..core.window import Window
 from ..detectors.validity.nodata import equals
 from ..errors import InputError
 from ..inputs.reading import AS_IT_IS, Reading
 from ..inputs.source import ImageSource
-from ..limits import check_block
-from ..window import Window
 from .emptiness import Occupancy, occupancy
 from .gdal import GDAL_ERRORS, explained, open_dataset
 from .georeference import Georeference

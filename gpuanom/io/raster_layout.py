@@ -6,9 +6,9 @@ import math
 import re
 from typing import Any
 
+from ..core.limits import check_scene
 from ..errors import InputError
 from ..inputs.axes import BAND, axis_meaning
-from ..limits import check_scene
 
 _ARRAY_DRIVERS = ("netCDF", "HDF5Image", "Zarr")
 

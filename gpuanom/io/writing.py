@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.window import Shape, Window
 from ..errors import OutputError
 from ..tiling.grid import BLOCK
-from ..window import Shape, Window
 from .gdal import explained, open_dataset
 from .georeference import Georeference
 

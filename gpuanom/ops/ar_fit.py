@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend
-from ..stencil import Order, Stencil
+from ..core.arrays import Array
+from ..core.stencil import Order, Stencil
 from .products import regression_sums
 
 AR_METHODS = ("whittle", "half-plane")

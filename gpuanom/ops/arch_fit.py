@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import Backend
-from ..stencil import RATIO, Order, Stencil
-from ..window import Shape
+from ..core.arrays import Array
+from ..core.stencil import RATIO, Order, Stencil
+from ..core.window import Shape
 from .ar_fit import is_enough, undifferenced
 from .products import moment_sums, regression_sums
 from .stencils import stencil_sums

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, clip, device, empty, namespace
 from ..backend import hot_loop
-from ..cells import Cell
+from ..core.arrays import Array, beside, clip, device, empty, namespace
+from ..core.cells import Cell
 
 
 def example_planes() -> np.ndarray:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, namespace
 from ..backend import Backend, hot_loop
-from ..cleaning import PINHOLE_NEIGHBOURS, Scaling, flat_slack
-from ..stencil import Order
-from ..window import Window
+from ..core.arrays import Array, clip, cut, namespace
+from ..core.cleaning import PINHOLE_NEIGHBOURS, Scaling, flat_slack
+from ..core.stencil import Order
+from ..core.window import Window
 from .stencils import pairs
 from .windows import box_sums
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace
 from ..backend import hot_loop
-from ..cells import LEAST_NOISE, ROUNDING, Axis, Cell
+from ..core.arrays import Array, clip, namespace
+from ..core.cells import LEAST_NOISE, ROUNDING, Axis, Cell
 from .cells import cell_moments, centred, example_planes, solved
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, empty, namespace, only
 from ..backend import hot_loop
-from ..tables import FilterBank
-from ..threads import for_each_band
-from ..window import Shape, Window
+from ..core.arrays import Array, cut, empty, namespace, only
+from ..core.tables import FilterBank
+from ..core.threads import for_each_band
+from ..core.window import Shape, Window
 
 _HOST_BLOCKS = 256, 128  # for a few filters and for many, so that the responses stay in cache
 _DEVICE_BLOCK = 1152  # keeps a GPU busy

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace
 from ..backend import Backend
+from ..core.arrays import Array, clip, namespace
 from .windows import box_sums
 
 _ACTIVE_QUANTILE = 0.8  # so most of a field may be calm

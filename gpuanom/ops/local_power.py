@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, empty, namespace, to_host
 from ..backend import Backend, hot_loop
+from ..core.arrays import Array, empty, namespace, to_host
 from ..errors import InputError
 from .lsw import Basis, periodogram
 from .windows import column_sums, row_sums

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import newton
-from ..arrays import Array, clip, namespace
 from ..backend import hot_loop
+from ..core import newton
+from ..core.arrays import Array, clip, namespace
 
 _VALUES_AT_ONCE = {True: 1 << 16, False: 1 << 22}  # on the host, and on a device
 

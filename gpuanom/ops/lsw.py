@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, empty, full, namespace
 from ..backend import Backend, hot_loop
-from ..checks import whole_number
-from ..window import Shape, Window
+from ..core.arrays import Array, empty, full, namespace
+from ..core.checks import whole_number
+from ..core.window import Shape, Window
 from .mirroring import mirrored
 from .noise import Key, unit_gaussian
 from .wavelets import HIGH, LOW, Wavelet, centres, filter_tables, inner_products

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Array, beside, cut, namespace, to_host
 from ..backend import hot_loop
-from ..window import Shape, Window
+from ..core.arrays import Array, beside, cut, namespace, to_host
+from ..core.window import Shape, Window
 
 Places = tuple[np.ndarray, np.ndarray]
 

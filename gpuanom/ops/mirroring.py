@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, namespace
-from ..tables import Tables
-from ..window import Window
+from ..core.arrays import Array, namespace
+from ..core.tables import Tables
+from ..core.window import Window
 
 _INDICES = Tables()  # tiles at the same border share theirs
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, full, namespace
 from ..backend import hot_loop
+from ..core.arrays import Array, full, namespace
 
 NEIGHBOURS = 5
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, device, namespace
 from ..backend import Backend, hot_loop
-from ..window import Window
+from ..core.arrays import Array, device, namespace
+from ..core.window import Window
 
 Key = tuple[int, int]  # 32 bits for the rows, and 32 for the columns
 

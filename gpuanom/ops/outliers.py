@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, namespace
+from ..core.arrays import Array, namespace
 
 _MAX_SPREADS = 2  # from the median; for Gaussian noise, that is nine standard deviations
 _MAX_INNER_SPREADS = 100

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Array
 from ..backend import already_loaded
-from ..window import Shape, Window
+from ..core.arrays import Array
+from ..core.window import Shape, Window
 from .maxima import Places, lie_in
 from .reduction import local_maxima
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace, to_host
 from ..backend import hot_loop
-from ..stencil import LARGEST_PULL, LARGEST_RATIO, RATIO, Order, Stencil
+from ..core.arrays import Array, clip, namespace, to_host
+from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, RATIO, Order, Stencil
 from .stencils import inner, pairs, stencil_sums
 
 _PIXELS_AT_ONCE = {True: 1 << 14, False: 1 << 19}  # in a CPU's cache, and on a device

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, dense, namespace, to_host
 from ..backend import Backend, hot_loop
-from ..window import Shape, Window
+from ..core.arrays import Array, cut, dense, namespace, to_host
+from ..core.window import Shape, Window
 from .maxima import list_maxima
 
 _BINS = 1 << 16

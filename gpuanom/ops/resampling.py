@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, namespace, only
 from ..backend import Backend, hot_loop
-from ..window import Shape, Window
+from ..core.arrays import Array, beside, namespace, only
+from ..core.window import Shape, Window
 
 _LEAST_COVER = 0.5001  # of an output pixel; exactly half must not hang on rounding
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, full, namespace
 from ..backend import hot_loop
-from ..window import Shape, Window
+from ..core.arrays import Array, clip, cut, full, namespace
+from ..core.window import Shape, Window
 from .windows import whole_box_sums
 
 Ring = tuple[Shape, Shape]  # an outer box less an inner one; all sides are odd

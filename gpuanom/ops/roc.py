@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, beside, namespace, to_host
+from ..core.arrays import Array, beside, namespace, to_host
 
 _SIDES = ("left", "right")
 

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, namespace, to_host
-from ..window import Window
+from ..core.arrays import Array, namespace, to_host
+from ..core.window import Window
 
 LEAST_SAMPLE = 256  # with fewer values than this, a caller looks at every pixel
 

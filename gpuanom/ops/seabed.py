@@ -12,12 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, beside, clip
 from ..backend import Backend
+from ..core.arrays import Array, beside, clip
+from ..core.stencil import Order, Stencil
+from ..core.tables import FilterBank
+from ..core.window import Shape, Window
 from ..errors import OptionError
-from ..stencil import Order, Stencil
-from ..tables import FilterBank
-from ..window import Shape, Window
 from .correlation import correlate
 from .noise import Key, new_key, unit_gaussian
 from .synthesis import EndlessArch, ar_response

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, empty, namespace
 from ..backend import hot_loop
-from ..cells import SEPARATED, Cell, SemipCells
-from ..window import Window
+from ..core.arrays import Array, clip, cut, empty, namespace
+from ..core.cells import SEPARATED, Cell, SemipCells
+from ..core.window import Window
 from .cells import cell_sums
 from .logistic import fit_pairs, values_at_once
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, full, namespace
 from ..backend import hot_loop
-from ..tables import Tables
+from ..core.arrays import Array, full, namespace
+from ..core.tables import Tables
 
 _VALUES_AT_ONCE = {True: 1 << 18, False: 1 << 24}  # in a CPU's cache, and on a device
 

@@ -8,11 +8,11 @@ from numbers import Real
 
 import numpy as np
 
-from ..arrays import Array, beside, cut
 from ..backend import Backend
-from ..checks import not_negative, one_of, tile_side, whole_number
+from ..core.arrays import Array, beside, cut
+from ..core.checks import not_negative, one_of, tile_side, whole_number
+from ..core.window import Shape, Window
 from ..errors import OptionError
-from ..window import Shape, Window
 from .local_power import local_power
 from .lsw import BOUNDARIES, Basis
 from .tv import inflow, mixed

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, namespace
 from ..backend import hot_loop
-from ..stencil import RATIO, SQUARE, SUM, Order, Stencil
-from ..window import Shape
+from ..core.arrays import Array, clip, namespace
+from ..core.stencil import RATIO, SQUARE, SUM, Order, Stencil
+from ..core.window import Shape
 
 
 def inner(plane: Array, margin: Shape, lag: Shape = (0, 0)) -> Array:

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, clip, cut, full, namespace
 from ..backend import Backend, hot_loop
+from ..core.arrays import Array, clip, cut, full, namespace
+from ..core.stencil import Order, Stencil
+from ..core.tables import FilterBank
+from ..core.window import Window
 from ..errors import InputError, OptionError
-from ..stencil import Order, Stencil
-from ..tables import FilterBank
-from ..window import Window
 from .noise import Key, unit_gaussian, unit_uniform
 from .stencils import inner, stencil_sums
 

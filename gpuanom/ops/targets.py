@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, beside, namespace
 from ..backend import hot_loop
-from ..window import Window
+from ..core.arrays import Array, beside, namespace
+from ..core.window import Window
 
 TARGET_REACH = 20  # from the middle of a drawn object's chip to its edge
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, namespace
 from ..backend import hot_loop
-from ..window import Window
+from ..core.arrays import Array, cut, namespace
+from ..core.window import Window
 
 _RELAXATION = 1.8
 

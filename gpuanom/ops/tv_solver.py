@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, cut, empty, full, namespace, to_host
 from ..backend import Backend
+from ..core.arrays import Array, cut, empty, full, namespace, to_host
+from ..core.window import Window
 from ..errors import ConvergenceError, InputError
-from ..window import Window
 from .tv import links_between, mixed, tv_gap, tv_steps
 from .tv_tables import SIGMAS, Objective
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..tables import Tables
+from ..core.arrays import Array
+from ..core.tables import Tables
 from .tv import step_table
 
 # Small steps fit the data and large ones flatten it. A run moves one rung of these in each stage.

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut, namespace
 from ..backend import Backend, hot_loop
+from ..core.arrays import Array, cut, namespace
+from ..core.tables import Tables
+from ..core.window import Window
 from ..errors import OptionError
-from ..tables import Tables
-from ..window import Window
 from .wavelets import HIGH, LOW, Wavelet, centres, filter_tables
 
 _WIDEST_MARGIN = 512

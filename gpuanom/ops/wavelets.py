@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tables import Tables
 from ..errors import OptionError
-from ..tables import Tables
 
 LOW, HIGH = 0, 1
 

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, itemsize, namespace, only, to_host
 from ..backend import Backend
-from ..tables import FilterBank
-from ..threads import for_each_band
-from ..window import Window
+from ..core.arrays import Array, itemsize, namespace, only, to_host
+from ..core.tables import FilterBank
+from ..core.threads import for_each_band
+from ..core.window import Window
 from .correlation import correlation_energy
 from .windows import box_sums
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, cut
 from ..backend import Backend
-from ..window import Window
+from ..core.arrays import Array, cut
+from ..core.window import Window
 from .local_power import totals
 from .outliers import UsualRange
 from .spectrum import CONTEXT, Estimator

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, cut
 from ..backend import Backend, hot_loop
-from ..window import Shape, Window
+from ..core.arrays import Array, cut
+from ..core.window import Shape, Window
 
 
 def _sum_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:

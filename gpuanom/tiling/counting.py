@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, cut, namespace, to_host
+from ..core.arrays import Array, cut, namespace, to_host
 from ..detectors.account import Unsearched
 from ..detectors.protocol import Tile
 

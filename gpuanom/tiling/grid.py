@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import NamedTuple
 
 from ..backend import Backend
+from ..core.threads import thread_count
+from ..core.window import Shape
 from ..detectors.protocol import Detector, Scene
 from ..errors import OptionError
-from ..threads import thread_count
-from ..window import Shape
 
 BLOCK = 256  # default tiles are whole blocks of the score raster
 

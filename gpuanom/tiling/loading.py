@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, cut, device, empty, full, namespace, only
 from ..backend import Backend
+from ..core.arrays import Array, cut, device, empty, full, namespace, only
+from ..core.window import Shape, Window
 from ..detectors.account import Unsearched
 from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Scene, Tile, View
 from ..detectors.validity.fill import without_unlit_spectra
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
-from ..window import Shape, Window
 from .counting import TileCount
 
 _CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
-from ..arrays import Array, to_host
 from ..backend import Backend
+from ..core.arrays import Array, to_host
+from ..core.window import Shape, Window
 from ..detectors.protocol import Detector, FitPass, View
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
-from ..window import Shape, Window
 from .counting import TileCount
 from .executor import Workers, threads
 from .loading import Loader

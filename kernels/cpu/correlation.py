@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
-from ...tables import FilterBank
-from ...threads import for_each_band
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.tables import FilterBank
+from ...core.threads import for_each_band
+from ...core.window import Window
 from .. import correlation as shared
 from ..correlation import ROWS_AT_ONCE, Job, direct_to, filtered, under_first_tap, write_output
 from ..fft import (

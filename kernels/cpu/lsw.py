@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...arrays import Array, empty
-from ...window import Shape
+from ...core.arrays import Array, empty
+from ...core.window import Shape
 from ..lanes import Plane
 from ..lsw import (
     ByKind,

@@ -7,8 +7,8 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array
-from ...window import Shape, Window
+from ...core.arrays import Array
+from ...core.window import Shape, Window
 from ..lanes import (
     Lanes,
     Plane,

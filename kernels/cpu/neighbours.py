@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane, constant, load_inside, store, store_inside
 from ..neighbours import mean_of_nearest
 from .memory import scratch

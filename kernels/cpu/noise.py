@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array, empty
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.window import Window
 from ..lanes import Plane, load, store_inside
 from ..noise import Job, mixed, uniform_of
 from .memory import scratch

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, cut, empty
-from ...stencil import Order, Stencil
-from ...window import Window
+from ...core.arrays import Array, cut, empty
+from ...core.stencil import Order, Stencil
+from ...core.window import Window
 from .. import product_plans as plans
 from ..elementary import any_less
 from ..lanes import Plane, constant, finite_or

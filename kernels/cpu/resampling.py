@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane
 from ..resampling import mix_across, mix_down
 from .target import kernel, with_dense_rows

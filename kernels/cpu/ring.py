@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
-from ...window import Shape, Window
+from ...core.arrays import Array, empty
+from ...core.window import Shape, Window
 from ..lanes import Plane, constant
 from ..ring import LINES, PAIR, Job, add_to, energy, group, plan, slide, start
 from .memory import scratch

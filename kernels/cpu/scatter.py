@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..elementary import load_as
 from ..lanes import Plane, constant, load, store
 from ..spectra import DOTS, add_products, gap

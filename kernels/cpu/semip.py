@@ -6,10 +6,10 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ... import newton
-from ...arrays import Array, cut, empty
-from ...cells import SemipCells
-from ...window import Window
+from ...core import newton
+from ...core.arrays import Array, cut, empty
+from ...core.cells import SemipCells
+from ...core.window import Window
 from ..lanes import Plane, constant, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
-from ...tables import Tables
+from ...core.arrays import Array, empty
+from ...core.tables import Tables
 from ..lanes import Plane, constant
 from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, pixel_range, plan
 from .memory import scratch, with_registers

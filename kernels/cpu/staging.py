@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..lanes import Plane, load_inside, store
 from .memory import prefetch, transpose_square
 from .target import inlined, with_dense_rows

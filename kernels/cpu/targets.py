@@ -6,7 +6,7 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..lanes import Plane
 from ..targets import implant_at, placed
 from .target import kernel, with_dense_rows

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from ...arrays import Array, empty
-from ...threads import for_each_band
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.threads import for_each_band
+from ...core.window import Window
 from ..lanes import Plane, load_inside, store, store_inside
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, stacked, update
 from .memory import scratch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane, load_inside, store, store_inside
 from ..windows import (
     sum_across,

@@ -6,8 +6,8 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array, empty
-from ...cells import Axis, Cell
+from ...core.arrays import Array, empty
+from ...core.cells import Axis, Cell
 from ..cells import cell_contrast, cell_distance, sum_cell_across, sum_products_down
 from ..lanes import Plane, store, store_inside
 from ..matrices import packed, work_rows

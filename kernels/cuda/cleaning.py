@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
-from ...cleaning import Scaling, flat_slack
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.cleaning import Scaling, flat_slack
+from ...core.window import Window
 from ..cleaning import bridged_at, flat_corner_at, in_precision, scaled_at
 from ..lanes import Plane, store_inside
 from .pixels import BLOCK, blocks_for, pixel_of

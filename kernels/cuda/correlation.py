@@ -6,9 +6,9 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array, empty, itemsize
-from ...tables import FilterBank
-from ...window import Window
+from ...core.arrays import Array, empty, itemsize
+from ...core.tables import FilterBank
+from ...core.window import Window
 from .. import correlation as shared
 from ..correlation import ROWS_AT_ONCE, Job, direct_to, filtered, under_first_tap, write_output
 from ..fft import (

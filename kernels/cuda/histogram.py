@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 
 def count_leading_bits(scores: Array) -> NotImplementedType:

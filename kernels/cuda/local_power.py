@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane
 from ..local_power import (
     LINES_FOR_A_SQUARE,

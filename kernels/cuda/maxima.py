@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from types import NotImplementedType
 
-from ...arrays import Array, empty, to_host
-from ...window import Shape, Window
+from ...core.arrays import Array, empty, to_host
+from ...core.window import Shape, Window
 from ..lanes import Lanes, Plane, constant, greater, store
 from ..maxima import (
     MAX_SIDE,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane, constant, store
 from ..neighbours import mean_of_nearest
 from .target import cuda, kernel, pieces, scalar_like

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.window import Window
 from ..lanes import Plane, store_inside
 from ..noise import Job, mixed, uniform_of
 from .pixels import BLOCK, blocks_for, pixel_of

@@ -11,8 +11,8 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array, empty, to_host
-from ...stencil import Order, Stencil
+from ...core.arrays import Array, empty, to_host
+from ...core.stencil import Order, Stencil
 from .. import product_plans as plans
 from ..lanes import Plane, constant
 from ..products import SIDE, Job, add_products, clear, clear_gaps, store_block, write_features

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
-from ...window import Shape, Window
+from ...core.arrays import Array, empty
+from ...core.window import Shape, Window
 from ..lanes import GROUP, Plane, constant
 from ..ring import LINES, PAIR, Job, add_to, energy, group, plan, slide, start
 from .target import cuda, kernel, pieces, scalar_like

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ... import newton
-from ...arrays import Array, empty
-from ...cells import SemipCells
+from ...core import newton
+from ...core.arrays import Array, empty
+from ...core.cells import SemipCells
 from ..lanes import Plane, load, load_inside, store, store_inside
 from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty, full
-from ...tables import Tables
+from ...core.arrays import Array, empty, full
+from ...core.tables import Tables
 from ..lanes import Plane, constant, load_inside, store
 from ..spectra import (
     DOTS,

@@ -6,9 +6,9 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array, empty
-from ...stencil import SUM, Order, Stencil
-from ...tables import Tables
+from ...core.arrays import Array, empty
+from ...core.stencil import SUM, Order, Stencil
+from ...core.tables import Tables
 from ..lanes import Plane, store
 from ..stencils import in_form, stencil_at, subbands_to, whitened_at
 from .pixels import BLOCK, COLS, ROWS, blocks_for, pixel_of

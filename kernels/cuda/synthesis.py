@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
-from ...stencil import Order, Stencil
+from ...core.arrays import Array, empty
+from ...core.stencil import Order, Stencil
 from ..lanes import Lanes, Plane, body, load, store
 from ..stencils import around
 from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result

@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 from numba import cuda as cuda
 
-from ...arrays import Array
+from ...core.arrays import Array
 from .. import lanes
 from ..compiling import jit_cached
 

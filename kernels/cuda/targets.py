@@ -10,7 +10,7 @@ from types import NotImplementedType
 
 import numpy as np
 
-from ...arrays import Array, beside
+from ...core.arrays import Array, beside
 from ..lanes import Plane
 from ..targets import implant_at, placed
 from .pixels import BLOCK, COLS, ROWS

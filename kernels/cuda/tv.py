@@ -12,8 +12,8 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
-from ...window import Window
+from ...core.arrays import Array, empty
+from ...core.window import Window
 from ..lanes import Plane, body, load, store
 from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, stacked, update
 from .target import cuda, kernel, pieces

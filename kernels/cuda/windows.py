@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import GROUP, Plane, load_inside, store, store_inside
 from ..windows import (
     sum_across,

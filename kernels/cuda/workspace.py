@@ -6,7 +6,7 @@ cache and not for the batch: a thread reuses its column for item after item.
 
 from __future__ import annotations
 
-from ...arrays import Array, empty
+from ...core.arrays import Array, empty
 from ..lanes import Plane
 from .target import pieces
 

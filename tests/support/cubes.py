@@ -8,8 +8,8 @@ import numpy as np
 from scipy.io import savemat
 
 import gpuanom
+from gpuanom.core.window import Window
 from gpuanom.io.sources import Reading, open_source
-from gpuanom.window import Window
 
 from .scenes import read, write
 from .spectral import cube

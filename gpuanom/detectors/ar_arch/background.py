@@ -13,9 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...arrays import Array, cut, only, to_host
 from ...backend import Backend
-from ...cleaning import Scaling
+from ...core.arrays import Array, cut, only, to_host
+from ...core.cleaning import Scaling
+from ...core.stencil import SQUARE, Order, Stencil
+from ...core.window import Shape, Window
 from ...ops.ar_fit import ar_sums, solve_ar
 from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator
 from ...ops.cleaning import bridged, standardised, without_flats
@@ -23,8 +25,6 @@ from ...ops.outliers import UsualRange
 from ...ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
 from ...ops.stencils import stencil_sums, whitened
 from ...ops.wavelet_layers import WaveletLayers
-from ...stencil import SQUARE, Order, Stencil
-from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
 from . import calm
 from .calm import Calm

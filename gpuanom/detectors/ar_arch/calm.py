@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, clip, cut
 from ...backend import Backend
+from ...core.arrays import Array, clip, cut
+from ...core.window import Window
 from ...ops.evenness import active_level, local_level
 from ...ops.windows import box_sums
-from ...window import Window
 
 _SIDE = 21
 # Real side-scan varies by less, and has a narrower water column. The threshold allows for those.

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, full, namespace
-from ...checks import whole_number
+from ...core.arrays import Array, cut, full, namespace
+from ...core.checks import whole_number
+from ...core.stencil import checked_order
+from ...core.tables import FilterBank
+from ...core.window import Shape, Window
 from ...errors import InputError
 from ...ops.correlation import correlation_energy
 from ...ops.stencils import inner
@@ -17,9 +20,6 @@ from ...ops.subspace import principal_chips
 from ...ops.wavelet_layers import WaveletLayers
 from ...ops.wavelets import Wavelet
 from ...ops.windows import box_sums
-from ...stencil import checked_order
-from ...tables import FilterBank
-from ...window import Shape, Window
 from ..account import Description, Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View

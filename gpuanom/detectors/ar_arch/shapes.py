@@ -8,14 +8,14 @@ from itertools import product
 
 import numpy as np
 
-from ...arrays import cut
 from ...backend import select
+from ...core.arrays import cut
+from ...core.stencil import Order, Stencil
+from ...core.tables import FilterBank
 from ...ops.stencils import stencil_sums
 from ...ops.subspace import principal_chips
 from ...ops.targets import TARGET_REACH, chip_window, drawn_echo
 from ...ops.wavelet_layers import WaveletLayers
-from ...stencil import Order, Stencil
-from ...tables import FilterBank
 
 CHIP = 16  # even, which cancels the half pixel by which the Haar layers are off centre
 DIRECTIONS = 10  # kept from the chips' span, in each layer

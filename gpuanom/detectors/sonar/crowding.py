@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...arrays import Array, clip, cut, device, namespace, only
-from ...window import Window
+from ...core.arrays import Array, clip, cut, device, namespace, only
+from ...core.window import Window
 from ..layer import Layer
 from .gain import Step, over_local_mean
 from .lattice import Lattice

@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ...arrays import Array, cut, namespace, only
-from ...window import Shape, Window
+from ...core.arrays import Array, cut, namespace, only
+from ...core.window import Shape, Window
 from ..layer import Layer
 from ..validity import black
 from .lattice import Lattice

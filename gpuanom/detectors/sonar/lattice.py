@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...arrays import Array, clip, device, namespace
-from ...window import Window
+from ...core.arrays import Array, clip, device, namespace
+from ...core.window import Window
 from ..layer import Layer
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, clip, namespace, only
+from ...core.arrays import Array, clip, namespace, only
 from ...errors import InputError
 from ..validity.black import cells_with_signal
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, cut, full, namespace
+from ...core.arrays import Array, cut, full, namespace
+from ...core.tables import FilterBank
+from ...core.window import Shape, Window
 from ...errors import InputError
 from ...ops.correlation import correlate
 from ...ops.ring import Ring, ring_energy
-from ...tables import FilterBank
-from ...window import Shape, Window
 from ..account import Description, Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View

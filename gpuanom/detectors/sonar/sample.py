@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import cut, namespace, to_host
-from ...window import Shape, Window
+from ...core.arrays import cut, namespace, to_host
+from ...core.window import Shape, Window
 from ..lattice import PATCH, middle_start, patch_count, patch_spacing
 from ..protocol import Detector, FitPass, Tile, View
 from ..validity.black import cells_with_signal

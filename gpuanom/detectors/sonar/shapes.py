@@ -11,8 +11,8 @@ from itertools import product
 
 import numpy as np
 
+from ...core.tables import FilterBank
 from ...ops.subspace import principal_chips
-from ...tables import FilterBank
 
 SincWeights = tuple[np.ndarray, np.ndarray]  # down, and across
 

@@ -8,10 +8,10 @@ from functools import cache
 
 import numpy as np
 
-from ...arrays import Array, beside, clip, cut, device, namespace, only, to_host
+from ...core.arrays import Array, beside, clip, cut, device, namespace, only, to_host
+from ...core.tables import FilterBank
+from ...core.window import Shape, Window
 from ...ops.correlation import correlate
-from ...tables import FilterBank
-from ...window import Shape, Window
 from ..account import Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Tile

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace, only, to_host
+from ...core.arrays import Array, cut, namespace, only, to_host
 from ..protocol import Tile
 
 # An outlier has a feature this many times their root mean square length. Real targets reach 9.

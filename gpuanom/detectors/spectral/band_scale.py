@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, beside, namespace, to_host
+from ...core.arrays import Array, beside, namespace, to_host
 
 MIN_SPIKE = 8.0  # deviations; three times a scene's maximum comes to 13 or more
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from ...arrays import Array, full, namespace
 from ...backend import Backend
-from ...cells import Cell
+from ...core.arrays import Array, full, namespace
+from ...core.cells import Cell
+from ...core.window import Shape
 from ...ops.mirroring import mirrored_window
-from ...window import Shape
 from ..account import Description
 from ..pieces import reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View

@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...arrays import Array, namespace
-from ...cells import Axis, Cell
+from ...core.arrays import Array, namespace
+from ...core.cells import Axis, Cell
 from ...errors import OptionError
 from ...ops.contrast import cell_contrasts
 from ..protocol import Detector, Scene

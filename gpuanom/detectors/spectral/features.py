@@ -10,11 +10,11 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from ...arrays import Array, namespace
 from ...backend import Backend
+from ...core.arrays import Array, namespace
+from ...core.tables import Tables
 from ...errors import InputError
 from ...ops.spectra import project
-from ...tables import Tables
 from .moments import Moments
 from .noise import band_gains, levelling_gains, precision
 

@@ -6,11 +6,11 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from ...arrays import Array, cut, empty, namespace
 from ...backend import Backend
-from ...cells import Cell
+from ...core.arrays import Array, cut, empty, namespace
+from ...core.cells import Cell
+from ...core.window import Window
 from ...ops.cells import cell_moments
-from ...window import Window
 from ..protocol import Tile
 from .base import Spectral
 

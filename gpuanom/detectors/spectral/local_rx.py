@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ...errors import OptionError
 from ...ops.cells import cell_distances
 from ..protocol import Detector, Scene

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, device, namespace, to_host
 from ...backend import select
+from ...core.arrays import Array, device, namespace, to_host
+from ...core.window import Window
 from ...ops.spectra import scatter_about, value_range
-from ...window import Window
 from ..pieces import into_memory_order, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
 from .sample import Sample, on_host, place_ranks

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Literal, TypeAlias
 
-from ...cells import Cell
+from ...core.cells import Cell
 from ...errors import InputError, OptionError
 from ..protocol import Scene
 from ..scale import TargetSize, checked_size

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import namespace, to_host
+from ...core.arrays import namespace, to_host
+from ...core.window import Shape, Window
 from ...ops.spectra import value_range
-from ...window import Shape, Window
 from ..pieces import into_memory_order
 from ..protocol import Detector, FitPass, Tile
 from .band_scale import BandScale, bridged, find_spikes

@@ -7,9 +7,9 @@ ground is scored with a second set of features, from statistics that include it.
 
 from __future__ import annotations
 
-from ...arrays import Array, namespace
 from ...backend import Backend
-from ...cells import Cell
+from ...core.arrays import Array, namespace
+from ...core.cells import Cell
 from ...ops.cells import cell_sums
 from .features import Condense
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from scipy.special import betaincinv
 
-from ...arrays import Array
-from ...cells import Cell
+from ...core.arrays import Array
+from ...core.cells import Cell
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
 from .base import Spectral

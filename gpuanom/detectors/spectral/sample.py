@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, beside, namespace, to_host
-from ...window import Window
+from ...core.arrays import Array, beside, namespace, to_host
+from ...core.window import Window
 
 SAMPLE_SIZE = 256
 EXTREMES = 32  # of the brightest pixels, and as many of the darkest

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from ...arrays import Array, namespace
-from ...cells import SEPARATED, Cell, SemipCells
-from ...checks import as_listed, not_negative
+from ...core.arrays import Array, namespace
+from ...core.cells import SEPARATED, Cell, SemipCells
+from ...core.checks import as_listed, not_negative
 from ...errors import InputError, OptionError
 from ...ops.logistic import fit_pairs
 from ...ops.semip import pooled, semip_scores

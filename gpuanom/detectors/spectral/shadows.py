@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, clip, cut, namespace, only
-from ...tables import Tables
-from ...window import Window
+from ...core.arrays import Array, clip, cut, namespace, only
+from ...core.tables import Tables
+from ...core.window import Window
 from ..protocol import Tile
 from .features import Projection, Statistics
 

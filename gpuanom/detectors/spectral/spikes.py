@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, beside, cut, namespace, to_host
 from ...backend import Backend
-from ...window import Window
+from ...core.arrays import Array, beside, cut, namespace, to_host
+from ...core.window import Window
 from ..protocol import Tile
 from .band_scale import MIN_SPIKE, BandScale, bridged, find_spikes
 from .features import Condense

@@ -8,10 +8,10 @@ from functools import reduce
 
 import numpy as np
 
-from ...arrays import Array, beside, cut, full, namespace
-from ...cells import Cell, SemipCells
+from ...core.arrays import Array, beside, cut, full, namespace
+from ...core.cells import Cell, SemipCells
+from ...core.window import Window
 from ...ops.mirroring import mirrored_window
-from ...window import Window
 from ..protocol import Tile
 
 _BLOCK = 3  # pixels; the blocks are fixed to the image's grid

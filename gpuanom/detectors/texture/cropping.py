@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, full, to_host
-from ...window import Shape, Window
+from ...core.arrays import Array, full, to_host
+from ...core.window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, device, empty, namespace, to_host
+from ...core.arrays import Array, cut, device, empty, namespace, to_host
+from ...core.tables import Tables
+from ...core.window import Shape, Window
 from ...ops.tv import mixed
-from ...tables import Tables
-from ...window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
 
 CELL = 4  # pixels to a side of the grid that features lie on

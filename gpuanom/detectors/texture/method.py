@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, full, only, to_host
+from ...core.arrays import Array, cut, full, only, to_host
+from ...core.tables import Tables
+from ...core.window import Shape, Window
 from ...ops.local_power import totals
 from ...ops.neighbours import nearest_distance
 from ...ops.outliers import UsualRange
@@ -18,8 +20,6 @@ from ...ops.spectrum import Estimator, floored
 from ...ops.tv_solver import Problem, block_means
 from ...ops.tv_tables import Objective
 from ...ops.windows import box_sums
-from ...tables import Tables
-from ...window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view

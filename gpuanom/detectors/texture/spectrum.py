@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut
+from ...core.arrays import Array, cut
+from ...core.window import Shape, Window
 from ...errors import OptionError
 from ...ops.outliers import UsualRange
 from ...ops.sampling import sample_stride, valid_sample
 from ...ops.spectrum import CONTEXT, Estimator
 from ...ops.wild_spectrum import Power, mean_power
-from ...window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace
-from ...window import Window
+from ...core.arrays import Array, cut, namespace
+from ...core.window import Window
 from ..layer import Layer
 
 BLACK = 0.1371  # of the level

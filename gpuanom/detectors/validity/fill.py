@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array, namespace
 from ...backend import Backend
+from ...core.arrays import Array, namespace
 from .nodata import equals_in_all_bands
 
 MIN_PIXELS = 65  # fewer may be one target

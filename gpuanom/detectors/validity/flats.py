@@ -12,10 +12,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...arrays import Array, cut, namespace, to_host
 from ...backend import Backend
+from ...core.arrays import Array, cut, namespace, to_host
+from ...core.window import Shape, Window
 from ...ops.windows import box_sums
-from ...window import Shape, Window
 from .fill import has_noise
 
 _SQUARE = 21  # too large to be a shadow

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, device, namespace
-from ...window import Shape, Window
+from ...core.arrays import Array, device, namespace
+from ...core.window import Shape, Window
 
 _FLOAT_EXTREME = 1e30  # marks beyond this are often written with too few digits
 MAX_HOLE_LENGTH = 80  # four targets of 20 pixels, which is longer than any shadow worth keeping

@@ -10,9 +10,9 @@ import rasterio
 from rasterio import Affine
 from rasterio.crs import CRS
 
+from ...core.quantities import METRES_IN, parse_quantity
 from ...inputs.attributes import as_numbers, as_text
 from ...inputs.axes import COL, ROW, Axes, axis_meaning
-from ...quantities import METRES_IN, parse_quantity
 from ..gdal import GDAL_ERRORS, open_dataset
 from ..georeference import PER_PIXEL_POSITIONS, Georeference
 from .store import Store, Variable

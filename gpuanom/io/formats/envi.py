@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.limits import check_scene
 from ...errors import InputError
 from ...inputs.attributes import band_metadata
 from ...inputs.axes import BAND, COL, ROW, Axes
 from ...inputs.container import BandMetadata
 from ...inputs.reading import Reading
-from ...limits import check_scene
 from ..cube import Cube
 from ..raster import RasterArray, RasterContainer
 from ..raster_metadata import raster_metadata

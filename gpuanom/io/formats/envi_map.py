@@ -21,8 +21,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.io import MemoryFile
 
+from ...core.quantities import METRES_IN, parse_quantity
 from ...errors import InputError
-from ...quantities import METRES_IN, parse_quantity
 from ..cube import unreadable
 from ..gdal import explained, open_dataset
 from ..georeference import Georeference

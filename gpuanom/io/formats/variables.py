@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from rasterio import Affine
 
+from ...core.limits import MOST_BANDS
 from ...errors import InputError
 from ...inputs.attributes import BandList, as_numbers, as_text, band_metadata, describes_bands
 from ...inputs.axes import BAND, ROW, Axes, find_axes
 from ...inputs.reading import Reading
 from ...inputs.wavelengths import names_wavelengths
-from ...limits import MOST_BANDS
 from ..cube import Cube
 from ..raster_metadata import band_tags
 from .coordinates import is_position, place_variable

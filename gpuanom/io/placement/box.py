@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ...window import Shape, Window
+from ...core.window import Shape, Window
 from .protocol import Placement
 
 _COARSE_CELLS = 1 << 14

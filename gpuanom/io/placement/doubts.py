@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...window import Shape
+from ...core.window import Shape
 from .control_points import ControlFit
 from .patches import spreads
 from .splines import rms

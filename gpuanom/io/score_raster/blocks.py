@@ -13,8 +13,8 @@ from functools import lru_cache
 import numpy as np
 from isal import isal_zlib
 
+from ...core.window import Shape
 from ...tiling.grid import BLOCK
-from ...window import Shape
 
 _ZLIB_HEADER = b"\x78\x01"
 _STORED = struct.Struct("<BHH")  # whether it is the last; the length; and its complement

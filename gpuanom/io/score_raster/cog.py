@@ -16,9 +16,9 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 
+from ...core.window import Shape
 from ...errors import OutputError
 from ...tiling.grid import BLOCK
-from ...window import Shape
 from ..gdal import explained, open_dataset
 from ..georeference import Georeference
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.window import Window
 from ...errors import InputError, OutputError
 from ...inputs.reading import Reading
-from ...window import Window
 from ..gdal import explained, open_dataset
 from ..georeference import Georeference
 from ..raster import RasterSource

@@ -17,8 +17,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ...core.window import Shape, Window
 from ...tiling.grid import BLOCK
-from ...window import Shape, Window
 from . import blocks, cog
 
 Place = tuple[int, int]  # the row and column of a block

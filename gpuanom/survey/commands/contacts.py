@@ -11,11 +11,12 @@ from pathlib import Path
 import rasterio
 
 from ...contacts.select import Selection
+from ...core.threads import thread_count
 from ...errors import InputError
 from ...io.sources import FileSource
-from ...threads import thread_count
 from ...tiling.executor import threads
 from ...tiling.runner import Progress
+from ..batch.outcomes import BatchResults, Observer
 from ..inputs import Input, PathLike
 from ..job import memory
 from ..outputs import merged
@@ -24,7 +25,6 @@ from ..results import folder
 from ..results.locating import find_input
 from ..results.origin import Origin
 from ..results.run import Run
-from .batch import BatchResults, Observer
 
 log = logging.getLogger(__name__)
 

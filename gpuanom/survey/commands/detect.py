@@ -12,15 +12,18 @@ from typing import Any
 import rasterio
 
 from ...backend import Backend, every_device, select
-from ...checks import one_of
 from ...contacts.select import Selection
+from ...core.checks import one_of
+from ...core.model import apply_model
 from ...detectors import needs_picture
 from ...inputs.reading import Ranges, Reading
 from ...io.sources import open_source
-from ...model import apply_model
 from ...tiling.cluster import connected
 from ...tiling.executor import OneEach
 from ...tiling.runner import Progress
+from ..batch.outcomes import BatchResults, Observer
+from ..batch.placing import with_folders
+from ..batch.small import run_small_inputs
 from ..inputs import Input, PathLike, find_inputs
 from ..job import memory
 from ..job.search import run_job
@@ -30,9 +33,6 @@ from ..outputs.deliverables import Detection
 from ..results import folder
 from ..results.resuming import Rerun
 from ..results.run import RASTER_STEPS
-from .batch import BatchResults, Observer
-from .placing import with_folders
-from .small import run_small_inputs
 
 __all__ = ["Detection", "Observer", "detect"]
 

@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from ...api.evaluation import Evaluation, array_case, measure
+from ...core.window import Shape
 from ...errors import InputError, OptionError
-from ...window import Shape
 
 
 def evaluate(

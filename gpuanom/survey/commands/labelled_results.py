@@ -13,12 +13,12 @@ import numpy as np
 import rasterio
 
 from ...api.evaluation import Case, Evaluation, measure
+from ...core.truth import Truth
+from ...core.window import Window
 from ...errors import InputError
 from ...io.labels import label_files, read_labels
 from ...io.score_raster.reader import SavedScores
 from ...tiling.executor import Workers
-from ...truth import Truth
-from ...window import Window
 from ..inputs import PathLike
 from ..job import memory
 from ..outputs.saved import Saved

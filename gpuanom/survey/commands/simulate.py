@@ -13,16 +13,16 @@ import rasterio
 from rasterio.crs import CRS
 from rasterio.transform import from_origin
 
-from ...arrays import to_host
 from ...backend import Backend, select
+from ...core.arrays import to_host
+from ...core.threads import thread_count
+from ...core.window import Shape, Window
 from ...errors import OptionError
 from ...io.georeference import Georeference
 from ...io.writing import write_tiles
 from ...ops.seabed import Seabed
 from ...ops.targets import drawn_outline
-from ...threads import thread_count
 from ...tiling.runner import Progress, over_tiles, silent
-from ...window import Shape, Window
 from ..results.folder import publishing
 
 SEABED, TRUTH = "seabed.tif", "truth.geojson"

@@ -10,6 +10,7 @@ import rasterio
 
 from ... import __version__
 from ...backend import Backend
+from ...core.threads import thread_count
 from ...detectors.scale import brightness_view
 from ...detectors.texture.spectrum import Spectrum
 from ...errors import InputError
@@ -18,7 +19,6 @@ from ...io.spectrum import draw_spectrum
 from ...io.writing import write_tiles
 from ...ops.lsw import DIRECTIONS
 from ...ops.spectrum import Estimator, tile_shape
-from ...threads import thread_count
 from ...tiling.executor import threads
 from ...tiling.runner import Progress, Runner
 from ..inputs import find_inputs

@@ -18,7 +18,12 @@ import rasterio
 
 from ...api.evaluation import array_truth
 from ...backend import Backend, select
-from ...checks import as_listed
+from ...core.checks import as_listed
+from ...core.lengths import in_pixels, parsed
+from ...core.model import Model
+from ...core.truth import covered
+from ...core.window import Shape, Window
+from ...core.xarrays import aligned, one_plane
 from ...detectors import build_detector
 from ...detectors.learning import CONTEXT, LEARNERS
 from ...detectors.sonar.method import NATIVE_SIZE
@@ -29,15 +34,10 @@ from ...inputs.reading import AS_IT_IS, Ranges
 from ...inputs.source import Source
 from ...io.labels import label_files, read_labels
 from ...io.sources import Reading, open_source
-from ...labelled import aligned, one_plane
-from ...lengths import in_pixels, parsed
-from ...model import Model
 from ...tiling.executor import threads
 from ...tiling.grid import plan_grid
 from ...tiling.loading import Loader
 from ...tiling.runner import Progress, Runner, silent
-from ...truth import covered
-from ...window import Shape, Window
 from ..inputs import Input, find_inputs
 
 _ABOUT_THE_IMAGES = ("waterfall", "decibels", "white_shadows")  # a model does not carry these on

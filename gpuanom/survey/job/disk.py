@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from ...contacts.patches import shown_in
+from ...core.window import Window
 from ...errors import OutputError
 from ...inputs.source import Source
 from ...tiling.grid import BLOCK
-from ...window import Window
 from .memory import MB, in_words
 
 _SCORE_BYTES = 4

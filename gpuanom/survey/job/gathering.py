@@ -13,10 +13,10 @@ from isal import isal_zlib
 
 from ...contacts.maxima import MAXIMUM
 from ...contacts.seams import Seams, TileEdges
+from ...core.window import Shape, Window
 from ...detectors.protocol import Scene
 from ...io.score_raster.writer import ScoreWriter
 from ...tiling.counting import no_counts
-from ...window import Shape, Window
 from ..outputs import distribution
 from ..outputs.coverage import Coverage
 from ..outputs.pictures import Overview

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...core.quantities import parse_quantity
+from ...core.window import Shape
 from ...detectors.protocol import Detector, Scene
 from ...detectors.validity.nodata import MAX_HOLE_LENGTH
 from ...errors import OptionError
 from ...inputs.memory_limit import NO_LIMIT, MemoryLimit
 from ...inputs.memory_limit import in_words as in_words
 from ...io.storage import MAX_WHOLE_BYTES, Storage
-from ...quantities import parse_quantity
 from ...tiling.grid import BLOCK, Grid
-from ...window import Shape
 
 MB = 1 << 20
 LEAST_CACHE = 16 * MB  # GDAL's own default grows to 5% of the machine's memory

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...backend import select
 from ...contacts.write import read_csv
+from ...core.window import Shape, Window
 from ...detectors.protocol import Detector
 from ...errors import InputError
 from ...inputs.source import Source
@@ -27,7 +28,6 @@ from ...tiling.executor import Workers, threads
 from ...tiling.loading import target_scale
 from ...tiling.runner import Progress, Runner, each
 from ...tiling.summary import SearchSummary
-from ...window import Shape, Window
 from ..inputs import Input, display_name
 from ..outputs import distribution, spectra
 from ..outputs.deliverables import Detection, Findings, deliver, deliver_again

@@ -10,12 +10,12 @@ import numpy as np
 
 from ...backend import Backend
 from ...contacts.select import Selection
+from ...core.lengths import in_pixels
+from ...core.threads import thread_count
 from ...detectors import build_detector, choose_method
 from ...detectors.protocol import Detector
 from ...errors import InputError
 from ...io.sources import FileSource, Reading
-from ...lengths import in_pixels
-from ...threads import thread_count
 from ...tiling.cluster import Cluster
 from ...tiling.grid import Grid, plan_grid
 from ...tiling.runner import Devices

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, cut, dense, full, to_host
 from ...backend import Backend
 from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
 from ...contacts.seams import TileEdges, rim_strips
+from ...core.arrays import Array, cut, dense, full, to_host
+from ...core.window import Shape, Window
 from ...detectors.protocol import Detector
 from ...inputs.source import Source
 from ...ops.peaks import peak_radius
 from ...ops.reduction import block_maxima, local_maxima, score_counts
 from ...tiling.counting import no_counts
 from ...tiling.runner import Devices, Scored, score_window
-from ...window import Shape, Window
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 
 from ...contacts import sizes
 from ...contacts.patches import affordable_step, middles, patches, places_of, storage_order
+from ...core.window import Shape
 from ...inputs.source import Source
 from ...io.sources import FileSource
 from ...tiling.executor import Workers
 from ...tiling.runner import Progress, each
-from ...window import Shape
 from ..results.run import Run
 from .pictures import CHIPS_TO_A_SHEET, MAX_CHIPS, ChipSheets, chip_shape
 from .spectra import MAX_SPECTRA, read_spectra

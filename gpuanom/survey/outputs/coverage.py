@@ -10,13 +10,13 @@ import numpy as np
 from isal import isal_zlib
 from rasterio import features
 
-from ...arrays import cut
+from ...core.arrays import cut
+from ...core.window import Window
 from ...io.gdal import placeless
 from ...io.georeference import Georeference
 from ...io.score_raster.reader import SavedScores
 from ...io.vectors.polygons import Polygon, points_of, with_points
 from ...tiling.grid import BLOCK
-from ...window import Window
 
 NONE, ALL, PART = 1, 2, 3  # how much of a cell was searched; cells join by bitwise or
 

@@ -10,8 +10,8 @@ from isal import isal_zlib
 from PIL import Image
 
 from ...contacts.patches import Lattice
+from ...core.window import Shape, Window
 from ...detectors.protocol import Scene
-from ...window import Shape, Window
 from .coverage import ALL, NONE, Coverage
 
 CHIP = 64  # pixels along a chip

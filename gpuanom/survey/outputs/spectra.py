@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...cells import Cell
 from ...contacts.patches import neighbourhoods
+from ...core.cells import Cell
+from ...core.window import Window
 from ...detectors.protocol import Detector
 from ...detectors.spectral.base import Spectral
 from ...inputs.source import Source
 from ...io.sources import FileSource
-from ...window import Window
 from ..results.record import Record
 
 MAX_SPECTRA = 10_000  # of the strongest contacts

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...core.window import Shape
 from ...errors import OutputError
-from ...window import Shape
 from . import folder, record
 from .folder import JOB, Workspace
 from .identity import PLACE, difference, of_another_version

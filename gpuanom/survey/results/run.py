@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ...contacts.select import Selection
+from ...core.window import Shape
 from ...errors import OutputError
 from ...io.georeference import Georeference
 from ...tiling.summary import SearchSummary
-from ...window import Shape
 from . import record
 from .folder import RECORD
 from .record import Record

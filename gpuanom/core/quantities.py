@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from .errors import OptionError
+from ..errors import OptionError
 
 METRES_IN = {
     spelling: metres

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from .errors import InputError, OptionError
+from ..errors import InputError, OptionError
 from .quantities import METRES_IN, parse_quantity
 
 _PIXELS = dict.fromkeys(["", "px", "pix", "pixel"], 1.0)

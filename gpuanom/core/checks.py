@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import OptionError
+from ..errors import OptionError
 
 
 def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:

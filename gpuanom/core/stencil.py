@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..errors import OptionError
 from .arrays import Array
-from .errors import OptionError
 from .tables import Tables
 from .window import Shape
 

@@ -14,17 +14,17 @@ from typing import Any
 import rasterio
 
 from ...backend import failure, select
+from ...core.threads import thread_count
 from ...errors import GpuanomError
 from ...inputs.memory_limit import MemoryLimit, MemoryLimitError
 from ...io.sources import open_source
-from ...threads import thread_count
 from ...tiling.runner import silent
 from ..inputs import Input
 from ..job import memory
 from ..job.search import run_job
 from ..job.settings import Machine, Settings, plan_job
 from ..outputs.deliverables import Detection
-from .batch import BatchResults
+from .outcomes import BatchResults
 from .pool import Growth, Team, side_by_side
 
 Outcome = Detection | GpuanomError | None  # None for an input that is not small

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from .errors import InputError
+from ..errors import InputError
 
 MOST_BANDS = 4096
 LONGEST_SIDE = 10_000_000

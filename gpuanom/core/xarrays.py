@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
+from ..errors import InputError
 
 NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
 _PLACE = ("crs", "crs_wkt", "epsg", "grid_mapping", "res", "transform", "AREA_OR_POINT")

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InputError, OptionError
 from .checks import as_listed
-from .errors import InputError, OptionError
 from .lengths import parsed
 from .limits import check_basis, check_text
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .errors import OptionError
+from ..errors import OptionError
 from .quantities import parse_quantity
 
 Range: TypeAlias = tuple[float, float]  # both ends included

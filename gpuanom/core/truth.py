@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import InputError
+from ..errors import InputError
 from .limits import MOST_LABELLED_PIXELS
 from .window import Shape, Window
 

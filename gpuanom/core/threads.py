@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from .errors import OptionError
+from ..errors import OptionError
 from .window import Window
 
 _PIXELS_WORTH_A_THREAD = 1 << 17
