@@ -22,10 +22,10 @@ from gpuanom.detectors import METHODS, build_detector
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
+from tests.kernels.test_cuda_checks import launches
 from tests.support import registry
 from tests.support.compiler import compile_and_link
 from tests.support.emulator import emulating
-from tests.test_cuda_checks import launches
 
 from .scenes import mixed_cube
 

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import gpuanom
+from gpuanom.api import contacts
+
+from ..support import oracles
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_equals_the_oracle_with_ties_gaps_and_any_tiling(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    scores = rng.integers(0, rng.choice([3, 30, 3000]), rng.integers(1, 60, 2)).astype(np.float32)
+    scores[rng.random(scores.shape) < rng.choice([0, 0.3, 0.95])] = np.nan
+    separation, threshold = int(rng.integers(1, 15)), rng.choice([-np.inf, 2])
+    monkeypatch.setattr(contacts, "SEARCH_TILE", tuple(rng.integers(3, 40, 2).tolist()))
+    monkeypatch.setattr("gpuanom.ops.maxima._PIXELS_IN_CACHE", 1)
+    expected = oracles.peaks(scores, separation, threshold)
+    options = {"threshold": threshold, "separation": separation}
+    assert gpuanom.find_contacts(scores, **options).tolist() == expected
+    assert gpuanom.find_contacts(scores, top=3, **options).tolist() == expected[:3]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_high_pixels_give_the_oracles_contacts(seed):
+    """These are looked up one by one, where many would be filtered."""
+    rng = np.random.default_rng(seed)
+    scores = np.where(rng.random((70, 90)) < 0.2, np.nan, 0).astype(np.float32)
+    scores[rng.integers(-4, 4, 25), rng.integers(-12, 12, 25)] = rng.integers(1, 4, 25)
+    found = gpuanom.find_contacts(scores, threshold=1 + seed % 2 * 1e-12, separation=seed + 2)
+    assert found.tolist() == oracles.peaks(scores.astype(float), seed + 2, 1 + seed % 2 * 1e-12)
+
+
+def test_a_flat_top_is_one_contact_and_a_flat_map_is_none():
+    scores = np.zeros((60, 60))
+    assert len(gpuanom.find_contacts(scores)) == 0
+    scores[20:24, 30:33] = 5
+    (contact,) = gpuanom.find_contacts(scores)
+    assert (contact.row, contact.col, contact.score) == (20, 30, 5)
+
+
+@pytest.mark.parametrize("options", [{"top": -1}, {"threshold": np.nan}, {"separation": 0}])
+def test_bad_options_are_named(options):
+    with pytest.raises(gpuanom.OptionError, match=next(iter(options))):
+        gpuanom.find_contacts(np.ones((3, 3)), **options)

@@ -1,0 +1,108 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from gpuanom.core.arrays import to_host
+from gpuanom.core.tables import FilterBank
+from gpuanom.core.window import Window
+from gpuanom.ops.correlation import correlate
+from gpuanom.ops.resampling import Resampling
+from gpuanom.ops.ring import ring_energy
+from gpuanom.ops.windows import box_sums
+
+from ..support import oracles
+from ..support.scenes import assert_close
+
+
+@pytest.mark.parametrize("chips", [(2, 3, 4), (3, 17, 17)])
+def test_correlation_over_a_region_that_reaches_outside(backend, dtype, rng, chips):
+    image, filters = rng.standard_normal((50, 97)).astype(dtype), rng.standard_normal(chips)
+    weight, given = rng.random(image.shape).astype(dtype), backend.upload(image)
+    correlated = partial(backend.run, correlate, given, FilterBank(filters), Window(-3, 5, 55, 99))
+    expected = np.array(
+        [oracles.correlate(np.pad(image, 10), taps)[7:62, 15:114] for taps in filters]
+    )
+    assert_close(to_host(correlated()), expected, 1e-5)
+    weighted = expected * np.pad(weight, 10)[7:62, 15:114]
+    assert_close(to_host(correlated(backend.upload(weight))), weighted, 1e-5)
+
+
+@pytest.mark.parametrize("box", [(41, 1), (1, 81), (8, 6), (3, 131), (100, 7)])
+def test_box_sums(backend, dtype, rng, box):
+    image = rng.random((45, 301)).astype(dtype)
+    found = box_sums(backend, backend.upload(image), box)
+    assert_close(to_host(found), oracles.box_sums(image, box), 1e-6)
+
+
+@pytest.mark.parametrize("wild", [1e30, np.nan])
+def test_a_wild_value_stays_inside_its_own_windows(backend, wild):
+    image = np.ones((60, 150), np.float32)
+    clean = to_host(box_sums(backend, backend.upload(image), (9, 21)))
+    image[20, 30] = wild
+    with backend.active():
+        changed = to_host(box_sums(backend, backend.upload(image), (9, 21))) != clean
+    assert changed[16:25, 20:41].all()
+    assert changed.sum() == 9 * 21
+
+
+@pytest.mark.parametrize(("shape", "signed"), [((3, 70, 260), False), ((4, 300, 9), True)])
+@pytest.mark.parametrize("ring", [((49, 49), (25, 25)), ((5, 11), (3, 1))])
+def test_ring_energy(backend, dtype, rng, shape, ring, signed):
+    responses = rng.standard_normal(shape)
+    region = Window(2, 1, shape[1] - 5, shape[2] - 1)
+    weight = rng.uniform(0.01, 0.02, region.shape)
+    ratios = []
+    for r in responses:
+        outer, inner = (oracles.box_sums(abs(r), box)[region.slices] for box in ring)
+        ratios.append(r[region.slices] / ((outer - inner) * weight + 0.1))
+    shares = np.square(ratios)
+    if signed:
+        main = np.maximum(ratios[::2], 0) ** 2
+        shares = main + np.minimum(shares[1::2], main)
+    planes = [backend.upload(plane.astype(dtype)) for plane in (responses, weight)]
+    found = backend.run(ring_energy, *planes, region, ring, 0.1, signed)
+    assert_close(to_host(found), shares.sum(axis=0), 2e-5)
+
+
+def resampled(backend, image, shape, window=None):
+    resampling, window = Resampling(image.shape, shape), window or Window.whole(shape)
+    part = image[resampling.needs(window).slices]
+    planes = map(backend.upload, (np.nan_to_num(part), np.isfinite(part)))
+    with backend.active():
+        values, valid = map(to_host, resampling.apply(backend, *planes, window))
+    return np.where(valid, values, np.nan)
+
+
+def test_shrinking_takes_the_mean_over_each_pixels_area(backend, dtype, rng):
+    image = rng.random((21, 25))
+    fine = np.kron(image, np.ones((9, 10)))
+    assert_close(
+        resampled(backend, image.astype(dtype), (9, 10)),
+        fine.reshape(9, 21, 10, 25).mean(axis=(1, 3)),
+        10 * np.finfo(dtype).resolution,
+    )
+
+
+def test_enlarging_interpolates_linearly(backend, dtype, rng):
+    image = rng.random((9, 10))
+    expected = ndimage.zoom(image, (21 / 9, 2.5), order=1, mode="nearest", grid_mode=True)
+    assert_close(
+        resampled(backend, image.astype(dtype), (21, 25)), expected, 10 * np.finfo(dtype).resolution
+    )
+
+
+@pytest.mark.parametrize("shape", [(17, 13), (90, 71), (17, 71)])
+def test_resampling_does_not_depend_on_the_window_or_mix_in_nodata(backend, dtype, rng, shape):
+    image = np.where(rng.random((40, 33)) < 0.4, np.nan, rng.uniform(10, 11, (40, 33))).astype(
+        dtype
+    )
+    whole = resampled(backend, image, shape)
+    assert np.nanmin(whole) >= 10
+    for window in Window.whole(shape).split((7, 5)):
+        assert_close(
+            resampled(backend, image, shape, window),
+            whole[window.slices],
+            10 * np.finfo(dtype).resolution,
+        )

@@ -1,0 +1,71 @@
+import pickle
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gpuanom
+from gpuanom.backend import select
+from gpuanom.core.window import Window
+from gpuanom.detectors import build_detector
+from gpuanom.inputs.arrays import ArraySource
+from gpuanom.tiling.executor import threads
+from gpuanom.tiling.loading import Loader
+from gpuanom.tiling.runner import Runner
+
+from ..support.scenes import assert_close, seabed, waterfall
+
+
+def test_results_come_in_order_with_few_in_flight():
+    started = []
+
+    def task(item):
+        started.append(item)
+        time.sleep(0.002 * (item % 3))
+        return item
+
+    with threads(2) as workers:
+        for expected, result in enumerate(workers.map(task, range(30))):
+            assert result == expected
+            assert len(started) <= expected + 4
+
+
+def test_a_lazy_array_is_read_a_tile_at_a_time():
+    class Lazy:
+        image = seabed((1300, 1400))
+        shape, dtype, largest = image.shape, image.dtype, 0
+
+        def __getitem__(self, index):
+            self.largest = max(self.largest, self.image[index].size)
+            return self.image[index]
+
+    lazy = Lazy()
+    assert_close(gpuanom.score(lazy, tile_size=400), gpuanom.score(lazy.image), 1e-4)
+    assert lazy.largest <= 680**2  # a tile and its halo
+
+
+def test_calls_from_several_threads_give_the_serial_result():
+    images = [seabed((200, 150 + 20 * seed), seed=seed) for seed in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        for image, found in zip(images, pool.map(gpuanom.score, images), strict=True):
+            np.testing.assert_array_equal(found, gpuanom.score(image))
+
+
+@pytest.mark.parametrize("name", ["numba", "numpy"])
+@pytest.mark.parametrize("is_waterfall", [False, True])
+def test_a_fitted_detector_pickles_and_keeps_to_its_memory(name, is_waterfall):
+    source, backend = ArraySource(waterfall((900, 1600))), select(name)
+    with threads(1) as workers:
+        detector = build_detector("sonar", source.scene, {"waterfall": is_waterfall})
+        detector = Runner(source, backend, (512, 512), workers).fit(detector)
+    loader, core = Loader(source, detector.view, backend), Window(150, 130, 512, 512)
+    with backend.active():
+        expected, _ = loader.scores(core, detector.halo, detector.score)
+        tracemalloc.start()
+        found, _ = loader.scores(core, detector.halo, pickle.loads(pickle.dumps(detector)).score)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    np.testing.assert_array_equal(found, expected)
+    assert 0.3 < peak / (core.grown(detector.halo).size * detector.bytes_per_pixel) <= 1
