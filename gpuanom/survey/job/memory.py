@@ -26,6 +26,7 @@ _LEAST = PROGRAM + LEAST_CACHE + LEAST_FOR_A_THREAD
 _CACHE_FOR_A_THREAD = 64 * MB  # the most that is worth giving to blocks which would do without
 _DEFAULT, _DEFAULT_FOR_A_THREAD = 1024 * MB, 384 * MB
 _RESULT_BYTES = 20  # a pixel's score: on the host, in its block, and twice in the queue
+_WAITING_BYTES = 4 * BLOCK  # for each column, in one row of blocks
 _INDEX_BYTES = 400  # for each block of the scores
 _SMALLEST_SIDE = 16
 _BYTES_IN = {
@@ -137,6 +138,9 @@ class MemoryEstimate:
 
     def peak(self, grid: Grid, cache: int) -> int:
         index = math.prod(self.scene.shape) // BLOCK**2 * _INDEX_BYTES
+        # Blocks of overviews, and any that two rows of tiles share, wait in memory for the second.
+        shares_blocks = grid.tile[0] % BLOCK and grid.tile[0] < self.scene.shape[0]
+        index += self.scene.shape[1] * _WAITING_BYTES * (3 if shares_blocks else 1)
         reading = LEAST_CACHE + cache + self.storage.decoding.bytes_for(grid.threads)
         return PROGRAM + index + reading + grid.threads * self.of_a_thread(grid.tile)
 
