@@ -32,7 +32,7 @@ _HOMES = {
     "lsw_spectrum": "api.spectrum",
     "score": "api.scoring",
     "train": "survey.commands.train",
-    "Model": "model",
+    "Model": "core.model",
     "simulate_ar": "api.simulation",
     "simulate_arch": "api.simulation",
     "simulate_lsw": "api.lsw",

@@ -24,9 +24,9 @@ def test_the_key_changes_with_an_imported_constant_and_not_with_other_code(tmp_p
         code = "from gpuanom.kernels.cache_key import cache_key; print(cache_key())"
         return subprocess.check_output([sys.executable, "-B", "-c", code], cwd=tmp_path)
 
-    first = key_after_editing("io/cog.py")
+    first = key_after_editing("io/labels.py")
     assert key_after_editing("cli/detect.py") == first
-    assert key_after_editing("newton.py") != first
+    assert key_after_editing("core/newton.py") != first
 
 
 @pytest.mark.parametrize(

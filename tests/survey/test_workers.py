@@ -29,7 +29,7 @@ needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 # The thread holds one item, so that the process must take the other, and say that it has.
 SCRIPT = """
 import functools, os, signal, sys, time
-from gpuanom.survey.commands import pool
+from gpuanom.survey.batch import pool
 
 def on_thread(_):
     while not os.path.exists("taken"):

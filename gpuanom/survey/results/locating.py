@@ -45,8 +45,9 @@ def _candidates(origin: Origin, results: Path) -> Iterator[str]:
     # Or the inputs' folder alone was renamed, or moved within its project.
     output = results.parent
     home = Path(origin.name).parent
-    # A folder that is still there was not renamed, and those beside it are none of our business.
-    for root in dict.fromkeys([output.parent, *([] if home.exists() else [home.parent])]):
+    if home.exists():
+        return
+    for root in dict.fromkeys([output.parent, home.parent]):
         if root.is_absolute() and root != root.parent:
             for folder in _folders_under(root, but_for=output):
                 yield str(folder / origin.file_name)
