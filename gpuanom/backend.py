@@ -18,13 +18,14 @@ import numpy as np
 from .availability import Failure, NotFaultyError, first_line, nvidia_driver
 from .core.arrays import Array, device, namespace, to_host
 from .core.checks import as_listed
+from .core.guesses import Guesses
+from .core.sizes import ON_A_CPU, ON_A_GPU, WorkSizes
 from .core.xarrays import is_labelled, labelled, storage
 from .errors import BackendError, BackendWarning, OptionError
 
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 
 _PER_THREAD_STREAM = 2  # CUDA's handle for a different stream in each thread
-_PIXELS_WORTH_A_WAIT = 1 << 22
 
 P = ParamSpec("P")
 Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[Any, ...]]]
@@ -74,6 +75,7 @@ class Backend:
     target: str | None = None  # the folder of `kernels` that holds the schedules
     may_drop: bool = False
     scopes: tuple[Any, ...] = ()  # what a thread enters to work on this device
+    guesses: Guesses | None = None  # set by whoever will check them, for one attempt at a tile
 
     @property
     def name(self) -> str:
@@ -84,6 +86,10 @@ class Backend:
     @property
     def on_gpu(self) -> bool:
         return self.library == "cupy"
+
+    @property
+    def sizes(self) -> WorkSizes:
+        return ON_A_GPU if self.on_gpu else ON_A_CPU
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -106,9 +112,17 @@ class Backend:
         return self.xp.asarray(host, device=self.device)
 
     def can_skip(self, needed: Array) -> bool:
-        """Whether no pixel needs a step. A GPU does a small one rather than wait to ask."""
-        worth_asking = not self.on_gpu or needed.size >= _PIXELS_WORTH_A_WAIT
-        return worth_asking and not self.xp.any(needed)
+        """Whether no pixel needs a step. A GPU does the step rather than wait to ask."""
+        return not self.on_gpu and not self.xp.any(needed)
+
+    def can_skip_rare(self, step: str, evidence: Array) -> bool:
+        """Whether a costly step, which is needed only where `evidence` is not zero, can go.
+
+        A GPU guesses that it can, if someone will check the guess; see `Guesses`.
+        """
+        if self.guesses is not None:
+            return self.guesses.skips(step, evidence)
+        return self.can_skip(evidence)
 
     def run(self, loop: HotLoop[P], *args: P.args, **kwargs: P.kwargs) -> Array:
         """Run a hot loop, in the precision of its first argument."""

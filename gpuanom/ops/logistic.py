@@ -17,8 +17,7 @@ import numpy as np
 from ..backend import hot_loop
 from ..core import newton
 from ..core.arrays import Array, clip, namespace
-
-_VALUES_AT_ONCE = {True: 1 << 16, False: 1 << 22}  # on the host, and on a device
+from ..core.sizes import sizes_for
 
 
 class _Sample(NamedTuple):
@@ -64,7 +63,7 @@ def fit_pairs(test: Array, reference: Array, tau: float) -> Array:
 
 def values_at_once(like: Array) -> int:
     """Enough to hide the cost of a call, and on the host few enough to stay in the cache."""
-    return _VALUES_AT_ONCE[isinstance(like, np.ndarray)]
+    return sizes_for(like).logistic_values
 
 
 def _sum(values: Array) -> Array:

@@ -13,10 +13,9 @@ import numpy as np
 
 from ..backend import hot_loop
 from ..core.arrays import Array, clip, namespace, to_host
+from ..core.sizes import sizes_for
 from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, RATIO, Order, Stencil
 from .stencils import inner, pairs, stencil_sums
-
-_PIXELS_AT_ONCE = {True: 1 << 14, False: 1 << 19}  # in a CPU's cache, and on a device
 
 
 def _example() -> tuple[np.ndarray, Stencil]:
@@ -95,7 +94,7 @@ def moment_sums(squares: Array, bounded: Array, variance: Stencil) -> np.ndarray
 def _strips(plane: Array, order: Order) -> Iterator[slice]:
     """Rows of `plane`, which overlap by their margins."""
     rows = plane.shape[0] - 2 * order.down
-    step = max(_PIXELS_AT_ONCE[isinstance(plane, np.ndarray)] // plane.shape[1], 1)
+    step = max(sizes_for(plane).product_pixels // plane.shape[1], 1)
     return (slice(top, min(top + step, rows) + 2 * order.down) for top in range(0, rows, step))
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from ..backend import hot_loop
 from ..core.arrays import Array, full, namespace
+from ..core.sizes import sizes_for
 from ..core.tables import Tables
-
-_VALUES_AT_ONCE = {True: 1 << 18, False: 1 << 24}  # in a CPU's cache, and on a device
 
 
 def _example() -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +57,7 @@ def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool)
     """
     xp, (bands, pixels) = namespace(spectra), spectra.shape
     total = products = 0.0
-    step = max(_VALUES_AT_ONCE[xp is np] // bands, bands)
+    step = max(sizes_for(spectra).spectra_values // bands, bands)
     for first in range(0, pixels, step):
         part = slice(first, min(first + step, pixels))
         gaps = xp.astype(xp.where(wanted[part] > 0, spectra[:, part], 0.0), centre.dtype)

@@ -19,7 +19,6 @@ from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from .counting import TileCount
 
-_CUBE_VALUES_AT_ONCE = {False: 1 << 21, True: 1 << 25}  # on a CPU, and on a GPU
 _ALL_BANDS = slice(None)
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 
@@ -137,7 +136,7 @@ class Loader:
         xp = self.backend.xp
         planes: Array = None
         valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
-        most = _CUBE_VALUES_AT_ONCE[self.backend.on_gpu]
+        most = self.backend.sizes.cube_values
         for piece in pieces(window, self.source.scene, window.shape, most):
             place = piece.within(window).slices
             pixels, valid[place] = self._unchecked(piece)

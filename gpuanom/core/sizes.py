@@ -1,0 +1,45 @@
+"""Every size of work that differs between a CPU and a GPU.
+
+A CPU wants pieces that fit its cache. A GPU wants few, large ones, since each call costs the host
+more time than a small piece takes on the card.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+
+
+@dataclass(frozen=True)
+class WorkSizes:
+    """How much to work on at once."""
+
+    cube_values: int  # of a cube, as it is read and reduced to a few planes
+
+    spectra_values: int  # in one matrix product over spectra
+
+    logistic_values: int  # samples in one batch of the array code's logistic fits
+
+    product_pixels: int  # in one batch of the array code's sums of products
+
+
+ON_A_CPU = WorkSizes(
+    cube_values=1 << 21,
+    spectra_values=1 << 18,
+    logistic_values=1 << 16,
+    product_pixels=1 << 14,
+)
+ON_A_GPU = WorkSizes(
+    cube_values=1 << 25,
+    spectra_values=1 << 24,
+    logistic_values=1 << 22,
+    product_pixels=1 << 19,
+)
+
+
+def sizes_for(array: Array) -> WorkSizes:
+    """The sizes that suit the device that holds `array`."""
+    return ON_A_CPU if isinstance(array, np.ndarray) else ON_A_GPU
