@@ -6,20 +6,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..backend import Backend
-from ..core.arrays import Array, cut, device, empty, full, namespace, only
+from ..core.arrays import Array, cut, device, full, namespace, only
 from ..core.window import Shape, Window
 from ..detectors.account import Unsearched
-from ..detectors.pieces import into_memory_order, pieces
 from ..detectors.protocol import Scene, Tile, View
 from ..detectors.validity.fill import without_unlit_spectra
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from .counting import TileCount
+from .cubes import in_float32, load_features, load_spectra
 
-_ALL_BANDS = slice(None)
 _SOURCE_PIXELS_AT_ONCE = 1 << 20
 
 
@@ -70,33 +67,28 @@ class Loader:
     def _loaded(self, core: Window, halo: Shape) -> Tile:
         window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
         if self.view.condense is not None:
-            pixels, valid = self._condensed(window, self.view.condense)
+            pixels, valid = load_features(self.source, self.backend, window, self.view.condense)
         elif self.view.unchecked:
-            pixels, valid = self._unchecked(window)
+            pixels, valid = load_spectra(self.source, self.backend, window)
         elif self.view.fill_margin is not None:
             return self._without_fill(core, window, self.view.fill_margin)
         else:
             pixels, valid = self._viewed(window)
         return Tile(pixels, valid, window, core, self.backend)
 
-    def _raw(self, window: Window, checked: slice = _ALL_BANDS) -> tuple[Array, Array]:
-        """Integers or float32, and where they are present and the `checked` bands are finite."""
+    def _raw(self, window: Window) -> tuple[Array, Array]:
+        """Integers or float32, and where they are present and every band is finite."""
         xp = self.backend.xp
         raw, masks = self.source.read(window, target_scale(self.source.scene, self.view))
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         if xp.isdtype(raw.dtype, "real floating"):
-            raw = _in_float32(raw)
-            valid = _finite(raw[checked, ...])
+            raw = in_float32(raw)
+            valid = _finite(raw)
         else:
             valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
         for mask in masks:
             valid &= self.backend.upload(mask)
         return raw, without_unlit_spectra(raw, valid, self.backend)
-
-    def _unchecked(self, window: Window) -> tuple[Array, Array]:
-        middle = self.source.scene.bands // 2  # the test for black reads this band anyway
-        raw, valid = self._raw(window, slice(middle, middle + 1))
-        return _in_float32(raw), valid
 
     def _viewed(self, window: Window) -> tuple[Array, Array]:
         return self._resampled(window) if self.resamples else self._read(window)
@@ -122,31 +114,13 @@ class Loader:
 
     def _read(self, window: Window) -> tuple[Array, Array]:
         raw, valid = self._raw(window)
-        pixels = _in_float32(raw)
+        pixels = in_float32(raw)
         if self.view.brightness:
             pixels = self.source.scene.brightness(pixels)
         return self._zeroed(pixels, valid), valid
 
     def _zeroed(self, pixels: Array, valid: Array) -> Array:
         return pixels if self.backend.can_skip(~valid) else only(pixels, valid)
-
-    def _condensed(
-        self, window: Window, condense: Callable[[Array, Backend], Array]
-    ) -> tuple[Array, Array]:
-        xp = self.backend.xp
-        planes: Array = None
-        valid = xp.empty(window.shape, dtype=xp.bool, device=self.backend.device)
-        most = self.backend.sizes.cube_values
-        for piece in pieces(window, self.source.scene, window.shape, most):
-            place = piece.within(window).slices
-            pixels, valid[place] = self._unchecked(piece)
-            turn = into_memory_order(pixels)
-            part = turn(condense(turn(pixels), self.backend))
-            if planes is None:
-                planes = empty((part.shape[0], *window.shape), part)
-            planes[(..., *place)] = part
-        valid &= ~xp.isnan(planes[0, ...])
-        return self._zeroed(planes, valid), valid
 
     def _resampled(self, window: Window) -> tuple[Array, Array]:
         """Strip by strip, because the source window can be hundreds of times larger."""
@@ -180,14 +154,6 @@ def target_scale(scene: Scene, view: View) -> float:
 
 def _holds_data(tile: Tile) -> bool:
     return bool(namespace(tile.valid).any(cut(tile.valid, tile.local_core)))
-
-
-def _in_float32(pixels: Array) -> Array:
-    """Bands that are interleaved by line are parted, so that each can be flattened with no copy."""
-    if isinstance(pixels, np.ndarray) and pixels.strides[1] > pixels.strides[0] > pixels.strides[2]:
-        return pixels.astype(np.float32, order="C")
-    xp = namespace(pixels)
-    return xp.astype(pixels, xp.float32, copy=False)
 
 
 def _finite(pixels: Array) -> Array:
