@@ -48,7 +48,7 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     yield upload(rng.normal(0.5, 0.2, (150, 9))), upload(rng.normal(0.3, 0.2, (150, 20))), 0.2
 
 
-@hot_loop("semip", _examples)
+@hot_loop("logistic", _examples)
 def fit_pairs(test: Array, reference: Array, tau: float) -> Array:
     """Alpha, beta, chi2 and the divergence, ``(4, pairs)``, of samples ``(pairs, n)``.
 

@@ -1,8 +1,6 @@
-"""Logistic fits on the CPU: a vector of pairs at a time, with the samples in the cache."""
+"""SemiP scores on the CPU: a vector of pixels at a time, with the samples in the cache."""
 
 from __future__ import annotations
-
-from types import NotImplementedType
 
 import numpy as np
 
@@ -11,23 +9,10 @@ from ...core.arrays import Array, cut, empty
 from ...core.cells import SemipCells
 from ...core.window import Window
 from ..lanes import Plane, constant, store_inside
-from ..logistic import MOST_SAMPLES, fit_pair
 from ..semip import Job, plan, pool_pixel, score_pixel
 from .memory import scratch
-from .staging import stage_pixels
 from .target import kernel, with_dense_rows
 from .vectors import WIDEST_VECTOR, lane_count
-
-
-@kernel()
-def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out: Plane) -> None:
-    lanes, split = lane_count(out), reference.shape[1]
-    end = split + test.shape[1]
-    square, work = scratch(out, lanes, lanes), scratch(out, end + lanes, lanes)
-    for first in range(0, out.shape[1], lanes):
-        stage_pixels(reference, True, first, square, work[:split], 0)
-        stage_pixels(test, True, first, square, work[split:end], 0)
-        fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
 
 
 @kernel(registers=2)
@@ -54,14 +39,6 @@ def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
     for row in range(out.shape[0]):
         for col in range(0, out.shape[1], lane_count(out)):
             store_inside(out, row, col, pool_pixel(scores, constant(out, pooling), row, col))
-
-
-def fit_pairs(test: Array, reference: Array, tau: float) -> Array | NotImplementedType:
-    if max(test.shape[1], reference.shape[1]) > MOST_SAMPLES:
-        return NotImplemented
-    out = empty((4, test.shape[0]), test)
-    _fit_pairs(*map(with_dense_rows, (test, reference)), float(tau), newton.tolerance(test), out)
-    return out
 
 
 def semip_scores(
