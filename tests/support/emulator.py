@@ -2,15 +2,13 @@
 
 Each thread becomes a compiled generator that yields at its barriers, and runs alone from one to
 the next. So a missing barrier reads stale or poisoned shared memory, threads that part ways are
-caught, and every access is bounds-checked. ``cuda.*`` must appear only in the kernel's own body,
-and there are no warp operations.
+caught, and every access is bounds-checked. A shuffle or a vote is a barrier for its warp and an
+exchange, and all 32 threads must take part. `threadwise` says where ``cuda.*`` may appear.
 """
 
-import ast
 import inspect
 import itertools
 import sys
-import textwrap
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest import mock
@@ -24,8 +22,9 @@ from numba.extending import overload
 
 from gpuanom.kernels import lanes
 
-POISON = 1e30
-_REGISTERS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+from .cuda_meanings import IN_BLOCK, IN_WARP, OFFERED, WARP, Seat, poison_for
+from .threadwise import as_generator, names_seen_by
+
 _launches = itertools.count()
 
 
@@ -41,52 +40,43 @@ def emulating(launch=None):
 
 
 def _poisoned(shape, like):
-    return np.full(shape, POISON, like.dtype)
+    return np.full(shape, poison_for(like.dtype), like.dtype)
 
 
 def _launch(kernel, blocks, *args):
     thread, shared_arrays = _threadwise(kernel.schedule)
     named = dict(zip(inspect.signature(kernel.schedule).parameters, args, strict=True))
-    layouts = [eval(code, {**kernel.schedule.__globals__, **named}) for code in shared_arrays]
+    layouts = [eval(code, names_seen_by(kernel.schedule) | named) for code in shared_arrays]
     args = [np.require(x, requirements="W") if isinstance(x, np.ndarray) else x for x in args]
     places = [(x, y) for y in range(kernel.block[1]) for x in range(kernel.block[0])]
+    exchange = np.zeros((3, len(places)))
+    seats = [Seat(index, exchange) for index in range(len(places))]
     backwards = next(_launches)
     for block in range(blocks):
-        shared = [np.full(shape, _poison_for(dtype), dtype) for shape, dtype in layouts]
+        shared = [np.full(shape, poison_for(dtype), dtype) for shape, dtype in layouts]
         geometry = (block, 0), kernel.block, (blocks, 1)
+        threads = [thread(*args, places[seat.thread], *geometry, seat, *shared) for seat in seats]
         # A race shows in only one of the two orders.
-        order = places[:: -1 if (block + backwards) % 2 else 1]
-        threads = [thread(*args, place, *geometry, *shared) for place in order]
-        while (barriers := {next(each, 0) for each in threads}) != {0}:
-            assert len(barriers) == 1, f"threads wait at different barriers: {barriers}"
+        _run_block(threads, exchange, -1 if (block + backwards) % 2 else 1)
 
 
-def _poison_for(dtype):
-    return POISON if np.dtype(dtype).kind == "f" else np.iinfo(dtype).max
+def _run_block(threads, exchange, direction):
+    warps = [slice(first, first + WARP) for first in range(0, len(threads), WARP)][::direction]
+    members = [(threads[warp][::direction], exchange[:, warp]) for warp in warps]
+    while _the_only({_run_warp(*each) for each in members}):
+        exchange[IN_BLOCK] = exchange[OFFERED]
 
 
-class _AsGenerator(ast.NodeTransformer):
-    def __init__(self):
-        self.shared, self.barriers = [], itertools.count(1)
-
-    def visit_Attribute(self, node):
-        match ast.unparse(node).split("."):
-            case ["cuda", register, axis] if register in _REGISTERS:
-                return _expression(f"{register}[{'xy'.index(axis)}]")
-        return self.generic_visit(node)
-
-    def visit_Call(self, node):
-        match ast.unparse(node.func):
-            case "cuda.syncthreads":
-                return _expression(f"(yield {next(self.barriers)})")
-            case "cuda.shared.array":
-                self.shared.append(", ".join(map(ast.unparse, node.args)))
-                return _expression(f"shared_{len(self.shared) - 1}")
-        return self.generic_visit(node)
+def _run_warp(threads, exchange):
+    """Run a warp to the next barrier of its block, and return that barrier's number."""
+    while (barrier := _the_only({next(each, 0) for each in threads})) < 0:
+        exchange[IN_WARP] = exchange[OFFERED]
+    return barrier
 
 
-def _expression(text):
-    return ast.parse(text, mode="eval").body
+def _the_only(barriers):
+    assert len(barriers) == 1, f"threads wait at different barriers: {barriers}"
+    return barriers.pop()
 
 
 @cache
@@ -95,16 +85,8 @@ def _threadwise(schedule):
         _give_one_lane_meaning(primitive)
     for shared in [*lanes.BODIES, gpu.pieces]:
         cpu.inlined(shared)
-    function = ast.parse(textwrap.dedent(inspect.getsource(schedule))).body[0]
-    function.decorator_list = []
-    rewriter = _AsGenerator()
-    rewriter.visit(function)
-    function.body.append(ast.Expr(_expression("(yield 0)")))
-    extra = [*_REGISTERS, *(f"shared_{index}" for index in range(len(rewriter.shared)))]
-    function.args.args += map(ast.arg, extra)
-    scope = dict(schedule.__globals__)
-    exec(ast.unparse(ast.fix_missing_locations(function)), scope)
-    return numba.njit(scope[function.name], boundscheck=True, error_model="numpy"), rewriter.shared
+    function, shared_arrays = as_generator(schedule)
+    return numba.njit(function, boundscheck=True, error_model="numpy"), shared_arrays
 
 
 @cache
