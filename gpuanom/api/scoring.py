@@ -13,6 +13,7 @@ from ..core.lengths import in_pixels
 from ..core.model import apply_model
 from ..core.xarrays import one_plane, storage
 from ..detectors import build_detector, choose_method, needs_picture
+from ..detectors.protocol import Detector
 from ..inputs.arrays import ArraySource, band_axis_of
 from ..inputs.data_arrays import without_extra_dims
 from ..inputs.reading import Reading
@@ -106,23 +107,28 @@ def score(
         on_host=on_host,
         into_blocks=False,
     )
-    xp, device = (np, "cpu") if on_host else (chosen.xp, chosen.device)
     with chosen.active(), threads(grid.threads) as workers:
         runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))
         detector = runner.fit(detector)
-        scores = xp.empty(source.scene.shape, dtype=xp.float32, device=device)
-        blank = 0  # rows that have been set to NaN
-        tile_counts = []
-        for window, tile_scores, count in runner.scores(detector, on_host=on_host):
-            if window.bottom > blank:  # not all at first, when the workers would stand idle
-                scores[blank : window.bottom, :] = np.nan
-                blank = window.bottom
-            if tile_scores is not None:
-                scores[window.slices] = tile_scores
-            tile_counts.append(count)
-        counts = sum((count.counts() for count in tile_counts), no_counts())
+        if on_host:
+            scores, counts = _scores_on_host(runner, detector)
+        else:
+            scores = chosen.xp.empty(
+                source.scene.shape, dtype=chosen.xp.float32, device=chosen.device
+            )
+            counts = runner.score_into(detector, scores)
         result = deliver(scores, one_plane(image, band_axis))
     summary = SearchSummary.of(method, source.interpretation, detector, counts)
     log.info("%s", summary)
     summary.warn()
     return result
+
+
+def _scores_on_host(runner: Runner, detector: Detector) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of every tile in one array, and the counts. An array has no tile left out."""
+    scores = np.empty(runner.source.scene.shape, np.float32)
+    counts = no_counts()
+    for window, found, tally in runner.scores(detector, on_host=True):
+        scores[window.slices] = np.nan if found is None else found
+        counts += tally.counts()
+    return scores, counts

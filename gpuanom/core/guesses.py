@@ -7,9 +7,21 @@ read when the result is, and work that guessed wrongly is done again with the st
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from .arrays import Array
+import numpy as np
+
+from .arrays import Array, namespace, to_host
+
+_MAX_EVIDENCE = 1 << 14  # values; more are reduced at once, and not kept until they are read
+
+
+class WrongGuessError(Exception):
+    """An attempt at a tile ends early, because it left out a step that was needed."""
 
 
 @dataclass
@@ -17,11 +29,96 @@ class Guesses:
     """The guesses of one attempt at a tile."""
 
     needed: frozenset[str] = frozenset()  # the steps that an earlier attempt showed to be needed
-    evidence: list[tuple[str, Array]] = field(default_factory=list)
+    evidence: list[tuple[str, Array]] = field(default_factory=list)  # that has not been read
+    findings: dict[str, bool] = field(default_factory=dict)  # whether each step was needed
+    inverted: set[str] = field(default_factory=set)  # steps that zero evidence calls for
 
     def skips(self, step: str, evidence: Array) -> bool:
         """Whether to leave `step` out. That is wrong if any of `evidence` is not zero."""
-        if step in self.needed:
-            return False
+        if math.prod(evidence.shape) > _MAX_EVIDENCE:
+            xp = namespace(evidence)
+            evidence = xp.any(xp.reshape(evidence, (-1,)))  # which packs a window first
         self.evidence.append((step, evidence))
-        return True
+        return step not in self.needed
+
+    def skips_unless_zero(self, step: str, evidence: Array) -> bool:
+        """Whether to leave `step` out. That is wrong if all of `evidence` is zero."""
+        self.inverted.add(step)
+        return self.skips(step, evidence)
+
+    @property
+    def wrong(self) -> frozenset[str]:
+        """The steps that were left out, though the evidence read so far calls for them."""
+        return frozenset(step for step, needed in self.findings.items() if needed) - self.needed
+
+    def _record(self, step: str, evidence: np.ndarray) -> None:
+        is_needed = bool(evidence.any()) != (step in self.inverted)
+        self.findings[step] = self.findings.get(step, False) or is_needed
+
+
+@dataclass
+class Forecast:
+    """The rare steps that the next tile starts with: those that were needed when last tried.
+
+    Neighbouring tiles are alike, so a spoiled scene is not scored twice over. Threads share this
+    with no lock, since a stale forecast costs only time.
+    """
+
+    steps: frozenset[str] = frozenset()
+
+    def learn(self, guesses: Guesses) -> None:
+        needed = {step for step, is_needed in guesses.findings.items() if is_needed}
+        self.steps = self.steps.difference(guesses.findings) | needed
+
+
+def fetch(result: Array, guesses: Guesses | None) -> np.ndarray:
+    """Copy a small `result` to the host.
+
+    The same wait checks the guesses, and raises on a wrong one.
+    """
+    if guesses is None:
+        return to_host(result)
+    (found,) = read_evidence([guesses], [result])
+    if guesses.wrong:
+        raise WrongGuessError(", ".join(sorted(guesses.wrong)))
+    return found
+
+
+def read_evidence(attempts: Sequence[Guesses], results: Sequence[Array] = ()) -> list[np.ndarray]:
+    """Read all the evidence of `attempts`, and return `results` on the host, with one wait.
+
+    The `results` are small arrays of one type, on the same device as the evidence.
+    """
+    unread = defaultdict(list)
+    for guesses in attempts:
+        for step, evidence in guesses.evidence:
+            unread[evidence.dtype].append((guesses, step, evidence))
+        guesses.evidence = []
+    if not (results or unread):
+        return []
+    dtype = results[0].dtype if results else next(iter(unread))
+    groups = [[evidence for _, _, evidence in group] for group in unread.values()]
+    parts = list(results)
+    for group in groups:
+        parts += group if group[0].dtype == dtype else [_as_flags(_joined(group), dtype)]
+
+    arrays = [*results, *(evidence for group in groups for evidence in group)]
+    ends = np.cumsum([math.prod(array.shape) for array in arrays])
+    values = np.split(to_host(_joined(parts)), ends[:-1])
+    owners = (entry for group in unread.values() for entry in group)
+    for (guesses, step, _), found in zip(owners, values[len(results) :], strict=True):
+        guesses._record(step, found)
+    return [found.reshape(result.shape) for result, found in zip(results, values, strict=False)]
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    """The values of all the arrays, in one line."""
+    xp = namespace(arrays[0])
+    lines = [xp.reshape(array, (-1,)) for array in arrays]
+    return lines[0] if len(lines) == 1 else xp.concat(lines)
+
+
+def _as_flags(evidence: Array, dtype: Any) -> Array:
+    """One where `evidence` is not zero. A plain conversion could round it to zero."""
+    xp = namespace(evidence)
+    return xp.astype(evidence if evidence.dtype == xp.bool else evidence != 0, dtype)

@@ -12,8 +12,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from ..backend import Backend
 from ..core.arrays import Array, cut
+from ..core.guesses import fetch
 from ..core.window import Shape, Window
 from .account import Description, Unsearched
 from .validity.flats import FlatFill
@@ -98,6 +101,10 @@ class Tile:
         """
         self.notes.append((cause, self.core, pixels))
 
+    def fetch(self, summary: Array) -> np.ndarray:
+        """A small array on the host. Unlike `to_host`, its wait also checks the tile's guesses."""
+        return fetch(summary, self.backend.guesses)
+
     @property
     def local_core(self) -> Window:
         """The core, as indices into the arrays."""
@@ -130,7 +137,11 @@ class FitPass(ABC, Generic[Summary]):
 
     @abstractmethod
     def summarise(self, tile: Tile) -> Summary:
-        """Called only where the core has a valid pixel."""
+        """Summarise a core that has a valid pixel. `Tile.fetch` brings its arrays to the host.
+
+        On a GPU this may be called on a wrong guess, even that there is such a pixel. What it then
+        returns or raises is thrown away, so it must change nothing outside itself.
+        """
 
     @abstractmethod
     def merge(self, earlier: Summary, later: Summary) -> Summary:

@@ -43,9 +43,6 @@ class TileCount:
             numbers.append(xp.count_nonzero(unexplained & cut(tile.valid, tile.local_core)))
         return cls(tuple(causes), xp.stack([xp.asarray(number) for number in numbers]))
 
-    def on_host(self) -> TileCount:
-        return TileCount(self.causes, to_host(self.numbers))
-
     def counts(self) -> np.ndarray:
         """In source pixels, which are shared out among the causes if the tile was resampled."""
         present, searched, *by_cause = to_host(self.numbers).tolist()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ..backend import Backend
-from ..core.arrays import Array, cut, device, full, namespace, only
+from ..core.arrays import Array, cut, dense, device, full, namespace, only
 from ..core.window import Shape, Window
 from ..detectors.account import Unsearched
 from ..detectors.protocol import Scene, Tile, View
@@ -153,7 +153,12 @@ def target_scale(scene: Scene, view: View) -> float:
 
 
 def _holds_data(tile: Tile) -> bool:
-    return bool(namespace(tile.valid).any(cut(tile.valid, tile.local_core)))
+    """Whether the core has a valid pixel. A GPU guesses that it has."""
+    valid = cut(tile.valid, tile.local_core)
+    guesses = tile.backend.guesses
+    if guesses is not None and guesses.skips_unless_zero("empty tiles", valid):
+        return True
+    return bool(namespace(valid).any(dense(valid)))
 
 
 def _finite(pixels: Array) -> Array:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from ..backend import Backend
 from ..core.arrays import Array, to_host
+from ..core.guesses import Forecast, Guesses, fetch, read_evidence
 from ..core.window import Shape, Window
 from ..detectors.protocol import Detector, FitPass, View
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
-from .counting import TileCount
+from .attempts import attempt, on_device, until_right
+from .counting import TileCount, no_counts
 from .executor import Workers, threads
 from .loading import Loader
 
@@ -22,13 +27,19 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # the stage, tasks done, tasks in all
 Devices = Callable[[], Backend]  # the backend of the thread or process that asks
 
-_SMALLEST_SPLIT = 64
-
 
 class Scored(NamedTuple):
     window: Window
     scores: Array | None  # None if the window holds no data
     tally: TileCount
+
+
+class _Unchecked(NamedTuple):
+    """A window whose scores have been written, though its guesses may prove wrong."""
+
+    window: Window
+    tally: TileCount
+    guesses: Guesses
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -43,6 +54,7 @@ class Runner:
     workers: Workers
     progress: Progress = silent
     devices: Devices | None = None  # without it, every task runs on `backend`
+    forecast: Forecast = field(default_factory=Forecast)
 
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
@@ -59,7 +71,9 @@ class Runner:
             else:
                 needs = Resampling(shape, view.shape).needs
                 cores = [core for core in cores if self._may_hold_data(needs(core))]
-            task = partial(_summarise, self.source, self._devices, view, fit_pass, may_split)
+            task = partial(
+                _summarise, self.source, self._devices, view, fit_pass, self.forecast, may_split
+            )
             results = each(self.workers, self.progress, "fitting", task, cores)
             summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
@@ -73,9 +87,49 @@ class Runner:
 
     def scores(self, detector: Detector, *, on_host: bool) -> Iterator[Scored]:
         """Scores of a fitted detector, in tile order."""
-        task = partial(score_window, self.source, self._devices, detector, on_host)
+        task = partial(score_window, self.source, self._devices, detector, self.forecast, on_host)
         for pieces in each(self.workers, self.progress, "scoring", task, self.windows()):
             yield from pieces
+
+    def score_into(self, detector: Detector, scores: Array) -> np.ndarray:
+        """Write every tile's scores into an array on the backend's device, and return the counts.
+
+        No tile waits for the device. All guesses are checked together at the end, and the tiles
+        that guessed wrongly are written again.
+        """
+        counts = no_counts()
+        tiles = Window.whole(scores.shape).split(self.tile)
+        pending = [(window, self.forecast.steps) for window in tiles]
+        while pending:
+            task = partial(self._write_scores, detector, scores)
+            results = each(self.workers, self.progress, "scoring", task, pending)
+            written = [part for parts in results for part in parts]
+            numbers = read_evidence(
+                [part.guesses for part in written], [part.tally.numbers for part in written]
+            )
+            pending = []
+            for (window, tally, guesses), found in zip(written, numbers, strict=True):
+                if guesses.wrong:
+                    pending.append((window, guesses.needed | guesses.wrong))
+                else:
+                    counts += replace(tally, numbers=found).counts()
+        return counts
+
+    def _write_scores(
+        self, detector: Detector, scores: Array, task: tuple[Window, frozenset[str]]
+    ) -> list[_Unchecked]:
+        window, needed = task
+
+        def write(part: Window, guessing: Backend) -> TileCount:
+            loader = _loader(self.source, detector, guessing)
+            found, tally = loader.scores(part, detector.halo, detector.score)
+            scores[part.slices] = math.nan if found is None else found
+            return tally
+
+        def unchecked(part: Window) -> _Unchecked:
+            return _Unchecked(part, *attempt(partial(write, part), self.backend, needed))
+
+        return on_device(self.backend, unchecked, True, window)
 
     @property
     def _devices(self) -> Devices:
@@ -114,24 +168,38 @@ def over_tiles(
 
     If it `may_split`, a tile that is too large for the device gives a result for each part.
     """
-    task = partial(_on_device, backend, work, may_split)
+    task = partial(on_device, backend, work, may_split)
     with threads(min(jobs, len(tiles))) as workers:
         for results in each(workers, progress, stage, task, tiles):
             yield from results
 
 
 def score_window(
-    source: Source, devices: Devices, detector: Detector, on_host: bool, window: Window
+    source: Source,
+    devices: Devices,
+    detector: Detector,
+    forecast: Forecast,
+    on_host: bool,
+    window: Window,
 ) -> list[Scored]:
-    loader = Loader(source, detector.view, devices(), detector.block)
+    """The scores of a window, or of its parts, with their guesses checked and counts read."""
+    backend = devices()
 
-    def score(part: Window) -> Scored:
-        scores, count = loader.scores(part, detector.halo, detector.score)
-        if not on_host:
-            return Scored(part, scores, count)
-        return Scored(part, None if scores is None else to_host(scores), count.on_host())
+    def score(part: Window, guessing: Backend) -> Scored:
+        scores, count = _loader(source, detector, guessing).scores(
+            part, detector.halo, detector.score
+        )
+        count = replace(count, numbers=fetch(count.numbers, guessing.guesses))
+        return Scored(part, to_host(scores) if on_host and scores is not None else scores, count)
 
-    return _on_device(loader.backend, score, True, window)
+    def checked(part: Window) -> Scored:
+        return until_right(partial(score, part), backend, forecast)
+
+    return on_device(backend, checked, True, window)
+
+
+def _loader(source: Source, detector: Detector, backend: Backend) -> Loader:
+    return Loader(source, detector.view, backend, detector.block)
 
 
 def _summarise(
@@ -139,35 +207,17 @@ def _summarise(
     devices: Devices,
     view: View,
     fit_pass: FitPass[Any],
+    forecast: Forecast,
     may_split: bool,
     core: Window,
 ) -> list[Any]:
-    loader = Loader(source, view, devices())
+    backend = devices()
 
-    def summarise(part: Window) -> Any:
-        tile = loader.tile(part, fit_pass.halo)
+    def summarise(part: Window, guessing: Backend) -> Any:
+        tile = Loader(source, view, guessing).tile(part, fit_pass.halo)
         return None if tile is None else fit_pass.summarise(tile)
 
-    return _on_device(loader.backend, summarise, may_split, core)
+    def checked(part: Window) -> Any:
+        return until_right(partial(summarise, part), backend, forecast)
 
-
-def _on_device(
-    backend: Backend, work: Callable[[Window], Result | None], may_split: bool, window: Window
-) -> list[Result]:
-    with backend.active():
-        return _in_parts(work, window, _SMALLEST_SPLIT if may_split else max(window.shape))
-
-
-def _in_parts(
-    work: Callable[[Window], Result | None], window: Window, smallest: int
-) -> list[Result]:
-    """Work on a window; in quarters, if the device has too little memory for all of it."""
-    try:
-        result = work(window)
-        return [] if result is None else [result]
-    except MemoryError:
-        if max(window.shape) <= smallest:
-            raise
-    # Out here the traceback, and the arrays that it held, are gone.
-    quarters = window.split(((window.rows + 1) // 2, (window.cols + 1) // 2))
-    return [result for part in quarters for result in _in_parts(work, part, smallest)]
+    return on_device(backend, checked, may_split, core)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
 from ...contacts.seams import TileEdges, rim_strips
 from ...core.arrays import Array, cut, dense, full, to_host
+from ...core.guesses import Forecast
 from ...core.window import Shape, Window
 from ...detectors.protocol import Detector
 from ...inputs.source import Source
@@ -48,6 +49,7 @@ class TileTask:
     affordable: Shape  # a resumed run keeps its first tiles, which may be larger than this
     separation: Shape  # in source pixels
     raster_step: int | None  # source pixels along a pixel of the raster, if one is kept
+    forecast: Forecast = field(default_factory=Forecast)
 
     def __call__(self, window: Window) -> ScoredTile:
         started = time.perf_counter()
@@ -56,7 +58,9 @@ class TileTask:
         pieces = [
             piece
             for part in window.split(self.affordable)
-            for piece in score_window(watched, self.devices, self.detector, False, part)
+            for piece in score_window(
+                watched, self.devices, self.detector, self.forecast, False, part
+            )
         ]
         with backend.active():
             counts = sum((piece.tally.counts() for piece in pieces), no_counts())
