@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import re
 import sys
+import time
 from dataclasses import dataclass
+
+from .core.cards import is_out_of_memory
 
 _LIBRARIES = ("cupy", "numba")
 _NO_NUMBA_CUDA = "numba-cuda is not installed"  # as `kernels.cuda.target` says it
+_SECONDS_FOR_A_FULL_CARD = 10  # a probe that fails is too slow to repeat at every call
 _NO_CARD = re.compile(r"no_?device|stub_?library|no CUDA-capable device", re.IGNORECASE)
 _ABOUT_THE_DRIVER = re.compile(r"driver|libcuda\.|nvcuda\.", re.IGNORECASE)
 
@@ -23,10 +28,19 @@ class Failure:
 
     reason: str
     needs_warning: bool  # the library is installed but broken, and the user has not been told
+    retry_time: float = math.inf  # by `time.monotonic`
 
     @classmethod
     def of(cls, error: Exception) -> Failure:
-        return cls(first_line(error), needs_warning=not _is_expected(error))
+        failure = cls(first_line(error), needs_warning=not _is_expected(error))
+        if is_out_of_memory(error):
+            failure.retry_time = time.monotonic() + _SECONDS_FOR_A_FULL_CARD
+        return failure
+
+    @property
+    def may_have_passed(self) -> bool:
+        """Whether the card was full, and another program has had time to free it."""
+        return time.monotonic() >= self.retry_time
 
 
 def nvidia_driver() -> ctypes.CDLL | None:
@@ -36,8 +50,10 @@ def nvidia_driver() -> ctypes.CDLL | None:
         return None
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """The cause of an error, in one line."""
+    if error.__cause__ and not str(error):
+        return first_line(error.__cause__)
     if isinstance(error, ModuleNotFoundError) and error.name:
         return f"{error.name} is not installed"
     lines = [line.strip() for line in str(error).splitlines() if any(map(str.isalpha, line))]

@@ -7,34 +7,36 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Generic, ParamSpec, TypeAlias
+from functools import cache, partial
+from typing import Any, Generic, ParamSpec
 
 import array_api_compat
 import numpy as np
 
 from .availability import Failure, NotFaultyError, first_line, nvidia_driver
 from .core.arrays import Array, device, namespace, to_host
+from .core.cards import card_of, send_to_card, to_current_card
 from .core.checks import as_listed
 from .core.guesses import Guesses
 from .core.sizes import ON_A_CPU, ON_A_GPU, WorkSizes
 from .core.xarrays import is_labelled, labelled, storage
 from .errors import BackendError, BackendWarning, OptionError
+from .kernels.first_use import CheckedLauncher, Examples, KernelError
 
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 
 _PER_THREAD_STREAM = 2  # CUDA's handle for a different stream in each thread
+_STREAMS_ON_A_CARD = 16
 
 P = ParamSpec("P")
-Examples: TypeAlias = Callable[[Callable[[np.ndarray], Array]], Iterable[tuple[Any, ...]]]
 
 _lock = threading.RLock()
 _probed: dict[str, Backend] = {}
 _failures: dict[str, Failure] = {}
 _condemned: dict[str, str] = {}  # backends that passed their probe, and then failed in use
-_checked: set[tuple[Any, ...]] = set()
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Backend:
     device: Any
     target: str | None = None  # the folder of `kernels` that holds the schedules
     may_drop: bool = False
-    scopes: tuple[Any, ...] = ()  # what a thread enters to work on this device
+    scopes: tuple[Any, ...] = ()  # a thread enters what these give: a GPU's card and stream
     guesses: Guesses | None = None  # set by whoever will check them, for one attempt at a tile
 
     @property
@@ -101,8 +103,9 @@ class Backend:
 
     def upload(self, array: Array) -> Array:
         """`array` on this backend's device, with no copy if it is there already."""
-        if self.on_gpu and hasattr(array, "__cuda_array_interface__"):
-            return self.xp.asarray(array)
+        if array_api_compat.is_cupy_namespace(self.xp):
+            is_on_host = card_of(array) is None
+            return send_to_card(to_host(array)) if is_on_host else to_current_card(array)
         if namespace(array) is self.xp:
             if self.xp is np and not array.dtype.isnative:
                 return array.astype(array.dtype.newbyteorder("="))
@@ -126,39 +129,36 @@ class Backend:
 
     def run(self, loop: HotLoop[P], *args: P.args, **kwargs: P.kwargs) -> Array:
         """Run a hot loop, in the precision of its first argument."""
-        if self.target and (self.target == "cpu" or self._trusts(loop, args[0])):
-            result = loop.fused(self.target)(*args, **kwargs)
-            if result is not NotImplemented:
-                return result
-        return loop.definition(*args, **kwargs)
+        result = NotImplemented
+        if self.target == "cpu":
+            result = loop.fused("cpu")(*args, **kwargs)
+        elif self.target == "cuda":
+            result = self._launch(loop, args, kwargs)
+        return loop.definition(*args, **kwargs) if result is NotImplemented else result
 
-    def _trusts(self, loop: HotLoop[Any], like: Array) -> bool:
-        """Cards and drivers vary, so each CUDA kernel must first match its definition."""
-        key = (loop, str(like.dtype), str(self.device))
-        with _lock:
-            if "cuda" not in _condemned and key not in _checked:
-                try:
-                    self._check(loop, like.dtype)
-                    _checked.add(key)
-                except MemoryError:
-                    raise
-                except Exception as error:
-                    _condemned["cuda"] = f"the {loop.name} kernel failed: {first_line(error)}"
-                    if self.may_drop:
-                        message = f"using the slower cupy backend, because {_condemned['cuda']}"
-                        warnings.warn(message, BackendWarning, stacklevel=2)
-        if "cuda" in _condemned and not self.may_drop:
+    def _launch(self, loop: HotLoop[Any], args: tuple[Any, ...], options: dict[str, Any]) -> Array:
+        """Run a loop's CUDA kernels. One that fails puts an end to them all."""
+        if "cuda" not in _condemned:
+            try:
+                return self._checked(loop, args[0].dtype)(*args, **options)
+            except KernelError as error:
+                self._condemn(f"the {loop.name} kernel failed: {first_line(error)}")
+        if not self.may_drop:
             raise _unavailable("cuda")
-        return "cuda" not in _condemned
+        return NotImplemented
 
-    def _check(self, loop: HotLoop[Any], dtype: Any) -> None:
-        for args in loop.examples(lambda host: self.xp.astype(self.upload(host), dtype)):
-            found = loop.fused("cuda")(*args)
-            if found is not NotImplemented:
-                expected = to_host(loop.definition(*args))
-                slack = 1e-3 * np.nanmax(np.abs(expected))
-                if not np.allclose(to_host(found), expected, rtol=0, atol=slack, equal_nan=True):
-                    raise ArithmeticError("its result differs from the array code's")
+    def _checked(self, loop: HotLoop[Any], dtype: Any) -> Callable[..., Array]:
+        card = getattr(self.device, "id", None)
+        launcher = loop.fused("cuda")
+        return CheckedLauncher(launcher, loop.definition, loop.examples, self.upload, dtype, card)
+
+    def _condemn(self, reason: str) -> None:
+        with _lock:
+            is_first = "cuda" not in _condemned
+            _condemned.setdefault("cuda", reason)
+        if is_first and self.may_drop:
+            message = f"using the slower cupy backend, because {reason}"
+            warnings.warn(message, BackendWarning, stacklevel=2)
 
 
 def select(backend: str | Backend = "auto", *, near: Array = None) -> Backend:
@@ -220,9 +220,34 @@ def every_device(backend: Backend) -> list[Backend]:
     return [backend, *(_on_device(backend, number) for number in others)]
 
 
+def for_workers(devices: list[Backend]) -> list[Backend]:
+    """A backend for each worker thread that sends tiles from the host, taking the cards in turn.
+
+    Each has a stream of its own, so that one's transfers overlap another's kernels. Those streams
+    keep in order with CUDA's default one. A caller who chose another stream has all work put on it.
+    """
+    if not devices[0].scopes or devices[0].scopes[1]().ptr:
+        return devices
+    return [
+        replace(each, scopes=(each.scopes[0], partial(_worker_stream, each.device.id, worker)))
+        for worker in range(_STREAMS_ON_A_CARD)
+        for each in devices
+    ]
+
+
+@cache
+def _worker_stream(card: int, worker: int) -> Any:
+    """A stream on the current card. It is kept, since CuPy pools memory for each stream."""
+    import cupy
+
+    return cupy.cuda.Stream()
+
+
 def failure(name: str) -> str | None:
-    """Why a backend cannot run, or None if it can. Each is probed once."""
+    """Why a backend cannot run, or None if it can. Each is probed once, unless its card is full."""
     with _lock:
+        if name in _failures and _failures[name].may_have_passed:
+            del _failures[name]
         if name not in _probed and name not in _failures:
             try:
                 _probed[name] = _PROBES[name]()
@@ -239,7 +264,7 @@ def deliver(result: Array, like: Array) -> Array:
         return to_host(result)
     xp = namespace(like)
     if namespace(result) is not xp:
-        both_on_gpu = all(hasattr(x, "__cuda_array_interface__") for x in (result, like))
+        both_on_gpu = card_of(result) is not None and card_of(like) is not None
         result = xp.from_dlpack(result) if both_on_gpu else to_host(result)
     return xp.asarray(result, device=device(like))
 
@@ -257,6 +282,7 @@ def _forget_gpus() -> None:
     _lock = threading.RLock()  # a thread that held it is gone
     for name in ("cuda", "cupy"):
         _probed.pop(name, None)
+    _worker_stream.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -266,8 +292,8 @@ if hasattr(os, "register_at_fork"):
 def _on_callers_device(backend: Backend, near: Array) -> Backend:
     import cupy
 
-    on_gpu = hasattr(near, "__cuda_array_interface__")
-    return _on_device(backend, (cupy.asarray(near).device if on_gpu else cupy.cuda.Device()).id)
+    card = card_of(near)
+    return _on_device(backend, cupy.cuda.Device().id if card is None else card)
 
 
 def _on_device(backend: Backend, number: int) -> Backend:
@@ -315,10 +341,7 @@ def _probe_cuda() -> Backend:
     if reason := failure("cupy"):
         raise NotFaultyError(reason)
     backend = replace(_probed["cupy"], target="cuda")
-    windows = importlib.import_module(".kernels.cuda.windows", __package__)
-    sums = windows.column_sums(backend.upload(np.ones((3, 2), np.float32)), 3)
-    if to_host(sums).tolist() != [[2, 2], [3, 3], [2, 2]]:
-        raise ArithmeticError("a test kernel gave a wrong result")
+    importlib.import_module(".kernels.cuda.probe", __package__).run(backend.upload)
     return backend
 
 

@@ -25,6 +25,8 @@ _PACKAGES = (
     "cupy-cuda12x",
     "cupy-cuda13x",
 )
+_OLDEST_FOR_CUDA_13 = 7, 5
+_CAPABILITY_ATTRIBUTES = 75, 76  # the driver's numbers for a card's major and minor capability
 
 
 def versions() -> dict[str, str]:
@@ -68,7 +70,12 @@ def _remedy(name: str) -> str:
     driver = _driver_cuda_version()
     if driver is not None and driver < 12:
         return f"The NVIDIA driver supports only CUDA {driver}; update it to one for CUDA 12 or 13."
-    install = f'run `pip install ".[cuda{min(driver or 13, 13)}]"` in the gpuanom folder.'
+    capability = _oldest_card()
+    is_too_old = capability is not None and capability < _OLDEST_FOR_CUDA_13
+    toolkit = 12 if is_too_old else min(driver or 13, 13)
+    install = f'run `pip install ".[cuda{toolkit}]"` in the gpuanom folder.'
+    if is_too_old:
+        return f"CUDA 13 compiles nothing for a card as old as this, so {install}"
     if driver is None:
         return f"No NVIDIA driver was found. With a GPU and its driver, {install}"
     return f"The driver is for CUDA {driver}: {install}"
@@ -79,3 +86,22 @@ def _driver_cuda_version() -> int | None:
         return None
     version = ctypes.c_int()
     return None if driver.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
+
+
+def _oldest_card() -> tuple[int, ...] | None:
+    """The lowest compute capability among the cards, from the driver itself."""
+    driver = nvidia_driver()
+    count = ctypes.c_int()
+    if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return None
+
+    def attribute(card: int, number: int) -> int:
+        value = ctypes.c_int()
+        driver.cuDeviceGetAttribute(ctypes.byref(value), number, card)
+        return value.value
+
+    capabilities = (
+        tuple(attribute(card, number) for number in _CAPABILITY_ATTRIBUTES)
+        for card in range(count.value)
+    )
+    return min(capabilities, default=None)

@@ -32,14 +32,19 @@ class _Notice(event.Listener):
     fate = "They are kept for later runs."
 
     def on_start(self, _: Any) -> None:
-        if not _Notice.given:
-            _Notice.given = True
-            log.info("Compiling kernels for this machine. %s", _Notice.fate)
+        announce_compilation()
 
     def on_end(self, _: Any) -> None: ...
 
 
+def announce_compilation() -> None:
+    """Tell the user, once, why there is a wait."""
+    if not _Notice.given:
+        _Notice.given = True
+        log.info("Compiling kernels for this machine. %s", _Notice.fate)
+
+
 def announcing_compilation() -> AbstractContextManager[Any]:
-    """Say so, once, if the disk cache misses and the user has to wait."""
+    """Call `announce_compilation` if Numba's disk cache misses."""
     listening: AbstractContextManager[Any] = event.install_listener("numba:compile", _Notice())
     return listening

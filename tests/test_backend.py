@@ -1,7 +1,6 @@
 """Choosing a backend, and what happens when a GPU lets us down."""
 
 import sys
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,25 +8,22 @@ import pytest
 
 import gpuanom
 from gpuanom import backend as backends
-from gpuanom.ops.correlation import correlation_energy
 from gpuanom.tiling.loading import Loader
 
 from .support import oracles
+from .support.counting import counted_gpu
+from .support.ledger import ledger
 from .support.scenes import assert_close, seabed
 
 IMAGE, BASIS = seabed((40, 50)), np.arange(18.0).reshape(2, 3, 3)
+KERNEL_LAUNCH = "gpuanom.kernels.cuda.target.Kernel.launch"
 
 
 @pytest.fixture(autouse=True)
 def unprobed(monkeypatch):
     monkeypatch.delenv("GPUANOM_BACKEND", raising=False)
-    for name, empty in {
-        "_probed": {},
-        "_failures": {},
-        "_condemned": {},
-        "_checked": set(),
-    }.items():
-        monkeypatch.setattr(backends, name, empty)
+    for name in ("_probed", "_failures", "_condemned"):
+        monkeypatch.setattr(backends, name, {})
 
 
 @pytest.fixture
@@ -37,20 +33,14 @@ def no_gpu(monkeypatch):
 
 @pytest.fixture
 def cupy(monkeypatch):
-    """A CuPy that computes with NumPy, and CUDA kernels that are the array code."""
-
-    class Device(nullcontext):
-        id = 0
-
-    cuda = SimpleNamespace(Device=Device, get_current_stream=nullcontext)
-    fake = SimpleNamespace(arange=np.arange, fft=np.fft, cuda=cuda, ndarray=type("ndarray", (), {}))
-    windows = SimpleNamespace(column_sums=lambda x, n: oracles.box_sums(x, (n, 1)))
-    correlation = SimpleNamespace(correlation_energy=correlation_energy.definition)
-    monkeypatch.setitem(sys.modules, "cupy", fake)
-    monkeypatch.setitem(sys.modules, "gpuanom.kernels.cuda.windows", windows)
-    monkeypatch.setitem(sys.modules, "gpuanom.kernels.cuda.correlation", correlation)
-    monkeypatch.setattr(backends.Backend, "upload", lambda self, array: array)
-    return SimpleNamespace(module=fake, windows=windows, correlation=correlation)
+    """A CuPy that computes with NumPy, and CUDA kernels that are emulated. Nothing is probed."""
+    with counted_gpu(emulated=True, checked=True), monkeypatch.context() as patching:
+        backends._probed.clear()
+        yield SimpleNamespace(
+            break_arange=lambda fake: patching.setattr(sys.modules["cupy"], "arange", fake),
+            break_launches=lambda fake: patching.setattr(KERNEL_LAUNCH, fake),
+            mend=patching.undo,
+        )
 
 
 def raises(error):
@@ -73,7 +63,7 @@ def test_without_cupy_auto_takes_numba_and_a_name_is_an_error(no_gpu):
 
 def test_no_driver(cupy, cli, monkeypatch):
     monkeypatch.setattr("gpuanom.availability.nvidia_driver", lambda: None)
-    cupy.module.arange = raises(RuntimeError("cudaErrorInsufficientDriver: too old\nmore"))
+    cupy.break_arange(raises(RuntimeError("cudaErrorInsufficientDriver: too old\nmore")))
     assert backends.select().name == "numba"
     code, out, _ = cli("doctor")
     assert code == 0
@@ -84,12 +74,12 @@ def test_no_driver(cupy, cli, monkeypatch):
 
 
 def test_a_cupy_that_computes_wrongly_is_not_used(cupy):
-    cupy.module.arange = np.ones
+    cupy.break_arange(sys.modules["cupy"].ones)
     assert "wrong" in backends.failure("cupy")
 
 
 def test_a_broken_numba_drops_to_cupy(cupy):
-    cupy.windows.column_sums = raises(RuntimeError("libNVVM cannot be found"))
+    cupy.break_launches(raises(RuntimeError("libNVVM cannot be found")))
     with pytest.warns(gpuanom.BackendWarning, match="slower cupy .* cuda cannot run: libNVVM"):
         assert backends.select().name == "cupy"
     assert backends.failure("cuda") == "libNVVM cannot be found"
@@ -105,7 +95,7 @@ def test_a_broken_numba_drops_to_cupy(cupy):
 )
 def test_auto_warns_once_of_a_broken_cupy(cupy, cli, monkeypatch, error):
     monkeypatch.setattr("gpuanom.availability.nvidia_driver", object)
-    cupy.module.arange = raises(error)
+    cupy.break_arange(raises(error))
     assert backends.select("numba").name == "numba"  # a choice by name drops nothing
     with pytest.warns(gpuanom.BackendWarning) as warned:
         assert [backends.select().name for _ in range(2)] == ["numba", "numba"]
@@ -115,10 +105,10 @@ def test_auto_warns_once_of_a_broken_cupy(cupy, cli, monkeypatch, error):
 
 def test_auto_is_quiet_with_no_card_or_no_numba_cuda(cupy, monkeypatch):
     monkeypatch.setattr("gpuanom.availability.nvidia_driver", object)
-    cupy.windows.column_sums = raises(ImportError("numba-cuda is not installed"))
+    cupy.break_launches(raises(ImportError("numba-cuda is not installed")))
     assert backends.select().name == "cupy"
     backends._probed.clear()
-    cupy.module.arange = raises(RuntimeError("cudaErrorNoDevice: no CUDA-capable device"))
+    cupy.break_arange(raises(RuntimeError("cudaErrorNoDevice: no CUDA-capable device")))
     assert backends.select().name == "numba"
 
 
@@ -131,12 +121,12 @@ def test_auto_warns_of_a_broken_numba(no_gpu, monkeypatch):
 
 @pytest.mark.parametrize(
     ("kernel", "reason"),
-    [(raises(TypeError("no overload")), "no overload"), (lambda image, *_: image, "differs")],
+    [(raises(TypeError("no overload")), "no overload"), (lambda *_: None, "differs")],
 )
 def test_a_kernel_that_fails_its_first_use(cupy, kernel, reason):
-    cupy.correlation.correlation_energy = kernel
     by_name = backends.select("cuda")
-    with pytest.warns(gpuanom.BackendWarning, match=f"cupy.*correlation_energy.*{reason}"):
+    cupy.break_launches(kernel)
+    with pytest.warns(gpuanom.BackendWarning, match=f"cupy.*kernel failed.*{reason}"):
         found = gpuanom.chip_glrt(IMAGE, BASIS)
     assert_close(found, oracles.chip_glrt(IMAGE, BASIS))
     assert backends.select().name == "cupy"
@@ -144,27 +134,85 @@ def test_a_kernel_that_fails_its_first_use(cupy, kernel, reason):
         gpuanom.chip_glrt(IMAGE, BASIS, backend=by_name)
 
 
-def test_a_full_device_does_not_condemn_a_kernel(cupy):
-    cupy.correlation.correlation_energy = raises(MemoryError())
-    with pytest.raises(MemoryError):
+OUT_OF_MEMORY = [
+    MemoryError(),
+    RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB"),
+    RuntimeError("CUFFT_ALLOC_FAILED"),
+    RuntimeError("cudaErrorMemoryAllocation: out of memory"),
+]
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY)
+def test_a_full_device_does_not_condemn_a_kernel(cupy, error):
+    backends.select()
+    cupy.break_launches(raises(error))
+    with pytest.raises(type(error)):
         gpuanom.chip_glrt(IMAGE, BASIS)
     assert backends.select().name == "cuda"
 
 
-def test_running_out_of_memory_splits_the_tile(no_gpu, monkeypatch):
+def test_a_card_that_is_full_at_the_probe_is_tried_again(cupy, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("gpuanom.availability.time", SimpleNamespace(monotonic=lambda: now[0]))
+    cupy.break_arange(raises(OUT_OF_MEMORY[-1]))
+    with pytest.warns(gpuanom.BackendWarning, match="slower numba .* out of memory"):
+        assert backends.select().name == "numba"
+    cupy.mend()
+    assert backends.select().name == "numba"
+    now[0] += 60
+    assert backends.select().name == "cuda"
+
+
+def test_only_the_kernels_that_a_call_needs_are_checked_and_only_once(cupy):
+    def launched():
+        ledger.reset()
+        gpuanom.chip_glrt(IMAGE, BASIS)
+        return [entry.name for entry in ledger.entries if entry.kind == "kernel"]
+
+    backends.select()
+    first = launched()
+    later = launched()
+    assert set(first) == set(later)
+    assert len(first) > len(later) > 0
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "extra"),
+    [([(7, 0)], "cuda12"), ([(8, 6), (6, 1)], "cuda12"), ([(7, 5)], "cuda13")],
+)
+def test_doctor_names_the_toolkit_that_suits_the_oldest_card(
+    no_gpu, cli, monkeypatch, capabilities, extra
+):
+    def answer(pointer, value):
+        pointer._obj.value = value
+        return 0
+
+    driver = SimpleNamespace(
+        cuInit=lambda flags: 0,
+        cuDriverGetVersion=lambda out: answer(out, 13_000),
+        cuDeviceGetCount=lambda out: answer(out, len(capabilities)),
+        cuDeviceGetAttribute=lambda out, number, card: answer(out, capabilities[card][number - 75]),
+    )
+    monkeypatch.setattr("gpuanom.diagnosis.nvidia_driver", lambda: driver)
+    monkeypatch.setattr("gpuanom.diagnosis.sys", SimpleNamespace(platform="linux"))
+    assert f'pip install ".[{extra}]"' in cli("doctor")[1]
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY)
+def test_running_out_of_memory_splits_the_tile(no_gpu, monkeypatch, error):
     image = seabed((300, 333), [(150, 166)])
     expected, scores = gpuanom.score(image), Loader.scores
 
     def limited(self, window, *args):
         if window.size > limit:
-            raise MemoryError
+            raise error
         return scores(self, window, *args)
 
     monkeypatch.setattr(Loader, "scores", limited)
     limit = 100 * 100
     assert_close(gpuanom.score(image), expected, 1e-4)
     limit = 10
-    with pytest.raises(MemoryError):
+    with pytest.raises(type(error)):
         gpuanom.score(image)
 
 

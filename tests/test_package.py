@@ -65,3 +65,16 @@ def test_each_export_is_documented_and_its_examples_run(name):
     assert exported.__doc__
     for example in doctest.DocTestFinder().find(exported, name, globs={}):
         assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_command_line_leaves_other_libraries_importable(tmp_path):
+    script = f"""
+import sys, gpuanom.cli
+sys.argv = ["gpuanom", "demo", "-o", {str(tmp_path)!r}]
+try:
+    gpuanom.cli.main()
+except SystemExit as stop:
+    print(stop.code, "pyogrio" in sys.modules, "pandas" in sys.modules)
+import pandas
+"""
+    assert python(script).endswith("0 True False")

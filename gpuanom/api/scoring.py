@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, deliver, every_device, is_foreign, select
+from ..backend import Backend, deliver, every_device, for_workers, is_foreign, select
 from ..core.arrays import Array
 from ..core.lengths import in_pixels
 from ..core.model import apply_model
@@ -108,7 +108,8 @@ def score(
         into_blocks=False,
     )
     with chosen.active(), threads(grid.threads) as workers:
-        runner = Runner(source, chosen, grid.tile, workers, devices=OneEach(devices))
+        dealt = OneEach(for_workers(devices) if all_on_host else devices)
+        runner = Runner(source, chosen, grid.tile, workers, devices=dealt)
         detector = runner.fit(detector)
         if on_host:
             scores, counts = _scores_on_host(runner, detector)

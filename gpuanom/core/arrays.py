@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import array_api_compat
 import numpy as np
 
+from .cards import to_pinned
 from .window import Window
 
 Array: TypeAlias = Any  # the standard has no runtime type
@@ -78,6 +79,11 @@ def to_host(array: Array) -> np.ndarray:
     return np.from_dlpack(array, device="cpu")
 
 
+def to_host_briefly(array: Array) -> np.ndarray:
+    """`to_host` for a large array that is dropped once copied or written, and never handed out."""
+    return to_pinned(array) if array_api_compat.is_cupy_array(array) else to_host(array)
+
+
 def clip(array: Array, low: float | None, high: float | None) -> Array:
     """The standard's ``clip``, whose wrapper for CuPy would wait for the device at each bound."""
     if isinstance(array, np.ndarray):
@@ -96,7 +102,7 @@ def only(values: Array, kept: Array) -> Array:
 
 def dense(array: Array) -> Array:
     """`array`, packed now if it is a window of a GPU array, which each kernel would pack anew."""
-    is_window = hasattr(array, "__cuda_array_interface__") and not array.flags.c_contiguous
+    is_window = array_api_compat.is_cupy_array(array) and not array.flags.c_contiguous
     return array.copy(order="C") if is_window else array
 
 

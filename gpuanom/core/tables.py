@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, beside, device
+from .cards import current_stream
 from .window import Shape
 
 _MOST_TABLES = 16  # spectra come in a size for each shape of image, and must not pile up
@@ -19,18 +20,22 @@ class Tables:
 
     def __init__(self, *sources: np.ndarray) -> None:
         self._sources = sources
-        self._tables: dict[tuple[Any, ...], Array] = {}
+        self._tables: dict[tuple[Any, ...], dict[tuple[Any, ...], Array]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
         return type(self), self._sources  # the tables belong to this process's devices
 
     def table(self, like: Array, derive: Callable[..., np.ndarray], *args: Any) -> Array:
         """``derive(*sources, *args)`` on the device of `like`, and in its precision."""
-        key = (derive, args, type(like), like.dtype, str(device(like)))
-        if (table := self._tables.get(key)) is None:
+        key = derive, args, type(like), like.dtype
+        if (copies := self._tables.get(key)) is None:
             if len(self._tables) >= _MOST_TABLES:
                 self._tables = {}
-            table = self._tables[key] = beside(like, derive(*self._sources, *args))
+            copies = self._tables[key] = {}
+        # An upload does not wait, so only its own stream can count on it being done.
+        place = str(device(like)), current_stream(like)
+        if (table := copies.get(place)) is None:
+            table = copies[place] = beside(like, derive(*self._sources, *args))
         return table
 
 

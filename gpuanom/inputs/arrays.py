@@ -10,6 +10,7 @@ import numpy as np
 
 from ..backend import is_foreign
 from ..core.arrays import Array, namespace
+from ..core.cards import on_card_of, wait_for_side_stream
 from ..core.limits import check_scene
 from ..core.window import Shape, Window
 from ..core.xarrays import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
@@ -27,6 +28,7 @@ def as_array(value: Any, name: str) -> Array:
         array: Array = Unlabelled(value)
     elif array_api_compat.is_torch_array(value):
         array = value.detach()
+        wait_for_side_stream(array)
     elif hasattr(value, "shape") and hasattr(value, "dtype"):
         array = value
     else:
@@ -174,7 +176,8 @@ class ArraySource(ImageSource):
             raise InputError(
                 f"mask has shape {tuple(mask.shape)}, but the image has {container.shape}"
             )
-        super().__init__(container, reading)
+        with on_card_of(storage(image)):  # it is sampled before any backend is chosen
+            super().__init__(container, reading)
 
 
 def _is_colour_masked_by_value(array: Any, axes: Axes) -> bool:

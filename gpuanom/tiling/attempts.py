@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ..backend import Backend
+from ..core.cards import is_out_of_memory
 from ..core.guesses import Forecast, Guesses, read_evidence
 from ..core.window import Window
 
@@ -26,9 +27,9 @@ def attempt(
         guesses = Guesses(needed)
         try:
             return work(replace(backend, guesses=guesses) if backend.on_gpu else backend), guesses
-        except MemoryError:
-            raise
-        except Exception:
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
             read_evidence([guesses])
             if not guesses.wrong:
                 raise
@@ -63,8 +64,8 @@ def _in_parts(
     try:
         result = work(window)
         return [] if result is None else [result]
-    except MemoryError:
-        if max(window.shape) <= smallest:
+    except Exception as error:
+        if max(window.shape) <= smallest or not is_out_of_memory(error):
             raise
     # Out here the traceback, and the arrays that it held, are gone.
     quarters = window.split(((window.rows + 1) // 2, (window.cols + 1) // 2))

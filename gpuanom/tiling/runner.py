@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..backend import Backend
-from ..core.arrays import Array, to_host
+from ..core.arrays import Array, to_host_briefly
 from ..core.guesses import Forecast, Guesses, fetch, read_evidence
 from ..core.window import Shape, Window
 from ..detectors.protocol import Detector, FitPass, View
@@ -190,7 +190,9 @@ def score_window(
             part, detector.halo, detector.score
         )
         count = replace(count, numbers=fetch(count.numbers, guessing.guesses))
-        return Scored(part, to_host(scores) if on_host and scores is not None else scores, count)
+        if on_host and scores is not None:
+            scores = to_host_briefly(scores)
+        return Scored(part, scores, count)
 
     def checked(part: Window) -> Scored:
         return until_right(partial(score, part), backend, forecast)

@@ -1,47 +1,25 @@
-"""Compiling and launching CUDA kernels. Schedules get ``numba.cuda`` only from here."""
+"""Launching CUDA kernels: Numba compiles and CuPy launches. Schedules get ``cuda`` from here."""
 
 from __future__ import annotations
 
-import importlib
-import warnings
+import threading
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from numba import cuda as cuda
 
 from ...core.arrays import Array
-from .. import lanes
-from ..compiling import jit_cached
+from ..first_use import as_kernel_error, before_launch
+from ..lanes import body
 
 if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ImportError("numba-cuda is not installed")
 
-from numba.cuda.extending import overload
+from .compiler import Build, binary_for, signature_of
+from .compiler import inlined as inlined
 
-from . import ranges
-
-ranges.install()
-
-if not hasattr(np, "row_stack"):
-    # numba-cuda 0.30 looks this up once, while it loads its array code. NumPy 2.5 removed it.
-    with mock.patch.object(np, "row_stack", np.vstack, create=True):
-        importlib.import_module("numba.cuda.np.arrayobj")
-
-# Tiles at an image's edge are small, and that is no fault of the user's.
-warnings.filterwarnings("ignore", message=r".*Grid size \d+ will likely result in GPU under-util")
-
-_registered: set[Callable[..., Any]] = set()
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let CUDA kernels call `function`."""
-    if function not in _registered:
-        _registered.add(function)
-        options = {"forceinline": True}
-        overload(function, target="cuda", strict=False, jit_options=options)(lambda *args: function)
-    return function
+_loading = threading.Lock()
 
 
 class Kernel:
@@ -50,24 +28,44 @@ class Kernel:
     def __init__(
         self, schedule: Callable[..., None], block: tuple[int, int], resident: int = 1
     ) -> None:
-        for shared in lanes.PRIMITIVES + lanes.BODIES:
-            inlined(shared)
-        self.schedule, self.block = schedule, block
+        self.schedule = schedule
+        self.block = block
         self.threads = block[0] * block[1]
-        self._dispatcher = jit_cached(cuda.jit, schedule, launch_bounds=(self.threads, resident))
+        self._resident = resident
+        self._loaded: dict[tuple[Any, ...], Any] = {}  # by card, and kinds of argument
 
     def __call__(self, blocks: int, *args: Any) -> None:
         """Queue the kernel on CuPy's current stream, without waiting for the device."""
         if blocks:
+            before_launch(self)
             self.launch(blocks, *map(_contiguous, args))
 
     def launch(self, blocks: int, *args: Any) -> None:
         import cupy
 
-        pointer = cupy.cuda.get_current_stream().ptr
-        stream = cuda.external_stream(pointer) if pointer else 0
-        views = [cuda.as_cuda_array(x, sync=False) if cuda.is_cuda_array(x) else x for x in args]
-        self._dispatcher[blocks, self.block, stream](*views)
+        parameters: list[Any] = []
+        kinds: list[Any] = [cupy.cuda.runtime.getDevice()]
+        flatten(args, cupy.ndarray, parameters, kinds)
+        key = tuple(kinds)
+        function = self._loaded.get(key) or self._load(key, args)
+        function((blocks,), self.block, tuple(parameters))
+
+    def build(self, args: tuple[Any, ...], capability: tuple[int, int]) -> Build:
+        """What to compile for these arguments, on a card of this compute capability."""
+        return Build(self.schedule, signature_of(args), (self.threads, self._resident), capability)
+
+    def _load(self, key: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
+        """Load the kernel on the current card, once, however many threads ask."""
+        import cupy
+
+        with _loading, as_kernel_error():
+            if key not in self._loaded:
+                capability = divmod(int(cupy.cuda.Device().compute_capability), 10)
+                binary = binary_for(self.build(args, capability))
+                module = cupy.cuda.Module()
+                module.load(binary.cubin)
+                self._loaded[key] = module.get_function(binary.entry)
+        return self._loaded[key]
 
 
 def kernel(block: tuple[int, int], resident: int = 1) -> Callable[[Callable[..., None]], Kernel]:
@@ -75,8 +73,29 @@ def kernel(block: tuple[int, int], resident: int = 1) -> Callable[[Callable[...,
     return lambda schedule: Kernel(schedule, block, resident)
 
 
+def flatten(
+    args: tuple[Any, ...], array_type: type[Array], parameters: list[Any], kinds: list[Any]
+) -> None:
+    """Append to `parameters` what Numba's code takes for `args`, and to `kinds` their types."""
+    for argument in args:
+        kind = type(argument)
+        if isinstance(argument, array_type):
+            # The first two would be its owner and its Python object, which a kernel never uses.
+            parameters += (0, 0, argument.size, argument.itemsize, argument)
+            parameters += argument.shape + argument.strides
+            kinds += (argument.dtype, argument.ndim)
+        elif isinstance(argument, tuple):
+            kinds += (kind, len(argument))
+            flatten(argument, array_type, parameters, kinds)
+        else:
+            parameters.append(argument)
+            kinds.append(kind)
+
+
 def _contiguous(argument: Array) -> Array:
     # One layout means one compilation. Outputs are always fresh, so they are never copied.
+    if type(argument) is tuple:
+        return tuple(map(_contiguous, argument))
     strided = getattr(argument, "ndim", 0) and not argument.flags.c_contiguous
     return argument.copy(order="C") if strided else argument
 
@@ -87,9 +106,7 @@ def scalar_like(array: Array, number: float) -> np.floating:
     return scalar
 
 
+@body
 def pieces(length: int, step: int) -> int:
     """How many steps cover `length`."""
     return (length + step - 1) // step
-
-
-inlined(pieces)

@@ -25,6 +25,13 @@ def launches(loop, dtype):
     return seen
 
 
+def bytes_passed(args):
+    """The size of each value that CuPy is given. An array goes as its address."""
+    parameters = []
+    target.flatten(args, np.ndarray, parameters, [])
+    return [8 if isinstance(x, np.ndarray) else np.asarray(x).itemsize for x in parameters]
+
+
 def test_the_examples_reach_every_kernel():
     reached = {kernel for loop in registry.hot_loops() for kernel in launches(loop, np.float32)}
     assert reached == set(registry.cuda_kernels())
@@ -33,11 +40,13 @@ def test_the_examples_reach_every_kernel():
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("loop", registry.hot_loops(), ids=lambda loop: loop.name)
 def test_kernels_compile_and_link_cleanly(loop, precision):
-    from ..support.compiler import compile_and_link
+    from ..support.compiler import compile_and_link, library_of
 
     for kernel, args in launches(loop, precision).items():
+        library = library_of(kernel, args, (7, 5))
         for capability in [(7, 5), (9, 0)]:
-            report = compile_and_link(kernel, args, capability)
+            report = compile_and_link(kernel, args, capability, library)
+            assert report.parameter_bytes == bytes_passed(args)
             print(kernel.schedule.__name__, precision, capability, report)
             assert 0 < report.registers * kernel.threads <= 65_536
             assert report.stack_bytes == report.spilled_bytes == 0
@@ -139,10 +148,10 @@ def test_kernels_compile_on_a_numpy_without_row_stack():
 import numpy as np
 vars(np).pop("row_stack", None)
 np.__all__ = [name for name in np.__all__ if name != "row_stack"]
-from gpuanom.kernels.cuda.windows import _column_sums
+from gpuanom.kernels.cuda.probe import Kernel, _scale
 from tests.support.compiler import compile_and_link
 plane = np.zeros((2, 8), np.float32)
-assert compile_and_link(_column_sums, (plane, 3, plane), (7, 5)).registers
+assert compile_and_link(Kernel(_scale, (2, 1)), (plane, 1, np.float32(2)), (7, 5)).registers
 print(hasattr(np, "vstack"), hasattr(np, "row_stack"))
 """
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"False"]

@@ -25,6 +25,7 @@ from unittest import mock
 import numpy as np
 
 from gpuanom import backend as backends
+from gpuanom.kernels import first_use
 
 from . import fake_cuda, fake_cupy, registry
 from .fake_cupy import on_device, on_host
@@ -52,8 +53,8 @@ class CountedGpu:
 
 
 @contextmanager
-def counted_gpu(*, emulated=False, cards=1):
-    """Make a stand-in GPU the default backend."""
+def counted_gpu(*, emulated=False, cards=1, checked=False):
+    """Make a stand-in GPU the default backend. If `checked`, a kernel's first use is checked."""
     registry.cuda_kernels()
     from gpuanom.kernels.cuda.target import Kernel
 
@@ -66,9 +67,11 @@ def counted_gpu(*, emulated=False, cards=1):
             mock.patch.dict("os.environ", GPUANOM_BACKEND="auto"),
             mock.patch.object(fake_cuda, "cards", cards),
             mock.patch.multiple(backends, _probed=probed, _failures={}, _condemned={}),
-            mock.patch.object(backends.Backend, "_trusts", _trust),
+            mock.patch.object(first_use, "passed", set()),
             mock.patch.object(Kernel, "launch", _emulated_launch if emulated else _counted_launch),
         ]
+        if not checked:
+            patches.append(mock.patch.object(backends.Backend, "_checked", _unchecked))
         if not emulated:
             patches.append(mock.patch.object(backends.HotLoop, "fused", _fused_on_the_cpu))
         for patch in patches:
@@ -77,8 +80,8 @@ def counted_gpu(*, emulated=False, cards=1):
         yield CountedGpu()
 
 
-def _trust(*_):
-    return True
+def _unchecked(backend, loop, dtype):
+    return loop.fused("cuda")
 
 
 def _counted_launch(kernel, blocks, *args):

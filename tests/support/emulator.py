@@ -83,7 +83,7 @@ def _the_only(barriers):
 def _threadwise(schedule):
     for primitive in lanes.PRIMITIVES:
         _give_one_lane_meaning(primitive)
-    for shared in [*lanes.BODIES, gpu.pieces]:
+    for shared in lanes.BODIES:
         cpu.inlined(shared)
     function, shared_arrays = as_generator(schedule)
     return numba.njit(function, boundscheck=True, error_model="numpy"), shared_arrays

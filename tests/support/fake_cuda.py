@@ -1,4 +1,4 @@
-"""``cupy.cuda`` for the stand-in CuPy: cards, streams, events and pinned memory."""
+"""``cupy.cuda`` for the stand-in CuPy: cards, streams and pinned memory."""
 
 import itertools
 import threading
@@ -69,22 +69,17 @@ class Stream:
     def __exit__(self, *_):
         _thread.streams[Device().id].pop()
 
-    def record(self):
-        return Event()
-
     def synchronize(self):
         ledger.note("wait", "stream")
 
 
-class Event:
-    done = True
-
-    def synchronize(self):
-        ledger.note("wait", "event")
-
-
 Stream.null = Stream(null=True)
-runtime = SimpleNamespace(getDeviceCount=lambda: cards, deviceSynchronize=Device(0).synchronize)
+runtime = SimpleNamespace(
+    getDevice=lambda: Device().id,
+    getDeviceCount=lambda: cards,
+    getDeviceProperties=lambda card: {"name": b"a stand-in"},
+    deviceSynchronize=Device(0).synchronize,
+)
 
 
 def get_current_stream():

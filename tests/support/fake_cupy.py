@@ -221,7 +221,8 @@ def _array(value, dtype=None, copy=True, order="K", **_):
         return _call("stack", np.array, value, dtype)
     else:
         made = np.array(value, dtype, order=order)
-        ledger.note("upload", "asarray", written=[made])
+        is_pinned = isinstance(value, np.ndarray) and fake_cuda.is_pinned(value)
+        ledger.note("upload", "from pinned" if is_pinned else "asarray", written=[made])
     return ndarray(made)
 
 

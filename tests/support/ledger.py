@@ -15,6 +15,7 @@ class Entry(NamedTuple):
     place: str  # the line of gpuanom that asked for it
     moved: int  # bytes
     watched: int  # bytes read of the watched array
+    stream: int
 
 
 class Ledger:
@@ -29,7 +30,7 @@ class Ledger:
     def note(self, kind, name, read=(), written=()):
         moved = sum(map(_bytes_held, [*read, *written]))
         watched = sum(_bytes_held(x) for x in read if self._is_watched(x))
-        self.entries.append(Entry(kind, name, _place(), moved, watched))
+        self.entries.append(Entry(kind, name, _place(), moved, watched, _stream()))
 
     def note_reduction(self, name, array, result):
         """CuPy reduces a strided array with one thread block for each value of the result."""
@@ -88,6 +89,12 @@ def _bytes_held(array):
     """An axis that is broadcast holds nothing more."""
     lengths = [n for n, stride in zip(array.shape, array.strides, strict=True) if stride]
     return int(np.prod(lengths)) * array.itemsize
+
+
+def _stream():
+    from .fake_cuda import get_current_stream
+
+    return get_current_stream().ptr
 
 
 def _place():

@@ -18,6 +18,7 @@ from rasterio.crs import CRS
 
 from ...errors import OutputError
 from ..gdal import warning_filters
+from .lean_import import import_pyogrio
 from .polygons import Polygon
 
 Areas = dict[str, list[bytes]]  # the polygons of each layer, as WKB
@@ -97,10 +98,11 @@ def _polygon(rings: Polygon) -> bytes:
 @contextmanager
 def _ogr(action: str) -> Iterator[Any]:
     """pyogrio. Give it no path of the user's, which it would misread as a URL at ``!`` or ``;``."""
-    import pyogrio.raw
-    from pyogrio.errors import DataLayerError, DataSourceError
+    with warning_filters():  # which is also a lock
+        import_pyogrio()
+        import pyogrio.raw
+        from pyogrio.errors import DataLayerError, DataSourceError
 
-    with warning_filters():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         earlier = {name: pyogrio.get_gdal_config_option(name) for name in _QUICKLY}
         pyogrio.set_gdal_config_options(_QUICKLY)

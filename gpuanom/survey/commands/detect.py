@@ -11,7 +11,7 @@ from typing import Any
 
 import rasterio
 
-from ...backend import Backend, every_device, select
+from ...backend import Backend, every_device, for_workers, select
 from ...contacts.select import Selection
 from ...core.checks import one_of
 from ...core.model import apply_model
@@ -150,7 +150,7 @@ def _machine(
 ) -> Iterator[Machine]:
     if scheduler is None:
         devices = every_device(select(backend))
-        yield Machine(devices[0], OneEach(devices), len(devices), None, jobs, limit)
+        yield Machine(devices[0], OneEach(for_workers(devices)), len(devices), None, jobs, limit)
         return
     name = backend if isinstance(backend, str) else backend.name
     with connected(scheduler) as cluster:

@@ -13,7 +13,7 @@ from ...backend import Backend
 from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
 from ...contacts.seams import TileEdges, rim_strips
-from ...core.arrays import Array, cut, dense, full, to_host
+from ...core.arrays import Array, cut, dense, full, to_host, to_host_briefly
 from ...core.guesses import Forecast
 from ...core.window import Shape, Window
 from ...detectors.protocol import Detector
@@ -95,7 +95,7 @@ class TileTask:
         if self.raster_step is None:
             return None
         if self.raster_step == 1:
-            return to_host(scores)
+            return to_host_briefly(scores)
         return block_maxima(backend, scores, window, self.raster_step)
 
 

@@ -1,0 +1,155 @@
+"""Compiling a schedule to machine code with numba-cuda, and keeping that code on disk.
+
+Numba loads and launches nothing. Its loader has no lock, so two threads can load one library and
+both unload it, and its launcher takes several times as long as CuPy's.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numba
+import numba_cuda
+import numpy as np
+from numba.cuda import compiler, types
+from numba.cuda.cudadrv import driver, nvvm, runtime
+from numba.cuda.extending import overload
+from numba.cuda.typing.typeof import typeof
+from numba.misc.appdirs import AppDirs
+
+from .. import lanes
+from ..cache_key import cache_key
+from ..compiling import announce_compilation
+from .ranges import branchless_ranges
+
+if not hasattr(np, "row_stack"):
+    # numba-cuda 0.30 looks this up once, while it loads its array code. NumPy 2.5 removed it.
+    with mock.patch.object(np, "row_stack", np.vstack, create=True):
+        importlib.import_module("numba.cuda.np.arrayobj")
+
+_registered: set[Callable[..., Any]] = set()
+
+
+class Build(NamedTuple):
+    """All that a kernel's machine code depends on, besides the sources."""
+
+    schedule: Callable[..., None]
+    signature: tuple[Any, ...]  # Numba's types of the arguments
+    launch_bounds: tuple[int, int]  # threads in a block, and blocks on a multiprocessor
+    capability: tuple[int, int]  # of the card
+
+
+class Binary(NamedTuple):
+    """A compiled kernel."""
+
+    entry: str  # its name in the cubin
+    cubin: bytes
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let CUDA kernels call `function`."""
+    if function not in _registered:
+        _registered.add(function)
+        options = {"forceinline": True}
+        overload(function, target="cuda", strict=False, jit_options=options)(lambda *args: function)
+    return function
+
+
+def signature_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Numba's types for the arguments of a launch, whose arrays are all C-contiguous."""
+    return tuple(typeof(_host_stand_in(argument)) for argument in args)
+
+
+def binary_for(build: Build) -> Binary:
+    """The machine code of a kernel, from the disk if an earlier run left it there."""
+    path = _cache_folder() / f"{build.schedule.__name__}-{_digest(build)}.bin"
+    with suppress(OSError, ValueError):
+        return _read(path)
+    announce_compilation()
+    library = lower(build)
+    binary = Binary(library._entry_name, bytes(library.get_cubin(build.capability).code))
+    with suppress(OSError):  # with no folder to write in, each run compiles
+        _write(path, binary)
+    return binary
+
+
+def lower(build: Build) -> Any:
+    """Numba's library of intermediate code for a kernel, made as its own dispatcher makes it."""
+    with branchless_ranges():
+        for shared in lanes.PRIMITIVES + lanes.BODIES:
+            inlined(shared)
+        result = compiler.compile_cuda(
+            build.schedule,
+            types.void,
+            build.signature,
+            nvvm_options={"fastmath": False, "opt": 3},
+            cc=build.capability,
+            lto=driver._have_nvjitlink(),
+        )
+    library = result.library
+    library._entry_name = result.fndesc.llvm_func_name
+    entry = library.get_function(library._entry_name)
+    compiler.kernel_fixup(entry, debug=False)
+    nvvm.set_launch_bounds(entry, build.launch_bounds)
+    return library
+
+
+def _host_stand_in(argument: Any) -> Any:
+    """A value of the same Numba type that is not on a device."""
+    if isinstance(argument, tuple):
+        items = map(_host_stand_in, argument)
+        return argument._make(items) if hasattr(argument, "_make") else tuple(items)
+    if hasattr(argument, "strides") and not isinstance(argument, np.generic):
+        return np.empty((2,) * argument.ndim, argument.dtype)
+    return argument
+
+
+def _digest(build: Build) -> str:
+    schedule = build.schedule
+    parts = [
+        cache_key(),
+        numba_cuda.__version__,
+        runtime.get_version(),  # code from CUDA 13 does not load on a driver for 12
+        schedule.__module__,
+        _fixed_sizes(schedule),
+        *build[1:],
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def _fixed_sizes(value: Any) -> Any:
+    """A function's name and all that it closes over, with no address in memory."""
+    if not hasattr(value, "__closure__"):
+        return value.tolist() if isinstance(value, np.ndarray) else value
+    cells = value.__closure__ or ()
+    return value.__qualname__, [_fixed_sizes(cell.cell_contents) for cell in cells]
+
+
+def _cache_folder() -> Path:
+    numbas = numba.config.CACHE_DIR or AppDirs("numba", appauthor=False).user_cache_dir
+    return Path(numbas, "gpuanom-cuda")
+
+
+def _read(path: Path) -> Binary:
+    """A file is a checksum, the entry's name and the cubin. A damaged one is a ValueError."""
+    checksum, content = path.read_bytes().split(b"\n", 1)
+    if checksum != hashlib.sha256(content).hexdigest().encode():
+        raise ValueError(f"{path} is damaged")
+    entry, cubin = content.split(b"\n", 1)
+    return Binary(entry.decode(), cubin)
+
+
+def _write(path: Path, binary: Binary) -> None:
+    """Other processes may read or write the same file, so it appears whole."""
+    content = binary.entry.encode() + b"\n" + binary.cubin
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+    Path(file.name).replace(path)
