@@ -111,7 +111,7 @@ def score(
         dealt = OneEach(for_workers(devices) if all_on_host else devices)
         runner = Runner(source, chosen, grid.tile, workers, devices=dealt)
         detector = runner.fit(detector)
-        if on_host:
+        if on_host and chosen.on_gpu:
             scores, counts = _scores_on_host(runner, detector)
         else:
             scores = chosen.xp.empty(
@@ -129,7 +129,7 @@ def _scores_on_host(runner: Runner, detector: Detector) -> tuple[np.ndarray, np.
     """The scores of every tile in one array, and the counts. An array has no tile left out."""
     scores = np.empty(runner.source.scene.shape, np.float32)
     counts = no_counts()
-    for window, found, tally in runner.scores(detector, on_host=True):
+    for window, found, of_tile in runner.scores(detector, on_host=True):
         scores[window.slices] = np.nan if found is None else found
-        counts += tally.counts()
+        counts += of_tile
     return scores, counts

@@ -17,7 +17,7 @@ import numpy as np
 
 from .arrays import Array, namespace, to_host
 
-_MAX_EVIDENCE = 1 << 14  # values; more are reduced at once, and not kept until they are read
+_MAX_EVIDENCE = 1 << 15  # values; more are reduced at once, and not kept until they are read
 
 
 class WrongGuessError(Exception):

@@ -19,6 +19,8 @@ class WorkSizes:
 
     cube_values: int  # of a cube, as it is read and reduced to a few planes
 
+    resampled_values: int  # of a source, as it is read to be resampled
+
     spectra_values: int  # in one matrix product over spectra
 
     logistic_values: int  # samples in one batch of the array code's logistic fits
@@ -28,12 +30,14 @@ class WorkSizes:
 
 ON_A_CPU = WorkSizes(
     cube_values=1 << 21,
+    resampled_values=1 << 20,
     spectra_values=1 << 18,
     logistic_values=1 << 16,
     product_pixels=1 << 14,
 )
 ON_A_GPU = WorkSizes(
     cube_values=1 << 25,
+    resampled_values=1 << 25,
     spectra_values=1 << 24,
     logistic_values=1 << 22,
     product_pixels=1 << 19,

@@ -9,11 +9,9 @@ import numpy as np
 
 from ..backend import Backend, hot_loop
 from ..core.arrays import Array, cut, dense, namespace, to_host
+from ..core.histograms import BIN_OF_INFINITY, BINS
 from ..core.window import Shape, Window
 from .maxima import list_maxima
-
-_BINS = 1 << 16
-_BIN_OF_INFINITY = 0x7F80  # leaving out the sign, only NaN lies beyond it
 
 
 def _pooling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -54,11 +52,13 @@ def _counting_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[
 
 @hot_loop("histogram", _counting_examples)
 def count_leading_bits(scores: Array) -> Array:
-    """How many float32 scores start with each pattern of 16 bits."""
+    """How many float32 scores start with each pattern of 16 bits. Those of NaN get no count."""
     if not hasattr(namespace(scores), "bincount"):  # NumPy and CuPy have it, but not the standard
         scores = to_host(scores)
     xp = namespace(scores)
-    return xp.bincount(xp.reshape(scores.view(xp.uint32) >> 16, (-1,)), minlength=_BINS)
+    counts = xp.bincount(xp.reshape(scores.view(xp.uint32) >> 16, (-1,)), minlength=BINS)
+    xp.reshape(counts, (2, -1))[:, BIN_OF_INFINITY + 1 :] = 0
+    return counts
 
 
 def score_counts(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +68,6 @@ def score_counts(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarra
     """
     counts = to_host(backend.run(count_leading_bits, scores))
     bins = np.flatnonzero(counts != 0)
-    bins = bins[bins & 0x7FFF <= _BIN_OF_INFINITY]
     return bins.astype(np.uint16), counts[bins].astype(np.int64)
 
 

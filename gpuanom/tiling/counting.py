@@ -2,58 +2,75 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from ..core.arrays import Array, cut, namespace, to_host
+from ..core import outcomes
+from ..core.arrays import Array, cut, device, namespace
 from ..detectors.account import Unsearched
 from ..detectors.protocol import Tile
+from ..ops.validity import count_outcomes
 
-CAUSES = tuple(Unsearched)
+_CODES = {cause: getattr(outcomes, cause.name) for cause in Unsearched}
+CAUSES = tuple(sorted(Unsearched, key=_CODES.__getitem__))
 
 
 def no_counts() -> np.ndarray:
     """Counts have the searched pixels first, and then the unsearched ones of each of `CAUSES`."""
-    return np.zeros(1 + len(CAUSES), np.int64)
+    return np.zeros(outcomes.OUTCOMES, np.int64)
 
 
-@dataclass(frozen=True)
-class TileCount:
-    """The counts of one tile. They stay on its device until asked for, so that it need not wait."""
+def count_tile(tile: Tile, scores: Array, zeros_are_fill: bool) -> Array:
+    """The counts of a tile's core, on its device, so that it need not wait.
 
-    causes: tuple[Unsearched, ...]
-    # Source pixels that are present, and searched; then each cause's pixels on the detector's grid.
-    numbers: Array
+    With `zeros_are_fill`, exact zeros that the detector left out as black are a border.
+    """
+    pixels = tile.pixels if zeros_are_fill else None
+    return tile.backend.run(
+        count_outcomes, scores, tile.valid, tile.local_core, _noted_causes(tile), pixels
+    )
 
-    @classmethod
-    def of(cls, tile: Tile, unsearched: Array, present: Array, searched: Array) -> TileCount:
-        """Count from masks. `unsearched` covers the tile's core, and the others source pixels."""
-        xp = namespace(unsearched)
-        numbers = [xp.count_nonzero(present), xp.count_nonzero(searched)]
-        causes = []
-        if not tile.backend.can_skip(unsearched):
-            unexplained = unsearched
-            for cause, core, pixels in tile.notes:
-                explained = unexplained & cut(pixels, tile.core.within(core), False)
-                unexplained = unexplained & ~explained
-                causes.append(cause)
-                numbers.append(xp.count_nonzero(explained))
-            causes.append(Unsearched.ISOLATED)
-            numbers.append(xp.count_nonzero(unexplained & cut(tile.valid, tile.local_core)))
-        return cls(tuple(causes), xp.stack([xp.asarray(number) for number in numbers]))
 
-    def counts(self) -> np.ndarray:
-        """In source pixels, which are shared out among the causes if the tile was resampled."""
-        present, searched, *by_cause = to_host(self.numbers).tolist()
-        counts = no_counts()
-        counts[0] = searched
-        left = max(present - searched, 0)
-        unshared = sum(by_cause)
-        for cause, number in zip(self.causes, by_cause, strict=True):
-            share = left * number // unshared if number else 0
-            counts[1 + CAUSES.index(cause)] += share
-            left -= share
-            unshared -= number
-        counts[1 + CAUSES.index(Unsearched.ISOLATED)] += left
-        return counts
+def in_source_pixels(numbers: np.ndarray) -> np.ndarray:
+    """A tile's counts, from one set of them or, if the tile was resampled, from two.
+
+    The second set is of the source's pixels. Those that were not searched are shared out among the
+    causes, in the proportions of the first.
+    """
+    viewed, *source = numbers.reshape(-1, outcomes.OUTCOMES).astype(np.int64)
+    if not source:
+        return np.asarray(viewed)
+    counts = no_counts()
+    counts[0] = source[0][0]
+    left = source[0][1:].sum()
+    unshared = viewed[1:].sum()
+    for cause in np.flatnonzero(viewed[1:]) + 1:
+        counts[cause] = left * viewed[cause] // unshared
+        left -= counts[cause]
+        unshared -= viewed[cause]
+    counts[outcomes.ISOLATED] += left
+    return counts
+
+
+def _noted_causes(tile: Tile) -> Array | None:
+    """The cause that counts at each pixel of the core, or None if the tile has no note."""
+    if not tile.notes:
+        return None
+    xp = namespace(tile.valid)
+    causes = xp.zeros(tile.core.shape, dtype=xp.uint8, device=device(tile.valid))
+    # The first note counts, so it is drawn last. Black explains only what nothing else does.
+    notes = sorted(tile.notes, key=lambda note: note[0] is Unsearched.BLACK)
+    for cause, core, pixels in reversed(notes):
+        part = core.clipped(tile.core)
+        if part == tile.core:
+            causes = _drawn(causes, cut(pixels, part.within(core)), _CODES[cause])
+        elif part.size:
+            place = part.within(tile.core).slices
+            causes[place] = _drawn(causes[place], cut(pixels, part.within(core)), _CODES[cause])
+    return causes
+
+
+def _drawn(causes: Array, pixels: Array, code: int) -> Array:
+    """`causes`, with `code` at these pixels."""
+    if isinstance(causes, np.ndarray):  # several times as fast as `where`
+        return causes * ~pixels + pixels * np.uint8(code)
+    return namespace(causes).where(pixels, code, causes)

@@ -5,19 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
+from typing import NamedTuple
 
 from ..backend import Backend
-from ..core.arrays import Array, cut, dense, device, full, namespace, only
+from ..core.arrays import Array, cut, dense, full, only
 from ..core.window import Shape, Window
 from ..detectors.account import Unsearched
 from ..detectors.protocol import Scene, Tile, View
 from ..detectors.validity.fill import without_unlit_spectra
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
-from .counting import TileCount
+from ..ops.validity import count_outcomes, zero_missing
+from .counting import count_tile
 from .cubes import in_float32, load_features, load_spectra
 
-_SOURCE_PIXELS_AT_ONCE = 1 << 20
+
+class _Loaded(NamedTuple):
+    pixels: Array
+    valid: Array
+    has_data: Array | None = (
+        None  # if it is known: zero in each row of the core that is all missing
+    )
 
 
 @dataclass(frozen=True)
@@ -33,69 +43,75 @@ class Loader:
 
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
-        tile = self._loaded(core, halo)
-        return tile if _holds_data(tile) else None
+        tile, holds_data = self._loaded(core, halo)
+        return tile if holds_data else None
 
     def scores(
         self, window: Window, halo: Shape, score: Callable[[Tile], Array]
-    ) -> tuple[Array | None, TileCount]:
-        """Scores for a window of the source's own grid, or None if it has no data; and counts."""
-        xp = self.backend.xp
+    ) -> tuple[Array | None, Array]:
+        """Scores for a window of the source's own grid, or None if it has no data; and counts.
+
+        The counts are on the device, in the form that `in_source_pixels` takes.
+        """
         back = Resampling(self.view.shape, self.source.scene.shape)
-        tile = self._loaded(back.needs(window) if self.resamples else window, halo)
-        fills = [pixels for _, _, pixels in tile.notes]  # loading notes nothing else
-        holds_data = _holds_data(tile)
+        tile, holds_data = self._loaded(back.needs(window) if self.resamples else window, halo)
         scores = score(tile) if holds_data else full(tile.core.shape, math.nan, tile.pixels)
-        unsearched = xp.isnan(scores[(0,) * (scores.ndim - 2) + (...,)])
-        # Notes explain only unsearched pixels. A GPU would have to wait to learn that it has none.
-        if self.view.sharp_black and (self.backend.on_gpu or xp.any(unsearched)):
-            _note_zeros_as_fill(tile)
+        first_plane = scores[(0,) * (scores.ndim - 2) + (...,)]
+        counts = count_tile(tile, first_plane, self.view.sharp_black)
         if self.resamples:
-            present = self._raw(window)[1]
-            scores, searched = back.apply(
-                self.backend, only(scores, ~unsearched), ~unsearched, window
-            )
-            searched &= present
-            scores = xp.where(searched, scores, math.nan)
-        else:
-            searched = ~unsearched
-            present = cut(tile.valid, tile.local_core)
-            for fill in fills:
-                present = present | fill
-        return scores if holds_data else None, TileCount.of(tile, unsearched, present, searched)
+            scores, source_counts = self._on_source_grid(scores, back, window)
+            counts = self.backend.xp.concat([counts, source_counts])
+        return scores if holds_data else None, counts
 
-    def _loaded(self, core: Window, halo: Shape) -> Tile:
-        window = core.aligned(self.block).grown(halo).clipped(Window.whole(self.view.shape))
-        if self.view.condense is not None:
-            pixels, valid = load_features(self.source, self.backend, window, self.view.condense)
-        elif self.view.unchecked:
-            pixels, valid = load_spectra(self.source, self.backend, window)
-        elif self.view.fill_margin is not None:
-            return self._without_fill(core, window, self.view.fill_margin)
-        else:
-            pixels, valid = self._viewed(window)
-        return Tile(pixels, valid, window, core, self.backend)
-
-    def _raw(self, window: Window) -> tuple[Array, Array]:
-        """Integers or float32, and where they are present and every band is finite."""
+    def _on_source_grid(
+        self, scores: Array, back: Resampling, window: Window
+    ) -> tuple[Array, Array]:
+        """The scores of a window of the source, and their counts, from those that it `needs`."""
         xp = self.backend.xp
-        raw, masks = self.source.read(window, target_scale(self.source.scene, self.view))
-        raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
-        if xp.isdtype(raw.dtype, "real floating"):
-            raw = in_float32(raw)
-            valid = _finite(raw)
-        else:
-            valid = xp.ones(window.shape, dtype=xp.bool, device=device(raw))
-        for mask in masks:
-            valid &= self.backend.upload(mask)
-        return raw, without_unlit_spectra(raw, valid, self.backend)
+        whole = Window.whole(window.shape)
+        present = self._read(window, whole).valid
+        is_scored = ~xp.isnan(scores)
+        scores, searched = back.apply(self.backend, only(scores, is_scored), is_scored, window)
+        scores = xp.where(searched & present, scores, math.nan)
+        return scores, self.backend.run(count_outcomes, scores, present, whole, None, None)
 
-    def _viewed(self, window: Window) -> tuple[Array, Array]:
-        return self._resampled(window) if self.resamples else self._read(window)
+    def _loaded(self, core: Window, halo: Shape) -> tuple[Tile, bool]:
+        """A tile, and whether its core holds data."""
+        whole = Window.whole(self.view.shape)
+        window = core.aligned(self.block).grown(halo).clipped(whole)
+        margin = self.view.fill_margin or 0
+        around = window.grown((margin, margin)).clipped(whole)
+        pixels, valid, has_data = self._viewed(around, core.within(around))
+        tile = Tile(pixels, valid, around, core, self.backend)
+        if self.view.fill_margin is not None and (fill := self._flat_fill(tile)) is not None:
+            valid = valid & ~fill
+            has_data = None
+            tile = replace(tile, pixels=only(pixels, valid), valid=valid)
+            tile.note_unsearched(Unsearched.FILL, cut(fill, tile.local_core))
+        if around != window:
+            tile = tile.clipped(window)
+            tile = replace(tile, pixels=dense(tile.pixels), valid=dense(tile.valid))
+        if self.view.unchecked and self.backend.on_gpu:  # the detector finds what is missing
+            return tile, True
+        evidence = cut(tile.valid, tile.local_core) if has_data is None else has_data
+        return tile, self._any(evidence)
 
-    def _without_fill(self, core: Window, window: Window, margin: int) -> Tile:
-        around = window.grown((margin, margin)).clipped(Window.whole(self.view.shape))
-        pixels, valid = self._viewed(around)
+    def _any(self, has_data: Array) -> bool:
+        """Whether a core holds data. A GPU guesses that it does."""
+        guesses = self.backend.guesses
+        if guesses is not None and guesses.skips_unless_zero("empty tiles", has_data):
+            return True
+        return bool(self.backend.xp.any(dense(has_data)))
+
+    def _viewed(self, window: Window, core: Window) -> _Loaded:
+        """A window of the view. `core` is counted from its corner."""
+        if self.view.condense is not None:
+            return _Loaded(*load_features(self.source, self.backend, window, self.view.condense))
+        if self.view.unchecked:
+            return _Loaded(*load_spectra(self.source, self.backend, window))
+        return self._resampled(window) if self.resamples else self._read(window, core)
+
+    def _flat_fill(self, tile: Tile) -> Array | None:
         rule = self.source.scene.flat_fill
         rule = replace(
             rule,
@@ -104,66 +120,44 @@ class Loader:
             keeps_smooth=self.view.seeks_smooth,
             blended=self.resamples,
         )
-        fill = rule.find(pixels, valid, self.backend)
-        tile = Tile(pixels, valid, around, core, self.backend)
-        if fill is not None:
-            valid = valid & ~fill
-            tile = replace(tile, pixels=only(pixels, valid), valid=valid)
-            tile.note_unsearched(Unsearched.FILL, cut(fill, tile.local_core))
-        return tile.clipped(window)
+        return rule.find(tile.pixels, tile.valid, self.backend)
 
-    def _read(self, window: Window) -> tuple[Array, Array]:
-        raw, valid = self._raw(window)
+    def _read(self, window: Window, core: Window) -> _Loaded:
+        """A window of the source in float32. A pixel is valid only if every band is finite."""
+        xp = self.backend.xp
+        raw, masks = self.source.read(window, target_scale(self.source.scene, self.view))
+        raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         pixels = in_float32(raw)
-        if self.view.brightness:
-            pixels = self.source.scene.brightness(pixels)
-        return self._zeroed(pixels, valid), valid
+        masks = [self.backend.upload(mask) for mask in masks]
+        if self.source.scene.is_cube or not self.view.brightness or self._is_floating_colour(raw):
+            finite = xp.all(xp.isfinite(pixels), axis=0)
+            masks.append(without_unlit_spectra(pixels, finite, self.backend))
+        mask = reduce(and_, masks) if masks else None
+        if not self.view.brightness:
+            return _Loaded(only(pixels, mask), mask)
+        plane = self.source.scene.brightness(pixels)
+        return _Loaded(*self.backend.run(zero_missing, plane, mask, core))
 
-    def _zeroed(self, pixels: Array, valid: Array) -> Array:
-        return pixels if self.backend.can_skip(~valid) else only(pixels, valid)
+    def _is_floating_colour(self, raw: Array) -> bool:
+        return raw.shape[0] > 1 and self.backend.xp.isdtype(raw.dtype, "real floating")
 
-    def _resampled(self, window: Window) -> tuple[Array, Array]:
+    def _resampled(self, window: Window) -> _Loaded:
         """Strip by strip, because the source window can be hundreds of times larger."""
-        xp, forth = self.backend.xp, Resampling(self.source.scene.shape, self.view.shape)
-        rows = max(window.rows * _SOURCE_PIXELS_AT_ONCE // forth.needs(window).size, 4)
-        strips = [
-            forth.apply(
-                self.backend,
-                *self._read(forth.needs(strip)),
-                strip,
-                sharp_black=self.view.sharp_black,
-            )
-            for strip in window.split((rows, window.cols))
-        ]
-        pixels, valid = zip(*strips, strict=True)
-        return xp.concat(pixels), xp.concat(valid)
-
-
-def _note_zeros_as_fill(tile: Tile) -> None:
-    """Exact zeros that a detector leaves out as black are a border, and so are not valid."""
-    zeros = cut(tile.valid, tile.local_core) & (cut(tile.pixels, tile.local_core) == 0)
-    tile.note_unsearched(Unsearched.FILL, zeros)
-    # The first note of a pixel counts, so zeros in a water column keep that cause.
-    tile.notes.sort(key=lambda note: note[0] is Unsearched.BLACK)
+        scene = self.source.scene
+        forth = Resampling(scene.shape, self.view.shape)
+        most = self.backend.sizes.resampled_values // scene.bands
+        rows = max(window.rows * most // forth.needs(window).size, 4)
+        strips = []
+        for strip in window.split((rows, window.cols)):
+            needed = forth.needs(strip)
+            pixels, valid, _ = self._read(needed, Window.whole(needed.shape))
+            black = self.view.sharp_black
+            strips.append(forth.apply(self.backend, pixels, valid, strip, sharp_black=black))
+        if len(strips) == 1:
+            return _Loaded(*strips[0])
+        return _Loaded(*map(self.backend.xp.concat, zip(*strips, strict=True)))
 
 
 def target_scale(scene: Scene, view: View) -> float:
     """How many times larger than usual the targets are, for `Source.read`."""
     return max(scene.shape[0] / view.shape[0], scene.shape[1] / view.shape[1], 1.0)
-
-
-def _holds_data(tile: Tile) -> bool:
-    """Whether the core has a valid pixel. A GPU guesses that it has."""
-    valid = cut(tile.valid, tile.local_core)
-    guesses = tile.backend.guesses
-    if guesses is not None and guesses.skips_unless_zero("empty tiles", valid):
-        return True
-    return bool(namespace(valid).any(dense(valid)))
-
-
-def _finite(pixels: Array) -> Array:
-    """Where every band is finite."""
-    xp = namespace(pixels)
-    if pixels.shape[0] == 1:
-        return xp.isfinite(pixels[0, ...])
-    return xp.all(xp.isfinite(pixels), axis=0)

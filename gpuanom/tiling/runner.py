@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ from ..detectors.protocol import Detector, FitPass, View
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from .attempts import attempt, on_device, until_right
-from .counting import TileCount, no_counts
+from .counting import in_source_pixels, no_counts
 from .executor import Workers, threads
 from .loading import Loader
 
@@ -31,14 +31,14 @@ Devices = Callable[[], Backend]  # the backend of the thread or process that ask
 class Scored(NamedTuple):
     window: Window
     scores: Array | None  # None if the window holds no data
-    tally: TileCount
+    counts: np.ndarray  # see `no_counts`
 
 
 class _Unchecked(NamedTuple):
     """A window whose scores have been written, though its guesses may prove wrong."""
 
     window: Window
-    tally: TileCount
+    numbers: Array  # its counts, as `Loader.scores` gives them
     guesses: Guesses
 
 
@@ -105,14 +105,14 @@ class Runner:
             results = each(self.workers, self.progress, "scoring", task, pending)
             written = [part for parts in results for part in parts]
             numbers = read_evidence(
-                [part.guesses for part in written], [part.tally.numbers for part in written]
+                [part.guesses for part in written], [part.numbers for part in written]
             )
             pending = []
-            for (window, tally, guesses), found in zip(written, numbers, strict=True):
+            for (window, _, guesses), found in zip(written, numbers, strict=True):
                 if guesses.wrong:
                     pending.append((window, guesses.needed | guesses.wrong))
                 else:
-                    counts += replace(tally, numbers=found).counts()
+                    counts += in_source_pixels(found)
         return counts
 
     def _write_scores(
@@ -120,11 +120,11 @@ class Runner:
     ) -> list[_Unchecked]:
         window, needed = task
 
-        def write(part: Window, guessing: Backend) -> TileCount:
+        def write(part: Window, guessing: Backend) -> Array:
             loader = _loader(self.source, detector, guessing)
-            found, tally = loader.scores(part, detector.halo, detector.score)
+            found, numbers = loader.scores(part, detector.halo, detector.score)
             scores[part.slices] = math.nan if found is None else found
-            return tally
+            return numbers
 
         def unchecked(part: Window) -> _Unchecked:
             return _Unchecked(part, *attempt(partial(write, part), self.backend, needed))
@@ -186,13 +186,13 @@ def score_window(
     backend = devices()
 
     def score(part: Window, guessing: Backend) -> Scored:
-        scores, count = _loader(source, detector, guessing).scores(
+        scores, numbers = _loader(source, detector, guessing).scores(
             part, detector.halo, detector.score
         )
-        count = replace(count, numbers=fetch(count.numbers, guessing.guesses))
+        counts = in_source_pixels(fetch(numbers, guessing.guesses))
         if on_host and scores is not None:
             scores = to_host_briefly(scores)
-        return Scored(part, scores, count)
+        return Scored(part, scores, counts)
 
     def checked(part: Window) -> Scored:
         return until_right(partial(score, part), backend, forecast)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.histograms import BIN_OF_INFINITY, BINS
 from ..lanes import Plane
 from .target import kernel
 
@@ -17,6 +18,7 @@ def _count(bits: Plane, counts: Array) -> None:
 
 
 def count_leading_bits(scores: Array) -> Array:
-    counts = np.zeros(1 << 16, np.uint32)
+    counts = np.zeros(BINS, np.uint32)
     _count(scores.view(np.uint32), counts)
+    counts.reshape(2, -1)[:, BIN_OF_INFINITY + 1 :] = 0
     return counts

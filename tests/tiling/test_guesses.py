@@ -102,9 +102,9 @@ def test_no_wrong_guess_reaches_a_fit_a_score_or_a_count(backend, image, is_frag
     assert counts[0] == np.isfinite(expected).sum()
     assert counts.sum() == np.isfinite(image).sum()
 
-    for window, found, tally in runner_of(image, backend).scores(detector, on_host=True):
+    for window, found, counts in runner_of(image, backend).scores(detector, on_host=True):
         np.testing.assert_array_equal(np.nan if found is None else found, expected[window.slices])
-        assert tally.counts()[0] == np.isfinite(expected[window.slices]).sum()
+        assert counts[0] == np.isfinite(expected[window.slices]).sum()
 
 
 def test_no_wrong_guess_reaches_a_stored_peak(backend, image):

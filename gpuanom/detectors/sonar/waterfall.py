@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from ...core.arrays import Array, beside, clip, cut, device, namespace, only, to_host
+from ...core.arrays import Array, beside, cut, device, namespace
 from ...core.tables import FilterBank
 from ...core.window import Shape, Window
+from ...ops.bottom import BottomRule, measure_pings
 from ...ops.correlation import correlate
 from ..account import Unsearched
 from ..layer import Layer
-from ..protocol import Detector, FitPass, Tile
+from ..protocol import Detector, FitPass, Tile, View
+from ..validity import flats
 from ..validity.black import BLACK
 
 PORT, STARBOARD = 0, 1
@@ -25,10 +27,12 @@ _BOTTOM_RETURN = 6  # columns of glare after the seabed begins
 _BOTTOM_ROWS = 31
 _DROPOUT_ROWS = 61
 _DROPOUT_LEVEL = 0.6
-_STRIP_PIXELS = 1 << 18
+_MIN_STRIP_ROWS = 128
 _MIN_PING_LEVEL = 1e-3  # of the scene's; anything far under this is rounding noise
 _MAX_STRIPE_START = 0.15  # how far from nadir, as a share of a side, the water column may begin
 _MAX_STRIPE_END = 0.6
+
+_RULE = BottomRule(_TRANSMIT_PULSE, _BOTTOM_RETURN, BLACK, _MIN_PING_LEVEL)
 
 _Rows = list[tuple[int, np.ndarray]]  # first row; (side, bottom or brightness, row)
 
@@ -76,53 +80,25 @@ class SeabedPass(FitPass[_Rows]):
     def halo(self) -> Shape:
         return _smoothing()[0].anchor[0], 0
 
+    def view(self, usual: View) -> View:
+        """Fill is judged with all that it depends on, so the height of a strip changes nothing."""
+        return replace(usual, fill_margin=flats.REACH - self.halo[0])
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        """Strips of whole pings, each with about the area of a tile."""
         cols = self.shape[1]
-        return Window.whole(self.shape).split((max(_STRIP_PIXELS // cols, 64), cols))
+        rows = max(next(iter(tiles)).size // cols, _MIN_STRIP_ROWS)
+        return Window.whole(self.shape).split((rows, cols))
 
     def summarise(self, tile: Tile) -> _Rows:
-        xp = namespace(tile.pixels)
-        amplitude, core = self.amplitude(tile), tile.local_core
+        run = tile.backend.run
+        amplitude = self.amplitude(tile)
+        core = tile.local_core
         down, across = _smoothing()
-        smooth = tile.backend.run(correlate, amplitude, down, core)[0, ...]
-        smooth = tile.backend.run(correlate, smooth, across, Window.whole(core.shape))[0, ...]
-        planes = smooth, amplitude[core.slices], tile.valid[core.slices]
-        measures = [self._measure(side, *planes) for side in (PORT, STARBOARD)]
-        return [(tile.core.top, to_host(xp.stack(measures)))]
-
-    def _measure(self, side: int, smooth: Array, amplitude: Array, valid: Array) -> Array:
-        """For each row of one side, where its seabed starts and how bright that is."""
-        xp, half = namespace(smooth), sides(self.shape)[side]
-        quarter = half.cols // 4
-        # Statistics of the outer three quarters take the columns as they lie, which is faster.
-        left = half.left if side == PORT else half.left + quarter
-        outer = slice(None), slice(left, left + half.cols - quarter)
-        count = xp.astype(xp.count_nonzero(valid[outer], axis=1), smooth.dtype)
-        brightness = xp.sum(amplitude[outer], axis=1) / count
-
-        def outward(plane: Array) -> Array:
-            plane = plane[:, half.left : half.right]
-            return xp.flip(plane, axis=1) if side == PORT else plane
-
-        # A dim ping is judged by its own level. Its far range may be black, so the near counts too.
-        inner_mean = xp.sum(outward(amplitude)[:, :quarter], axis=1) / max(quarter, 1)
-        own_level = xp.maximum(inner_mean, only(brightness, count > 0))
-        black = BLACK * clip(own_level, _MIN_PING_LEVEL, 1.0)[:, None]
-        ordered = xp.sort(only(smooth[outer], valid[outer]), axis=1, stable=False)
-        lit = xp.count_nonzero(ordered > black, axis=1, keepdims=True)
-        median = xp.take_along_axis(ordered, ordered.shape[1] - 1 - lit // 2, axis=1)
-        edge = xp.maximum(median, black) / 2
-        near = slice(_TRANSMIT_PULSE, max(quarter, _TRANSMIT_PULSE + 1))
-        inner = xp.where(outward(valid)[:, near], outward(smooth)[:, near], float("inf"))
-        darkest = _TRANSMIT_PULSE + xp.argmin(inner, axis=1, keepdims=True)
-        cols = xp.arange(half.cols, dtype=xp.int32, device=device(smooth))
-        bright = (outward(smooth) > edge) & (cols >= xp.astype(darkest, xp.int32))
-        bottom = xp.argmax(xp.astype(bright, xp.uint8), axis=1, keepdims=True)
-        # With no dark column, the water is nodata already or the strip is slant-range corrected.
-        start = xp.where(bottom > darkest, bottom, 0) + _BOTTOM_RETURN
-        start = xp.where(xp.take_along_axis(outward(valid), darkest, axis=1), start, 0)
-        start = xp.where(own_level[:, None] > 0, start, 0)  # a blank ping is a border, not water
-        return xp.stack([xp.astype(start[:, 0], smooth.dtype), brightness])
+        smooth = run(correlate, amplitude, down, core)[0, ...]
+        smooth = run(correlate, smooth, across, Window.whole(core.shape))[0, ...]
+        measures = run(measure_pings, smooth, amplitude, tile.valid, core.top, _RULE)
+        return [(tile.core.top, tile.fetch(measures))]
 
     def merge(self, earlier: _Rows, later: _Rows) -> _Rows:
         earlier += later

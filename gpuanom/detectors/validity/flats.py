@@ -5,16 +5,14 @@ Sizes are in pixels of a detector's own grid, so they follow the size of the tar
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...backend import Backend
 from ...core.arrays import Array, cut, namespace, to_host
 from ...core.window import Shape, Window
+from ...ops.flats import Levels, Probe, are_equal, flat_cells, suspects
 from ...ops.windows import box_sums
 from .fill import has_noise
 
@@ -34,6 +32,13 @@ _MIN_NOISY_SQUARE = 25
 REACH = _STRIP[1] - 1 + _FRINGE + _BLEND
 
 _SQUARE_BOX = _SQUARE, _SQUARE
+# Wherever a flat box of each shape lies, it holds one of its probe's boxes.
+_PROBES = {
+    _STRIP: Probe(2, 14, 2, 42),
+    (_STRIP[1], _STRIP[0]): Probe(14, 2, 42, 2),
+    _SQUARE_BOX: Probe(7, 7, 14, 14),
+}
+_CELL = 56  # whole steps of every probe
 
 
 @dataclass(frozen=True)
@@ -46,45 +51,53 @@ class FlatFill:
     keeps_black: bool = False  # zeros are left to a detector that has its own rule for them
     keeps_smooth: bool = False  # a small flat area is an object, unless it has a value of fill
     blended: bool = False  # the plane was resampled, which mixes fill into its neighbours
+    seen_black: bool = False  # the sample may have a flat area of zeros
+    seen_others: bool = False  # or of another value
 
     @classmethod
     def of(cls, brightness: np.ndarray, is_whole: bool) -> FlatFill:
         """Judge by a sample ``(patches, rows, cols)``, which is NaN where it is not valid."""
         sheet = brightness.reshape(-1, brightness.shape[-1])
         if _has_noisy_white(sheet):
-            return cls(noisy_white=True)
+            return cls(noisy_white=True, seen_others=True)
+        values = _suspects(sheet)
+        found = cls(seen_black=bool((values == 0).any()), seen_others=bool(values.any()))
         if not is_whole:  # only the whole image can show that something is nowhere in it
-            return cls()
-        if not _suspects(sheet):
+            return found
+        if not len(values):
             return cls(has_none=True)
         # A band across the middle nearly always shows noise, and is far quicker to look at.
         middle = brightness[:, max(brightness.shape[1] // 2 - _MIN_NOISY_SQUARE, 0) :]
         looks = middle[:, : 2 * _MIN_NOISY_SQUARE], brightness
-        return cls(only_black=not any(has_noise(look, _MIN_NOISY_SQUARE) for look in looks))
+        is_noisy = any(has_noise(look, _MIN_NOISY_SQUARE) for look in looks)
+        return replace(found, only_black=not is_noisy)
 
     def find(self, plane: Array, valid: Array, backend: Backend) -> Array | None:
         """The mask of the fill in a plane, or None if it has none."""
         if self.has_none and not self.blended:
             return None
-        slack = _ROUNDING if self.blended else 0.0
-        # Most tiles have no flat area of any kind, which shows without making a mask.
-        if not (backend.on_gpu or self.noisy_white or _suspects(plane, None, slack)):
+        if self.only_black and self.keeps_black:
             return None
-        usable = valid
-        if self.only_black:
-            if self.keeps_black:
-                return None
-            usable = valid & (plane == 0)
-        elif self.keeps_black:
-            usable = valid & (plane != 0)
+        levels = Levels(not self.keeps_black, not self.only_black, _ROUNDING * self.blended)
         if self.noisy_white:
             plane = _with_clean_white(plane)
-        suspects = _suspects(plane, usable, slack)
-        if not suspects:
+        cells = backend.run(flat_cells, plane, valid, tuple(_PROBES.values()), _CELL, levels)
+        # Where the sample met flat areas, a look costs a GPU less than a wrong guess would.
+        is_expected = (levels.black and self.seen_black) or (levels.others and self.seen_others)
+        if not is_expected and backend.can_skip_rare("flat fill", cells):
             return None
+        cells = to_host(cells)
+        boxes = {box for box, marked in zip(_PROBES, cells, strict=True) if marked.any()}
+        if not boxes:
+            return None
+
         whole = Window.whole(plane.shape)
-        part = Window.around(list(suspects.values())).grown((REACH, REACH)).clipped(whole)
-        fill = self._grown(cut(plane, part), cut(usable, part), set(suspects), slack, backend)
+        part = _around_cells(cells.any(axis=0)).grown((REACH, REACH)).clipped(whole)
+        plane = cut(plane, part)
+        usable = cut(valid, part)
+        if levels.black != levels.others:
+            usable = usable & (plane == 0 if levels.black else plane != 0)
+        fill = self._grown(plane, usable, boxes, levels.slack, backend)
         return None if fill is None else cut(fill, whole.within(part), False) & valid
 
     def _grown(
@@ -129,20 +142,13 @@ def _is_usual_fill(plane: Array) -> Array:
     return (plane <= 0) | is_white
 
 
-def _are_equal(first: Array, second: Array, slack: float) -> Array:
-    if not slack:
-        return first == second
-    xp = namespace(first)
-    return xp.abs(first - second) <= slack * xp.abs(first)
-
-
 def _joins(plane: Array, usable: Array, step: Shape, slack: float) -> Array:
     """Where a pixel and its neighbour at this step, down or across, are usable and equal."""
     here = Window(0, 0, plane.shape[0] - step[0], plane.shape[1] - step[1])
     there = Window(*step, *here.shape)
     joins = namespace(usable).zeros_like(usable)
     are_usable = cut(usable, here) & cut(usable, there)
-    joins[here.slices] = are_usable & _are_equal(cut(plane, here), cut(plane, there), slack)
+    joins[here.slices] = are_usable & are_equal(cut(plane, here), cut(plane, there), slack)
     return joins
 
 
@@ -166,57 +172,18 @@ def _spread(fill: Array, joins: tuple[Array, Array], steps: int) -> Array:
     return xp.reshape(line, shape)
 
 
-def _suspects(plane: Array, usable: Array | None = None, slack: float = 0.0) -> dict[Shape, Window]:
-    """For each shape of flat box that may be there, a window that every such box reaches into.
-
-    This is a quick test on sparse lattices, which every flat square or strip passes.
-    """
-    xp = namespace(plane)
-    along = (_STRIP[1] - 1) // 8
-    across = _STRIP[0] - 1
-    square = (_SQUARE - 1) // 3
-    lattices = {
-        _STRIP: ((across, along), [(0, step) for step in range(1, 8)]),
-        (_STRIP[1], _STRIP[0]): ((along, across), [(step, 0) for step in range(1, 8)]),
-        _SQUARE_BOX: ((square, square), [divmod(step, 3) for step in range(1, 9)]),
-    }
-    profiles = {}
-    for box, (spacing, steps) in lattices.items():
-        picks = tuple(slice(None, None, step) for step in spacing)
-        if usable is None:
-            lattice = xp.asarray(plane[picks], copy=True)  # which is far quicker to compare
-        else:
-            lattice = xp.where(usable[picks], plane[picks], np.nan)
-        for match in _equal_at_all(lattice, steps, slack):
-            profiles[box] = xp.any(match, axis=1), xp.any(match, axis=0)
-    if not profiles:
-        return {}
-
-    found = {}
-    flags = to_host(xp.concat([line for pair in profiles.values() for line in pair]))  # one wait
-    for box, (rows, cols) in profiles.items():
-        in_row, in_col, flags = np.split(flags, np.cumsum([rows.shape[0], cols.shape[0]]))
-        if in_row.any():
-            spacing = lattices[box][0]
-            top, bottom = (np.flatnonzero(in_row)[[0, -1]] * spacing[0]).tolist()
-            left, right = (np.flatnonzero(in_col)[[0, -1]] * spacing[1]).tolist()
-            found[box] = Window(top, left, bottom + 1 - top, right + 1 - left)
-    return found
+def _suspects(sheet: np.ndarray) -> np.ndarray:
+    """The values of the areas in a sample that may be flat. Every flat square or strip is one."""
+    return np.concatenate(
+        [suspects(sheet, probe, Levels(True, True)) for probe in _PROBES.values()]
+    )
 
 
-def _equal_at_all(lattice: Array, steps: list[Shape], slack: float) -> Iterator[Array]:
-    """Where a point equals those at all of these steps from it; nothing, if they do not fit."""
-    rows = lattice.shape[0] - steps[-1][0]
-    cols = lattice.shape[1] - steps[-1][1]
-    if rows <= 0 or cols <= 0:
-        return
-    first = lattice[:rows, :cols]
-    others = (cut(lattice, Window(*step, rows, cols)) for step in steps)
-    matches = (_are_equal(first, other, slack) for other in others)
-    for so_far in accumulate(matches, operator.and_):
-        if isinstance(so_far, np.ndarray) and not so_far.any():  # asking a device would stall it
-            return
-    yield so_far
+def _around_cells(cells: np.ndarray) -> Window:
+    """The least window of pixels that holds the marked cells."""
+    top, bottom = (np.flatnonzero(cells.any(axis=1))[[0, -1]] * _CELL).tolist()
+    left, right = (np.flatnonzero(cells.any(axis=0))[[0, -1]] * _CELL).tolist()
+    return Window(top, left, bottom + _CELL - top, right + _CELL - left)
 
 
 def _with_clean_white(plane: Array) -> Array:
@@ -229,7 +196,7 @@ def _has_noisy_white(sheet: np.ndarray) -> bool:
     if not _NEARLY_WHITE <= np.fmax.reduce(sheet, axis=None) < _WHITE + 0.5:
         return False
     white = sheet >= _NEARLY_WHITE
-    if not _suspects(np.ones_like(sheet), white):
+    if not len(_suspects(np.where(white, np.float32(1), np.float32(np.nan)))):
         return False
     darker = sheet[(sheet > 0) & ~white]  # a black border tells nothing
     if not len(darker) or np.median(darker) > _MAX_GREY_BESIDE_WHITE:

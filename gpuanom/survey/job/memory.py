@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.quantities import parse_quantity
+from ...core.sizes import ON_A_GPU
 from ...core.window import Shape
 from ...detectors.protocol import Detector, Scene
 from ...detectors.validity.nodata import MAX_HOLE_LENGTH
@@ -134,6 +135,9 @@ class MemoryEstimate:
             working = one * self.detector.bytes_per_pixel + viewed * 10 * self.scene.bands
         if (view != shape).any():
             working += core.prod() * (16 + 8 * self.scene.bands)
+            if self.on_gpu:  # which reads the halo too in one piece, though it may be far larger
+                read = np.minimum(self._read_shape(tile), shape).prod() * self.scene.bands
+                working += 10 * min(read, ON_A_GPU.resampled_values)
         return int(max(working + core.prod() * _RESULT_BYTES, LEAST_FOR_A_THREAD))
 
     def peak(self, grid: Grid, cache: int) -> int:

@@ -63,7 +63,7 @@ class TileTask:
             )
         ]
         with backend.active():
-            counts = sum((piece.tally.counts() for piece in pieces), no_counts())
+            counts = sum((piece.counts for piece in pieces), no_counts())
             scored = time.perf_counter()
             if counts[0]:
                 scores = dense(_joined(window, pieces))

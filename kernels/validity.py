@@ -1,0 +1,30 @@
+"""Which pixels hold data, and which were searched: the bodies.
+
+They work on single numbers and masks, in rows that a CPU's compiler turns into vectors itself.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ..core.outcomes import BLACK, FILL, ISOLATED, OUTCOMES, SEARCHED, UNEXPLAINED
+from .lanes import body
+
+UNCOUNTED = OUTCOMES  # the outcome of a pixel that holds no data
+
+
+@body
+def is_valid(value: float, is_unmasked: bool) -> bool:
+    return math.isfinite(value) & is_unmasked
+
+
+@body
+def outcome(score: float, has_data: bool, cause: int, is_border: bool) -> int:
+    """What became of one pixel. `is_border` says that it is a zero that may be fill."""
+    if not math.isnan(score):
+        return SEARCHED
+    if not (has_data or cause == FILL):
+        return UNCOUNTED
+    if is_border and cause in (UNEXPLAINED, BLACK, ISOLATED):
+        return FILL
+    return ISOLATED if cause == UNEXPLAINED else cause
