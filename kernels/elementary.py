@@ -23,6 +23,12 @@ def asin_of_root(square: Lanes) -> Lanes:
 
 
 @primitive
+def clamped(value: Lanes, bound: Lanes) -> Lanes:
+    """`value`, held within ``+-bound``. What becomes of NaN depends on the target."""
+    return max(min(value, bound), -bound)
+
+
+@primitive
 def any_less(a: Lanes, b: Lanes) -> bool:
     """Whether ``a < b`` in any lane."""
     return bool(a < b)

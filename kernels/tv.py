@@ -1,6 +1,8 @@
 """Linearised ADMM for total variation: the bodies. `gpuanom.ops.tv` has the mathematics.
 
-A pixel works out the flux on all four of its edges, so an iteration is one pass with no barrier.
+An iteration has two halves. Each channel of a pixel steps its duals and forms a right-hand side, in
+`dual_step`. Then the pixel mixes its channels' right-hand sides into a new primal. The schedules
+differ in where they keep a pixel, and in how they learn the pull of the edges above and left of it.
 """
 
 from __future__ import annotations
@@ -8,6 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..core.arrays import Array
+from .elementary import clamped
 from .lanes import (
     Lanes,
     Plane,
@@ -16,40 +19,48 @@ from .lanes import (
     constant,
     load,
     load_inside,
-    maximum,
     minimum,
     store,
-    store_inside,
 )
 
 Links = tuple[Lanes, Lanes, Lanes, Lanes]  # one or zero, on the edges up, down, left and right
 Trio = tuple[int, int, int]
 
 _RELAXATION = 1.8
-_TINY = 1e-16  # an idle support would decay through the denormal numbers, which are slow
+_TINY = 1e-16  # an idle positivity dual would decay through the denormal numbers, which are slow
 
-SIGMA, SUPPORT, INERTIA = range(3)  # the columns of `steps`
-
-# The first rows of the gap's line buffer. Each channel then has two: its level and its force.
-SLACK, VARIATION, GAP_LINES = 0, 1, 2
+PRIMAL, DOWN, ACROSS, POSITIVITY, LINEAR = range(5)  # the parts of a state, and then ``2 A'y``
 
 
-class Site(NamedTuple):
-    """Where an update finds its pixel, in planes that stack every part and channel.
+class StepSizes(NamedTuple):
+    """The constants of an iteration, in every lane."""
 
-    Rows are those of the first channel of the first part. A neighbour that does not exist may be
-    any finite place, since its link is zero.
-    """
+    tv: Lanes
+    positivity: Lanes
+    inertia: Lanes
+    relaxation: Lanes
+    ceiling: Lanes  # of the positivity dual
 
-    above: int
-    row: int
-    below: int
-    left: int
-    col: int
-    right: int
-    linear_row: int
-    target_row: int
-    pitch: int  # rows from one channel to the next
+
+class Pixel(NamedTuple):
+    """One channel of a pixel. Its TV duals are those of the edges below it and on its right."""
+
+    primal: Lanes
+    down: Lanes
+    across: Lanes
+    positivity: Lanes
+    linear: Lanes
+
+
+class DualStep(NamedTuple):
+    """A pixel's new duals, and what they ask of the primal."""
+
+    down: Lanes
+    across: Lanes
+    positivity: Lanes
+    side: Lanes  # the right-hand side, from which the pulls from above and the left are yet to go
+    pull_down: Lanes  # on the pixel below
+    pull_across: Lanes
 
 
 def stacked(*arrays: Array) -> list[Plane]:
@@ -58,23 +69,77 @@ def stacked(*arrays: Array) -> list[Plane]:
 
 
 @body
-def _flux(dual: Lanes, start: Lanes, end: Lanes, sigma: Lanes, limit: Lanes) -> Lanes:
-    return maximum(minimum(dual + sigma * (end - start), limit), -limit)
+def step_sizes(steps: Plane) -> StepSizes:
+    """Read a row of `gpuanom.ops.tv.step_table`."""
+    return StepSizes(
+        broadcast(steps, 0, 0),
+        broadcast(steps, 0, 1),
+        broadcast(steps, 0, 2),
+        constant(steps, _RELAXATION),
+        constant(steps, -_TINY),
+    )
 
 
 @body
-def _support(dual: Lanes, level: Lanes, steps: Plane, most: float) -> Lanes:
-    return minimum(dual + broadcast(steps, 0, SUPPORT) * level, constant(steps, most))
+def tv_dual(dual: Lanes, start: Lanes, end: Lanes, bound: Lanes, sizes: StepSizes) -> Lanes:
+    return clamped(dual + sizes.tv * (end - start), bound)
 
 
 @body
-def _trio(first: int, channels: int) -> Trio:
+def positivity_dual(dual: Lanes, primal: Lanes, ceiling: Lanes, sizes: StepSizes) -> Lanes:
+    return minimum(dual + sizes.positivity * primal, ceiling)
+
+
+@body
+def _extrapolated(old: Lanes, new: Lanes) -> Lanes:
+    return new + (new - old)
+
+
+@body
+def relaxed(old: Lanes, new: Lanes, sizes: StepSizes) -> Lanes:
+    """Over-relaxation: a variable moves past its new value."""
+    return old + sizes.relaxation * (new - old)
+
+
+@body
+def edge_pull(dual: Lanes, start: Lanes, end: Lanes, bound: Lanes, sizes: StepSizes) -> Lanes:
+    """The pull that `dual_step` gives for an edge, for a pixel that cannot be handed it."""
+    return _extrapolated(dual, tv_dual(dual, start, end, bound, sizes))
+
+
+@body
+def dual_step(
+    pixel: Pixel, below: Lanes, right: Lanes, bounds: tuple[Lanes, Lanes], sizes: StepSizes
+) -> DualStep:
+    """Step ``p = clip(p + sigma D B)`` and ``q = min(q + s B, 0)``, for one channel of a pixel.
+
+    `below` and `right` are its neighbours' primals. `bounds` are the channel's limit on those two
+    edges, or zero where there is no link. There the neighbour may be any finite number.
+    """
+    down = tv_dual(pixel.down, pixel.primal, below, bounds[0], sizes)
+    across = tv_dual(pixel.across, pixel.primal, right, bounds[1], sizes)
+    positivity = positivity_dual(pixel.positivity, pixel.primal, sizes.ceiling, sizes)
+    pull_down = _extrapolated(pixel.down, down)
+    pull_across = _extrapolated(pixel.across, across)
+    side = sizes.inertia * pixel.primal + pixel.linear - _extrapolated(pixel.positivity, positivity)
+    return DualStep(
+        relaxed(pixel.down, down, sizes),
+        relaxed(pixel.across, across, sizes),
+        relaxed(pixel.positivity, positivity, sizes),
+        side + pull_down + pull_across,
+        pull_down,
+        pull_across,
+    )
+
+
+@body
+def trio_from(first: int, channels: int) -> Trio:
     """Three channels from `first`. The last one repeats, where there are fewer."""
     return first, min(first + 1, channels - 1), min(first + 2, channels - 1)
 
 
 @body
-def _three_products(
+def three_products(
     matrix: Plane, rows: Trio, lines: Plane, first: int, lane: int
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Three rows of `matrix` times the column of `lines` from `first`. They share each load."""
@@ -88,58 +153,29 @@ def _three_products(
 
 
 @body
-def update(
-    state: Plane,
-    linear: Plane,
-    limits: Plane,
+def update_primals(
     mix: Plane,
-    steps: Plane,
-    links: Links,
-    site: Site,
-    lines: Plane,
+    sides: Plane,
     lane: int,
+    sizes: StepSizes,
+    source: Plane,
     target: Plane,
+    place: tuple[int, int, int],
 ) -> None:
-    """One iteration of every channel. The target may be the row above, which is then spent."""
-    channels, col = mix.shape[0], site.col
-    has_up, has_down, has_left, has_right = links
-    part, two = channels * site.pitch, constant(state, 2)
-    relaxation = constant(state, _RELAXATION)
-    sigma, inertia = broadcast(steps, 0, SIGMA), broadcast(steps, 0, INERTIA)
-    for channel in range(channels):
-        shift, limit = channel * site.pitch, broadcast(limits, 0, channel)
-        above, row, out = site.above + shift, site.row + shift, site.target_row + shift
-        level = load(state, row, col)
-        old_up, old_down = load(state, above + part, col), load(state, row + part, col)
-        old_left = load(state, row + 2 * part, site.left)
-        old_right = load(state, row + 2 * part, col)
-        old_support = load(state, row + 3 * part, col)
-        up = _flux(old_up, load(state, above, col), level, sigma, limit)
-        down = _flux(old_down, level, load(state, site.below + shift, col), sigma, limit)
-        left = _flux(old_left, load(state, row, site.left), level, sigma, limit)
-        right = _flux(old_right, level, load(state, row, site.right), sigma, limit)
-        more_down, more_right = has_down * down - old_down, has_right * right - old_right
-        more_support = _support(old_support, level, steps, -_TINY) - old_support
+    """Move a pixel's primals towards `mix` times its column of `sides`.
 
-        # Each dual pushes with twice its new value less its old one.
-        push = inertia * level + load(linear, site.linear_row + shift, col)
-        push = push - has_up * (up - old_up + up) - has_left * (left - old_left + left)
-        outflow, more = old_down + old_right - old_support, more_down + more_right - more_support
-        store(lines, channel, lane, push + outflow + two * more)
-        store(target, out + part, col, old_down + relaxation * more_down)
-        store(target, out + 2 * part, col, old_right + relaxation * more_right)
-        store(target, out + 3 * part, col, old_support + relaxation * more_support)
-
-    def settle(channel: int, level: Lanes) -> None:
-        old = load(state, site.row + channel * site.pitch, col)
-        store(target, site.target_row + channel * site.pitch, col, old + relaxation * (level - old))
-
-    for first in range(0, channels, 3):
-        trio = _trio(first, channels)
-        levels = _three_products(mix, trio, lines, 0, lane)
-        settle(trio[0], levels[0])
-        settle(trio[1], levels[1])
-        settle(trio[2], levels[2])
+    `place` is its first channel's row, the rows from one channel to the next, and its column, in
+    both `source` and `target`, which may be one plane.
+    """
+    row, pitch, col = place
+    for first in range(0, len(mix), 3):
+        trio = trio_from(first, len(mix))
+        rows = row + trio[0] * pitch, row + trio[1] * pitch, row + trio[2] * pitch
+        new = three_products(mix, trio, sides, 0, lane)
+        old = load(source, rows[0], col), load(source, rows[1], col), load(source, rows[2], col)
+        store(target, rows[0], col, relaxed(old[0], new[0], sizes))
+        store(target, rows[1], col, relaxed(old[1], new[1], sizes))
+        store(target, rows[2], col, relaxed(old[2], new[2], sizes))
 
 
 @body
@@ -147,72 +183,3 @@ def links_at(links: Plane, row: int, col: int) -> Links:
     across = len(links) // 2 + row
     up, left = load_inside(links, row - 1, col), load_inside(links, across, col - 1)
     return up, load_inside(links, row, col), left, load_inside(links, across, col)
-
-
-@body
-def gap_of_channel(
-    state: Plane,
-    limits: Plane,
-    steps: Plane,
-    links: Links,
-    channel: int,
-    row: int,
-    col: int,
-    lines: Plane,
-    lane: int,
-) -> None:
-    """Add a channel's own terms to `lines`, and leave there what `gap_of_pixel` mixes."""
-    channels, zero = limits.shape[1], constant(state, 0)
-    has_up, has_down, has_left, has_right = links
-    part, limit = state.shape[0] // 4, broadcast(limits, 0, channel)
-    level, sigma = load_inside(state, row, col), broadcast(steps, 0, SIGMA)
-    below, beside = load_inside(state, row + 1, col), load_inside(state, row, col + 1)
-
-    def flux(link: Lanes, dual_row: int, dual_col: int, start: Lanes, end: Lanes) -> Lanes:
-        return link * _flux(load_inside(state, dual_row, dual_col), start, end, sigma, limit)
-
-    up = flux(has_up, row - 1 + part, col, load_inside(state, row - 1, col), level)
-    down = flux(has_down, row + part, col, level, below)
-    left = flux(has_left, row + 2 * part, col - 1, load_inside(state, row, col - 1), level)
-    right = flux(has_right, row + 2 * part, col, level, beside)
-    support = _support(load_inside(state, row + 3 * part, col), level, steps, 0.0)
-
-    feasible = maximum(level, zero)
-    fall, step = maximum(below, zero) - feasible, maximum(beside, zero) - feasible
-    variation = limit * (has_down * abs(fall) + has_right * abs(step))
-    slack = variation - down * fall - right * step - support * feasible
-    if channel:
-        slack = slack + load(lines, SLACK, lane)
-        variation = variation + load(lines, VARIATION, lane)
-    store(lines, SLACK, lane, slack)
-    store(lines, VARIATION, lane, variation)
-    store(lines, GAP_LINES + channel, lane, feasible)
-    store(lines, GAP_LINES + channels + channel, lane, up - down + left - right + support)
-
-
-@body
-def gap_of_pixel(
-    observed: Plane,
-    design: Plane,
-    response: Plane,
-    row: int,
-    col: int,
-    lines: Plane,
-    lane: int,
-    out: Plane,
-) -> None:
-    """Mix the channels in `lines`, and write the slack, the imbalance and the objective."""
-    channels, rows = design.shape[0], out.shape[0] // 3
-    imbalances, objective = constant(out, 0), load(lines, VARIATION, lane)
-    for first in range(0, channels, 3):
-        trio = _trio(first, channels)
-        fitted = _three_products(design, trio, lines, GAP_LINES, lane)
-        forced = _three_products(response, trio, lines, GAP_LINES + channels, lane)
-        for index in range(min(3, channels - first)):
-            residual = fitted[index] - load_inside(observed, (first + index) * rows + row, col)
-            imbalance = residual + forced[index]
-            imbalances = imbalances + imbalance * imbalance
-            objective = objective + residual * residual
-    store_inside(out, row, col, load(lines, SLACK, lane))
-    store_inside(out, rows + row, col, imbalances)
-    store_inside(out, 2 * rows + row, col, objective)

@@ -122,7 +122,8 @@ def jax_loops() -> dict[str, Any]:
         residual = mixed(design, level) - observed
         imbalance = residual + mixed(response, inflow(down, across) + support)
         slack = variation - down * fall - across * step - support * level
-        return jnp.stack([x.sum(axis=0) for x in (slack, imbalance**2, variation + residual**2)])
+        shares = slack, imbalance**2, variation + residual**2, observed**2
+        return jnp.stack([share.sum(axis=0) for share in shares])
 
     return {"tv_steps": jax.jit(tv_steps), "tv_gap": jax.jit(tv_gap)}
 

@@ -4,7 +4,8 @@ A is the `design`, with columns of unit length, y is `observed` and lam is `limi
 D takes forward differences along the `links`, ``(2, rows, cols)``: one where a pixel is joined to
 the next one down, or across, and zero at the image's edge and beside missing data.
 
-A state is ``(4, C, rows, cols)``: B, the fluxes p down and across, and q, which holds B above zero.
+A state is ``(4, C, rows, cols)``: the primal B, the TV duals p down and across, and the positivity
+dual q.
 """
 
 from __future__ import annotations
@@ -29,7 +30,10 @@ def step_table(sigma: np.ndarray, s: np.ndarray) -> np.ndarray:
 def links_between(valid: Array, dtype: Any) -> Array:
     xp = namespace(valid)
     weight = xp.astype(valid, dtype)
-    return xp.stack([weight * _shifted(weight, 1, 0), weight * _shifted(weight, 0, 1)])
+    padded = cut(weight, Window(0, 0, weight.shape[0] + 1, weight.shape[1] + 1))
+    links = xp.stack([padded[1:, :-1], padded[:-1, 1:]])
+    links *= weight
+    return links
 
 
 def mixed(matrix: Array, channels: Array) -> Array:
@@ -48,18 +52,20 @@ def inflow(down: Array, across: Array) -> Array:
     return total
 
 
-def _example(upload: Callable[[np.ndarray], Array]) -> tuple[Array, ...]:
+def _example(upload: Callable[[np.ndarray], Array], channels: int = 4) -> tuple[Array, ...]:
     rng = np.random.default_rng(0)
     links = links_between(rng.random((7, 37)) < 0.9, np.float64)
-    state = rng.standard_normal((4, 4, 7, 37))
+    state = rng.standard_normal((4, channels, 7, 37))
     state[1:3] *= links[:, None]
-    data, limits, matrix = rng.random((4, 7, 37)), rng.random((1, 4)), rng.random((4, 4)) / 20
+    data = rng.random(state.shape[1:])
+    limits = rng.random((1, channels))
+    matrix = rng.random((channels, channels)) / 20
     return tuple(map(upload, (state, data, links, limits, matrix, step_table(*rng.random((2, 1))))))
 
 
 def _step_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    for count in (1, 3):
-        yield *_example(upload), count, _example(upload)[0], 1
+    for channels, count in ((11, 6), (13, 2)):
+        yield *_example(upload, channels), count, _example(upload, channels)[0], 1
 
 
 def _gap_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -86,17 +92,17 @@ def tv_steps(
     bounds = _bounds(links, limits)
     state = namespace(state).asarray(state, copy=True)
     for _ in range(count):
-        level, fluxes, support = state[0, ...], state[1:3, ...], state[3, ...]
-        flux_change, support_change = _duals(state, bounds, steps)
-        flux_change -= fluxes
-        support_change -= support
-        ahead = fluxes + 2 * flux_change
-        push = steps[0, 2] * level + linear
-        push -= inflow(ahead[0, ...], ahead[1, ...])
-        push -= support + 2 * support_change
-        state[0, ...] += _RELAXATION * (mixed(mix, push) - level)
-        state[1:3, ...] += _RELAXATION * flux_change
-        state[3, ...] += _RELAXATION * support_change
+        primal, duals, positivity = state[0, ...], state[1:3, ...], state[3, ...]
+        dual_change, positivity_change = _duals(state, bounds, steps)
+        dual_change -= duals
+        positivity_change -= positivity
+        ahead = duals + 2 * dual_change
+        side = steps[0, 2] * primal + linear
+        side -= inflow(ahead[0, ...], ahead[1, ...])
+        side -= positivity + 2 * positivity_change
+        state[0, ...] += _RELAXATION * (mixed(mix, side) - primal)
+        state[1:3, ...] += _RELAXATION * dual_change
+        state[3, ...] += _RELAXATION * positivity_change
     return state
 
 
@@ -111,20 +117,22 @@ def tv_gap(
     steps: Array,
     threads: int,
 ) -> Array:
-    """Each pixel's share of the duality gap's two parts, and of the objective, at ``max(B, 0)``.
+    """Each pixel's share of the duality gap's two parts, the objective and ``|y|^2``.
 
-    The first part is the slack in the penalty and the bound. The second is the loss's imbalance.
-    `response` is ``A'^-1 / 2``. No share is negative, so summing them loses no precision.
+    They are taken at ``max(B, 0)``. The gap's first part is the slack in the penalty and the bound,
+    and its second is the loss's imbalance. `response` is ``A'^-1 / 2``. No share is negative, so
+    summing them loses no precision.
     """
     xp, bounds = namespace(state), _bounds(links, limits)
-    fluxes, support = _duals(state, bounds, steps)
+    duals, positivity = _duals(state, bounds, steps)
     feasible = xp.maximum(state[0, ...], 0.0)
     jumps = _differences(feasible)
     variation = bounds * xp.abs(jumps)
-    slack = xp.sum(variation - fluxes * jumps, axis=0) - support * feasible
+    slack = xp.sum(variation - duals * jumps, axis=0) - positivity * feasible
     residual = mixed(design, feasible) - observed
-    imbalance = residual + mixed(response, inflow(fluxes[0, ...], fluxes[1, ...]) + support)
-    shares = slack, imbalance * imbalance, xp.sum(variation, axis=0) + residual * residual
+    imbalance = residual + mixed(response, inflow(duals[0, ...], duals[1, ...]) + positivity)
+    objective = xp.sum(variation, axis=0) + residual * residual
+    shares = slack, imbalance * imbalance, objective, observed * observed
     return xp.stack([xp.sum(share, axis=0) for share in shares])
 
 
@@ -134,15 +142,15 @@ def _bounds(links: Array, limits: Array) -> Array:
 
 def _duals(state: Array, bounds: Array, steps: Array) -> tuple[Array, Array]:
     xp = namespace(state)
-    fluxes = _differences(steps[0, 0] * state[0, ...])
-    fluxes += state[1:3, ...]
-    support = xp.minimum(state[3, ...] + steps[0, 1] * state[0, ...], 0.0)
-    return xp.maximum(xp.minimum(fluxes, bounds), -bounds), support
+    duals = _differences(steps[0, 0] * state[0, ...])
+    duals += state[1:3, ...]
+    positivity = xp.minimum(state[3, ...] + steps[0, 1] * state[0, ...], 0.0)
+    return xp.maximum(xp.minimum(duals, bounds), -bounds), positivity
 
 
-def _differences(level: Array) -> Array:
-    jumps = namespace(level).stack([_shifted(level, 1, 0), _shifted(level, 0, 1)])
-    jumps -= level
+def _differences(primal: Array) -> Array:
+    jumps = namespace(primal).stack([_shifted(primal, 1, 0), _shifted(primal, 0, 1)])
+    jumps -= primal
     return jumps
 
 

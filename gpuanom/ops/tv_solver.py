@@ -204,25 +204,22 @@ class _Run:
 
     def _check(self) -> float:
         """The gap over the objective. It also steers the steps. Nothing else waits for a device."""
-        totals = self._totals(self._target)
-        # A pull adds a constant to the objective, which must not loosen the tolerance.
-        own = totals if self.problem.pull is None else self._totals(self.problem.observed)
-        numbers = self.problem.backend.xp.stack([totals[0], totals[1], own[2], self._floor])
-        slack, imbalance, objective, floor = to_host(numbers).tolist()
+        problem = self.problem
+        sums = self._row_sums(self._target)
+        if problem.pull is not None:
+            # A pull adds a constant to the objective, which must not loosen the tolerance.
+            sums[2:, :] = self._row_sums(problem.observed)[2:, :]
+        slack, imbalance, objective, energy = to_host(sums).sum(axis=1, dtype=np.float64).tolist()
         if not math.isfinite(slack + imbalance + objective):
             raise InputError(f"the values are too large, or too small, for {self.state.dtype}")
         self._pace = 1 if slack > imbalance else 0 if slack > imbalance / 3 else -1
+        floor = energy * _FLOOR * float(problem.backend.xp.finfo(self.state.dtype).eps)
         return float(max(slack + imbalance, 0.0) / max(objective, floor)) if floor else 0.0
 
-    def _totals(self, observed: Array) -> Array:
-        problem, xp = self.problem, self.problem.backend.xp
+    def _row_sums(self, observed: Array) -> Array:
+        """The shares of `tv_gap`, summed along rows. A GPU would sum a whole plane in one block."""
+        problem = self.problem
         fixed = problem.links, problem.limits, self._design, self._response
         _, steps = problem.objective.rung(self.state, self._rung)
         shares = problem.backend.run(tv_gap, self.state, observed, *fixed, steps, problem.threads)
-        return xp.sum(xp.sum(shares, axis=2), axis=1)
-
-    @cached_property
-    def _floor(self) -> Array:
-        xp, observed = self.problem.backend.xp, self.problem.observed
-        energy = xp.sum(xp.vecdot(observed, observed))
-        return energy * (_FLOOR * float(xp.finfo(observed.dtype).eps))
+        return problem.backend.xp.sum(shares, axis=2)

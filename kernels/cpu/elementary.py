@@ -86,6 +86,15 @@ elementwise(elementary.chance_against, 2, _chance_against)
 elementwise(elementary.asin_of_root, 1, _asin_of_root)
 
 
+def _clamped(builder: Any, vector: Vector, value: Any, bound: Any) -> Any:
+    floor = builder.fneg(bound)
+    value = select_less(builder, vector, bound, value, bound, value)
+    return select_less(builder, vector, value, floor, floor, value)
+
+
+elementwise(elementary.clamped, 2, _clamped)
+
+
 @type_callable(elementary.any_less)
 def _type_any_less(context: Any) -> Any:
     return lambda a, b: types.boolean if isinstance(a, Vector) and a == b else None

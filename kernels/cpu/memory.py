@@ -84,6 +84,17 @@ def transpose_square(typing: Any, source: Any, row: Any, col: Any, target: Any) 
 
 
 @intrinsic
+def shifted_in(typing: Any, earlier: Any, vector: Any) -> Any:
+    """Each lane's left neighbour. The first lane's is the last of `earlier`."""
+    picks = integers_of(range(vector.width - 1, 2 * vector.width - 1))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, picks)
+
+    return vector(earlier, vector), generate
+
+
+@intrinsic
 def with_registers(typing: Any, plane: Any, registers: Any) -> Any:
     """The same plane, seen through vectors of another width."""
     if not isinstance(registers, types.IntegerLiteral):

@@ -1,8 +1,8 @@
 """Total variation on the CPU: several iterations in each sweep over memory.
 
-Rows of a strip enter a ring that fits the cache. Each iteration runs one row behind the one before
-and writes over the row that it has just spent. Strips and bands repeat one pixel of their
-neighbours for each iteration, so they need not wait for each other.
+Rows of a strip enter a ring that fits the cache. Each iteration runs one row behind the one before,
+and updates that row in place. Strips and bands repeat one pixel of their neighbours for each
+iteration, so they need not wait for each other.
 """
 
 from __future__ import annotations
@@ -12,41 +12,80 @@ from functools import partial
 from ...core.arrays import Array, empty
 from ...core.threads import for_each_band
 from ...core.window import Window
-from ..lanes import Plane, load_inside, store, store_inside
-from ..tv import GAP_LINES, Site, gap_of_channel, gap_of_pixel, links_at, stacked, update
-from .memory import scratch
+from ..lanes import Plane, broadcast, constant, load, load_inside, store, store_inside
+from ..tv import (
+    ACROSS,
+    DOWN,
+    LINEAR,
+    POSITIVITY,
+    Pixel,
+    StepSizes,
+    dual_step,
+    links_at,
+    stacked,
+    step_sizes,
+    update_primals,
+)
+from ..tv_gap import GAP_LINES, GAP_SHARES, gap_of_channel, gap_of_pixel
+from .memory import scratch, shifted_in
 from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
 _RING_BYTES = 1 << 23  # wide strips in the last cache beat narrow ones in the second
 _NARROWEST_STRIP = 128
 _GAP_STRIP = 512
-_MARGIN = 16  # columns before a ring's first, so that it has a left neighbour and stays aligned
 
 
 @inlined
 def _bring(source: Plane, pitch: int, row: int, left: int, ring: Plane, first: int) -> None:
-    """Copy one row of each stacked plane of `source` to the ring."""
-    span = ring.shape[1] - 2 * _MARGIN
-    for index in range(source.shape[0] // pitch):
+    """Copy one row of each stacked plane of `source` to the ring, from its row `first`."""
+    for index in range(len(source) // pitch):
         at = index * pitch + row
-        for col in range(0, span, lane_count(ring)):
-            store(ring, first + index, _MARGIN + col, load_inside(source, at, left + col))
+        for col in range(0, ring.shape[1] - 1, lane_count(ring)):
+            store(ring, first + index, col, load_inside(source, at, left + col))
 
 
 @inlined
 def _send(ring: Plane, first: int, left: int, target: Plane, pitch: int, row: int) -> None:
     """The reverse of `_bring`, from column `left` of the ring."""
-    for index in range(target.shape[0] // pitch):
+    for index in range(len(target) // pitch):
         at = index * pitch + row
         for col in range(0, target.shape[1], lane_count(ring)):
             store_inside(target, at, col, load_inside(ring, first + index, left + col))
 
 
 @inlined
-def _clear_margins(ring: Plane) -> None:
-    for row in range(ring.shape[0]):
-        ring[row, _MARGIN - 1] = ring[row, ring.shape[1] - _MARGIN] = 0
+def _step_duals(
+    ring: Plane, here: int, below: int, limits: Plane, sizes: StepSizes, pulls: Plane, sides: Plane
+) -> None:
+    """Step the duals of the image row in the slot `here`, and fill `sides`.
+
+    `pulls` has the pull of the row above on each channel, and is left with that of this row.
+    """
+    channels = limits.shape[1]
+    links = here + (LINEAR + 1) * channels
+    for channel in range(channels):
+        limit = broadcast(limits, 0, channel)
+        row = here + channel
+        earlier = constant(ring, 0)  # the pull across of the vector before
+        for col in range(0, sides.shape[1], lane_count(ring)):
+            pixel = Pixel(
+                load(ring, row, col),
+                load(ring, row + DOWN * channels, col),
+                load(ring, row + ACROSS * channels, col),
+                load(ring, row + POSITIVITY * channels, col),
+                load(ring, row + LINEAR * channels, col),
+            )
+            bounds = limit * load(ring, links, col), limit * load(ring, links + 1, col)
+            under = load(ring, below + channel, col)
+            new = dual_step(pixel, under, load(ring, row, col + 1), bounds, sizes)
+            inflow = load(pulls, channel, col) + shifted_in(earlier, new.pull_across)
+            store(sides, channel, col, new.side - inflow)
+            store(pulls, channel, col, new.pull_down)
+            store(ring, row + DOWN * channels, col, new.down)
+            store(ring, row + ACROSS * channels, col, new.across)
+            store(ring, row + POSITIVITY * channels, col, new.positivity)
+            earlier = new.pull_across
 
 
 @kernel(registers=2)
@@ -61,42 +100,50 @@ def _sweep(
     core: Window,
     out: Plane,
 ) -> None:
-    lanes, channels, rows = lane_count(state), len(mix), links.shape[0] // 2
+    """Take the pixels of `core` through `count` iterations.
+
+    A slot of the ring holds one row of the image: each channel of the state's four parts and of
+    `linear`, and then the two links. The ring's last column is the right neighbour of the rest.
+    """
+    lanes = lane_count(state)
+    channels = len(mix)
+    rows = len(links) // 2
+    sizes = step_sizes(steps)
+    bottom = core.top + core.rows
     left = max(core.left - count, 0)
     right = min(core.left + core.cols + count, state.shape[1])
     span = (right - left + lanes - 1) // lanes * lanes
-    slots, height = 2 * count + 1, 4 * channels
-    ring = scratch(state, slots * height, span + 2 * _MARGIN)
-    linears = scratch(state, (count + 1) * channels, span + 2 * _MARGIN)
-    lines = scratch(state, channels, lanes)
-    _clear_margins(ring)
-    bottom = core.top + core.rows
+    height = (LINEAR + 1) * channels + 2
+    ring = scratch(state, (count + 1) * height, span + 1)
+    all_pulls = scratch(state, count * channels, span)
+    sides = scratch(state, channels, span)
+    for row in range(len(ring)):
+        ring[row, span] = 0
+    for row in range(len(all_pulls)):
+        for col in range(0, span, lanes):
+            store(all_pulls, row, col, constant(state, 0))
 
-    def slot(row: int, done: int) -> int:
-        """Where a row lies in the ring after `done` iterations, each of which moves it back."""
-        return (row - done) % slots * height
-
-    def linear_slot(row: int) -> int:
-        return row % (count + 1) * channels
+    def slot(row: int) -> int:
+        return row % (count + 1) * height
 
     for entering in range(max(core.top - count, 0), bottom + count):
         if entering < rows:
-            _bring(state, rows, entering, left, ring, slot(entering, 0))
-            _bring(linear, rows, entering, left, linears, linear_slot(entering))
+            _bring(state, rows, entering, left, ring, slot(entering))
+            _bring(linear, rows, entering, left, ring, slot(entering) + LINEAR * channels)
+            _bring(links, rows, entering, left, ring, slot(entering) + height - 2)
         for done in range(count):
-            row, reach = entering - 1 - done, count - 1 - done
-            if max(core.top - reach, 0) <= row < min(bottom + reach, rows):
-                here, spent, linear_row = slot(row, done), slot(row - 1, done), linear_slot(row)
-                above = spent if row else here
-                below = slot(row + 1, done) if row + 1 < rows else here
-                for col in range(_MARGIN, _MARGIN + span, lanes):
-                    site = Site(above, here, below, col - 1, col, col + 1, linear_row, spent, 1)
-                    edges = links_at(links, row, left + col - _MARGIN)
-                    update(ring, linears, limits, mix, steps, edges, site, lines, 0, ring)
+            row = entering - 1 - done
+            reach = count - done  # the first row is stepped only for its pull on the second
+            if max(core.top - reach, 0) <= row < min(bottom + reach - 1, rows):
+                here = slot(row)
+                pulls = all_pulls[done * channels : (done + 1) * channels]
+                _step_duals(ring, here, slot(min(row + 1, rows - 1)), limits, sizes, pulls, sides)
+                for col in range(0, span, lanes):
+                    update_primals(mix, sides, col, sizes, ring, ring, (here, 1, col))
         finished = entering - count
         if finished >= core.top:
-            kept, start = out[:, core.left : core.left + core.cols], _MARGIN + core.left - left
-            _send(ring, slot(finished, count), start, kept, rows, finished)
+            kept = out[:, core.left : core.left + core.cols]
+            _send(ring, slot(finished), core.left - left, kept, rows, finished)
 
 
 @kernel(registers=2)
@@ -111,16 +158,19 @@ def _gap(
     out: Plane,
     band: Window,
 ) -> None:
-    lanes, channels, rows = lane_count(state), design.shape[0], links.shape[0] // 2
-    lines = scratch(state, GAP_LINES + 2 * channels, _GAP_STRIP)
+    lanes = lane_count(state)
+    rows = len(links) // 2
+    sizes = step_sizes(steps)
+    lines = scratch(state, GAP_LINES + 2 * len(design), _GAP_STRIP)
     for row in range(band.top, band.top + band.rows):
         for left in range(0, out.shape[1], _GAP_STRIP):
             right = min(left + _GAP_STRIP, out.shape[1])
-            for channel in range(channels):
+            for channel in range(len(design)):
                 at = channel * rows + row
+                limit = broadcast(limits, 0, channel)
                 for col in range(left, right, lanes):
                     edges = links_at(links, row, col)
-                    gap_of_channel(state, limits, steps, edges, channel, at, col, lines, col - left)
+                    gap_of_channel(state, limit, sizes, edges, channel, at, col, lines, col - left)
             for col in range(left, right, lanes):
                 gap_of_pixel(observed, design, response, row, col, lines, col - left, out)
 
@@ -143,7 +193,7 @@ def tv_steps(
 ) -> Array:
     _, channels, _, cols = state.shape
     *planes, out = map(with_dense_rows, stacked(state, linear, links, limits, mix, steps, spare))
-    column_bytes = (9 * count + 5) * channels * state.itemsize
+    column_bytes = (6 * count + 6) * channels * state.itemsize
     strips = -(-cols // max(_RING_BYTES // column_bytes, _NARROWEST_STRIP))
 
     def sweep(band: Window) -> None:
@@ -164,7 +214,7 @@ def tv_gap(
     steps: Array,
     threads: int,
 ) -> Array:
-    out = empty((3, *state.shape[2:]), state)
+    out = empty((GAP_SHARES, *state.shape[2:]), state)
     arrays = state, observed, links, limits, design, response, steps, out
     planes = list(map(with_dense_rows, stacked(*arrays)))
     for_each_band(partial(_gap, *planes), _work(state), threads, 1)

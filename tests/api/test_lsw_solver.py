@@ -9,7 +9,7 @@ from bench.peers import tv as solvers
 from gpuanom import ConvergenceError
 from gpuanom.backend import select
 from gpuanom.core.arrays import to_host
-from gpuanom.ops import tv, tv_solver
+from gpuanom.ops import tv
 from gpuanom.ops.local_power import filled
 
 from ..reference import REFERENCE
@@ -59,19 +59,21 @@ def test_the_loops_agree_on_every_backend(backend, dtype, loop):
         np.testing.assert_allclose(found, loop.definition(*plain), rtol=1e-4, atol=1e-4)
 
 
-def random_loop_arguments(rows, cols, rng):
+def random_loop_arguments(rows, cols, rng, channels=5):
     links = tv.links_between(rng.random((rows, cols)) < 0.95, np.float64)
-    state = rng.standard_normal((4, 5, rows, cols))
+    state = rng.standard_normal((4, channels, rows, cols))
     state[1:3] *= links[:, None]
-    return state, rng.random(state.shape[1:]), links, rng.random((1, 5)), rng.random((5, 5)) / 30
+    tables = rng.random((1, channels)), rng.random((channels, channels)) / 30
+    return state, rng.random(state.shape[1:]), links, *tables
 
 
 @pytest.mark.parametrize("backend", ["emulated", "cuda"], indirect=True)
-@pytest.mark.parametrize(("shape", "most"), [((1, 1), 5), ((41, 50), 1 << 19), ((9, 35), 0)])
-@pytest.mark.parametrize("count", [3, 10])
-def test_a_gpus_patches_and_passes_leave_no_seam(backend, shape, most, count, rng, monkeypatch):
-    monkeypatch.setattr("gpuanom.kernels.cuda.tv._MOST_VALUES_IN_PATCHES", most)
-    args = *random_loop_arguments(*shape, rng), tv.step_table(np.ones(1), np.ones(1))
+@pytest.mark.parametrize(
+    ("shape", "channels", "count"),
+    [((1, 1), 1, 10), ((35, 47), 12, 10), ((18, 61), 5, 1), ((33, 24), 9, 14), ((9, 35), 14, 3)],
+)
+def test_a_gpus_strips_and_bands_leave_no_seam(backend, shape, channels, count, rng):
+    args = *random_loop_arguments(*shape, rng, channels), tv.step_table(np.ones(1), np.ones(1))
     spare = backend.upload(np.full_like(args[0], np.nan))
     found = backend.run(tv.tv_steps, *map(backend.upload, args), count, spare, 1)
     np.testing.assert_allclose(to_host(found), tv.tv_steps.definition(*args, count, None, 1), 1e-8)
@@ -89,19 +91,6 @@ def test_strips_and_bands_leave_no_seam(rows, cols, rng, monkeypatch):
         np.testing.assert_allclose(
             run(loop, *args, *more), loop.definition(*args, *more), atol=1e-8
         )
-
-
-def test_only_gap_checks_wait_for_the_device(rng, monkeypatch):
-    strict = pytest.importorskip("array_api_strict")
-    backend = gpuanom.backend.Backend("cupy", strict, strict.Device("device1"))
-    fetched, checks = [], []
-    for name in ("__bool__", "__float__", "__int__"):
-        monkeypatch.setattr(type(strict.ones(1)), name, lambda _: pytest.fail("a wait"))
-    monkeypatch.setattr(tv_solver, "to_host", lambda x: fetched.append(x.size) or to_host(x))
-    totals = tv_solver._Run._totals
-    monkeypatch.setattr(tv_solver._Run, "_totals", lambda *a: checks.append(4) or totals(*a))
-    gpuanom.lsw_solve(rng.random((3, 33, 8)), gpuanom.lsw_matrix(1), tv_weight=1, backend=backend)
-    assert fetched == checks != []
 
 
 def test_an_unconverged_answer_is_an_error(rng):

@@ -33,7 +33,8 @@ def bytes_passed(args):
 
 
 def test_the_examples_reach_every_kernel():
-    reached = {kernel for loop in registry.hot_loops() for kernel in launches(loop, np.float32)}
+    cases = ((loop, dtype) for loop in registry.hot_loops() for dtype in (np.float32, np.float64))
+    reached = {kernel for case in cases for kernel in launches(*case)}
     assert reached == set(registry.cuda_kernels())
 
 
