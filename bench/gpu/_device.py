@@ -1,24 +1,63 @@
-"""Racing on a GPU, where a peer that is missing or broken must not stop the others."""
+"""Racing on a GPU. Several processes run one step, and share out its entrants.
+
+One process takes ours, and the others take the peers. Each compiles its entrant beside the rest,
+and then times it alone. A peer that is missing, broken or slow to compile stops no other.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 import sys
-from collections.abc import Callable, Iterable
-from functools import partial, wraps
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from gpuanom.backend import failure
 from gpuanom.core.arrays import to_host
 
-from ..timing import check_same, fastest, race, verdict
+from ._board import Board, Timing
 
 Entries = dict[str, Callable[[], Any]]
 
 SHRINK = 1  # the tests rehearse every step on a CPU, with sides this many times shorter
 
-_TOLERANCE = 1e-2  # peers may use TensorFloat-32
+_MAX_ROUNDS = 7
+_SECONDS_FOR_ROUNDS = 0.3  # every other process waits meanwhile
+_SAMPLE_VALUES = 1 << 20
 
-_waiting: list[Callable[[], None]] = []
+
+@dataclass
+class Part:
+    """What this process does in a run."""
+
+    board: Board
+    step: str
+    is_ours: bool
+    races: Iterator[int] = field(default_factory=itertools.count)
+
+
+_part: Part
+
+
+def play(main: Callable[[], None], part: Part) -> None:
+    """Run a step's `main`, for the entrants that fall to this process."""
+    global _part
+    _part = part
+    main()
+
+
+def times_ours() -> bool:
+    """Whether this is the process that takes a step's figures that are no race."""
+    return _part.is_ours
+
+
+def alone() -> AbstractContextManager[None]:
+    """Time something with the card and the cores to oneself."""
+    return _part.board.alone()
 
 
 def cupy_or_exit() -> Any:
@@ -51,63 +90,93 @@ def in_jax(jitted: Callable[..., Any], *arrays: Any) -> Callable[[], Any]:
     return lambda: cupy.from_dlpack(jitted(*shared).block_until_ready())
 
 
-def step(main: Callable[[], None]) -> Callable[[], None]:
-    """Peers wait until `main` has timed all of ours, since compiling them may use up the time."""
-
-    @wraps(main)
-    def run() -> None:
-        try:
-            main()
-            while _waiting:
-                _waiting.pop(0)()
-        except KeyboardInterrupt:
-            sys.exit("Stopped.")
-        finally:
-            _waiting.clear()
-
-    return run
-
-
 def compare(
-    label: str, items: int, ours: Callable[..., Any], peers: Iterable[Callable[[], Entries]] = ()
+    label: str,
+    items: int,
+    ours: Callable[..., Any],
+    peers: Iterable[Callable[[], Entries]] = (),
+    target: float = 2,
 ) -> float:
-    """Time ``ours(backend=...)`` on device arrays, and later the peers; `cuda`'s items a second."""
-    wait = cupy_or_exit().cuda.runtime.deviceSynchronize
-    expected = to_host(ours(backend="cupy"))
+    """Time ``ours(backend=...)`` or some peers, and return the items a second of `cuda`, or NaN."""
+    blank = Timing(label, "", _part.is_ours, (_part.step, next(_part.races)), target)
+    if _part.is_ours:
+        (timing,) = _enter(f"{label} ours", blank, lambda: {"cuda": partial(ours, backend="cuda")})
+        return items / (timing.seconds or math.nan)
 
-    def checked(name: str, entry: Callable[[], Any]) -> float:
-        check_same(to_host(entry()), expected, _TOLERANCE, name)
-        taken = race({name: entry}, tolerance=None, rounds=3, wait=wait)[name]
-        print(f"  {name:18} {taken * 1e3:9.3f} ms  {items / taken / 1e9:7.3f} G/s")
-        return taken
-
-    def timed(make: Callable[[], Entries]) -> dict[str, float | None]:
-        entries = _attempt(make) or {}
-        return {name: _attempt(partial(checked, name, entry)) for name, entry in entries.items()}
-
-    def race_peers() -> None:
-        print(f"{label}: peers")
-        libraries = [timed(make) for make in peers]
-        seconds = {name: taken for each in libraries for name, taken in each.items() if taken}
-        is_whole = all(each and all(each.values()) for each in libraries)
-        if seconds:
-            name, least = fastest(seconds, *seconds)
-            caveat = "" if is_whole else " (but a peer FAILED)"
-            verdict(f"{label}, against {name}{caveat}", least / own, 2)
-        else:
-            print("  no peer")
-
-    print(label)
-    backends = {name: partial(ours, backend=name) for name in ("cuda", "cupy")}
-    if not (own := timed(backends.copy)["cuda"]):
-        sys.exit("The cuda backend failed.")
-    _waiting.append(race_peers)
-    return items / own
+    # The array code is no peer, but its time is of interest, and its answer is a check.
+    tasks = [*peers, lambda: {"cupy": partial(ours, backend="cupy")}]
+    for index, make in enumerate(tasks):
+        if _part.board.claim(task := f"{label} {index}"):
+            name = getattr(make, "func", make).__name__.removeprefix("with_")
+            _enter(task, replace(blank, name=name, is_ours=make is tasks[-1]), make)
+    return math.nan
 
 
-def _attempt(work: Callable[[], Any]) -> Any:
+def _enter(task: str, blank: Timing, make: Callable[[], Entries]) -> list[Timing]:
+    """Time each entry of one library. What is posted early stands if the run is stopped."""
+    post = partial(_part.board.post, task)
+    post([blank])
     try:
-        return work()
+        entries = make()
     except Exception as error:
-        print(f"  FAILED {type(error).__name__}: {' '.join(str(error).split())[:300]}")
-        return None
+        post(failed := [replace(blank, trouble=_in_a_line(error))])
+        return failed
+    timings = [replace(blank, name=name) for name in entries]
+    post(timings)
+    for index, entry in enumerate(entries.values()):
+        try:
+            timings[index] = _measured(timings[index], entry)
+        except Exception as error:
+            timings[index] = replace(timings[index], trouble=_in_a_line(error))
+        post(timings)
+        _free_the_card()
+    return timings
+
+
+def _measured(timing: Timing, entry: Callable[[], Any]) -> Timing:
+    answer = to_host(entry())  # which also compiles, and plans FFTs
+    sample = answer.ravel()[:: answer.size // _SAMPLE_VALUES | 1].copy()
+    _on_the_card(lambda: None)  # the profiler is slow to start
+    with alone():
+        seconds = _best_seconds(entry)
+        on_card, calls = _on_the_card(entry) if seconds < _SECONDS_FOR_ROUNDS else (None, None)
+    return replace(
+        timing, seconds=seconds, on_card=on_card, calls=calls, shape=answer.shape, sample=sample
+    )
+
+
+def _best_seconds(entry: Callable[[], Any]) -> float:
+    wait = cupy_or_exit().cuda.runtime.deviceSynchronize
+    rounds: list[float] = []
+    while len(rounds) < _MAX_ROUNDS and sum(rounds) < _SECONDS_FOR_ROUNDS:
+        wait()
+        started = time.perf_counter()
+        entry()
+        wait()
+        rounds.append(time.perf_counter() - started)
+    return min(rounds)
+
+
+def _on_the_card(entry: Callable[[], Any]) -> tuple[float | None, int | None]:
+    """The seconds and the number of launches and copies. PyTorch's profiler sees any library's."""
+    with suppress(ImportError):
+        import torch
+
+        if torch.cuda.is_available():
+            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as seen:
+                entry()
+                torch.cuda.synchronize()
+            events = [event for event in seen.events() if event.device_type.name == "CUDA"]
+            return sum(event.device_time for event in events) / 1e6, len(events)
+    return None, None
+
+
+def _free_the_card() -> None:
+    """Pools keep memory that the other processes need."""
+    cupy_or_exit().get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+def _in_a_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -13,7 +13,7 @@ import gpuanom
 from gpuanom.detectors.ar_arch.shapes import CHIP
 
 from ..peers import arch_fits, arch_synthesis
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 
 P1 = [0.05, 0.01, 0.07, 0.04]
 
@@ -102,7 +102,6 @@ def implant_with_cupy(field: Any, chip: np.ndarray, places: np.ndarray) -> Entri
     return {"CuPy": scattered}
 
 
-@step
 def main() -> None:
     cupy, shape = cupy_or_exit(), sized(4096, 4096)
     noise = cupy.asarray(np.random.default_rng(0).uniform(-1.73, 1.73, shape).astype(np.float32))
@@ -129,7 +128,3 @@ def main() -> None:
     chip = np.ones((16, 16), np.float32)
     peers = [partial(implant_with_cupy, field, chip, places)]
     compare("implant", field.size, partial(gpuanom.implant, field, chip, places), peers)
-
-
-if __name__ == "__main__":
-    main()

@@ -11,7 +11,7 @@ import gpuanom
 
 from ..peers import glrt as glrt_peers
 from ..timing import verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 
 
 def with_cufft(image: Any, basis: np.ndarray) -> Entries:
@@ -44,7 +44,6 @@ def with_jax(image: Any, basis: np.ndarray) -> Entries:
     return {"JAX": in_jax(energy, image)}
 
 
-@step
 def main() -> None:
     cupy, rng = cupy_or_exit(), np.random.default_rng(0)
     image = cupy.asarray(rng.standard_normal(sized(4096, 4096), np.float32))
@@ -55,7 +54,3 @@ def main() -> None:
         rate = compare(label, image.size, partial(gpuanom.chip_glrt, image, basis), peers)
         if chips == (10, 16, 16):
             verdict("gigapixels a second (the target is for an H100)", rate / 1e9, 10)
-
-
-if __name__ == "__main__":
-    main()

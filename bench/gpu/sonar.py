@@ -11,7 +11,7 @@ import gpuanom
 
 from ..peers import sonar as sonar_peers
 from ..timing import verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
+from ._device import Entries, compare, cupy_or_exit, in_jax, sized
 
 
 def with_cupy(image: Any) -> Entries:
@@ -64,14 +64,9 @@ def with_jax(image: Any) -> Entries:
     return {"JAX filters": partial(sonar_peers.score, kit, image, len(image))}
 
 
-@step
 def main() -> None:
     speckle = np.random.default_rng(0).gamma(8, 10, sized(6144, 6144))
     image = cupy_or_exit().asarray(speckle.astype(np.float32))
     peers = [partial(peer, image) for peer in (with_cupy, with_pytorch, with_jax)]
     rate = compare("sonar", image.size, partial(gpuanom.score, image, "sonar"), peers)
     verdict("gigapixels a second (the target is for an H100)", rate / 1e9, 2)
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,7 @@ import gpuanom
 from ..peers.spectral import newton_divergence, rx
 from ..peers.spectral_windows import DEFAULTS, Windowed
 from ..scenes import angle_samples, mixed_cube
-from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized, step
+from ._device import Entries, compare, cupy_or_exit, in_jax, in_pytorch, sized
 
 Peer = Callable[..., Any]  # of a namespace, and then arrays
 
@@ -46,10 +46,10 @@ def windowed(method: str, xp: Any, cube: Any) -> Any:
 def race(method: str, cube: Any) -> None:
     ours = partial(gpuanom.score, cube, method, band_axis=2)
     peers = in_each_library(rx if method == "rx" else partial(windowed, method), cube)
-    compare(f"{method}, {cube.shape[2]} bands", math.prod(cube.shape[:2]), ours, peers)
+    target = 1 if method == "rx" else 2  # the peer of `rx` is little more than two matrix products
+    compare(f"{method}, {cube.shape[2]} bands", math.prod(cube.shape[:2]), ours, peers, target)
 
 
-@step
 def main() -> None:
     cupy = cupy_or_exit()
     samples = [cupy.asarray(x) for x in angle_samples(math.prod(sized(500, 1000)))]
@@ -66,7 +66,3 @@ def main() -> None:
         race(method, many)
     for method in ("pca", "est"):  # their peers call `eigh` for each pixel
         race(method, many[:128, :256].copy())
-
-
-if __name__ == "__main__":
-    main()

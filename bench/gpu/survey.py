@@ -15,7 +15,7 @@ from gpuanom.core.arrays import to_host
 
 from ..peers.survey import SEPARATION, thinned
 from ..studies.survey import by_stage, dense, timed
-from ._device import Entries, compare, cupy_or_exit, sized, step
+from ._device import Entries, alone, compare, cupy_or_exit, sized, times_ours
 
 _THRESHOLD = 4
 
@@ -43,10 +43,14 @@ def contacts() -> None:
     compare("find_contacts", scores.size, ours, [partial(contacts_in_cupy, scores)])
 
 
-@step
 def main() -> None:
-    print(f"{cupy_or_exit().cuda.runtime.getDeviceCount()} visible GPUs")
     contacts()
+    if times_ours():
+        print(f"{cupy_or_exit().cuda.runtime.getDeviceCount()} visible GPUs")
+        mosaic()
+
+
+def mosaic() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, found = Path(name), {}
         megapixels = math.prod(sized(16_000, 16_000)) / 1e6
@@ -55,12 +59,9 @@ def main() -> None:
         for backend, scores in [("cuda", "coarse"), ("cuda", "full"), ("numba", "full")]:
             detect = partial(gpuanom.detect, backend=backend, scores=scores, overwrite=True)
             detect(small, folder / "warm")
-            (result,), seconds = timed(partial(detect, path, folder / f"{backend} {scores}"))
+            with alone():
+                (result,), seconds = timed(partial(detect, path, folder / f"{backend} {scores}"))
             print(f"{backend}, {scores} scores: {megapixels / seconds:.0f} megapixels a second")
             by_stage(result.folder, megapixels * 1e6)
             found[backend, scores] = set(result.contacts.id)
         assert found["cuda", "coarse"] == found["cuda", "full"] == found["numba", "full"]
-
-
-if __name__ == "__main__":
-    main()

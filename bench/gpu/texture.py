@@ -17,7 +17,7 @@ from ..peers import texture as peers
 from ..peers import tv as solvers
 from ..scenes import checkerboard
 from ..timing import race, verdict
-from ._device import Entries, compare, cupy_or_exit, in_jax, sized, step
+from ._device import Entries, alone, compare, cupy_or_exit, in_jax, sized, times_ours
 
 STEPS = 20
 
@@ -98,12 +98,14 @@ def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
 
     others = [partial(peer, *arrays) for peer in (with_pytorch, with_jax)]
     rate = compare("the TV pass", STEPS * links[0].size, iterate, others) * 4 * (9 * channels + 2)
+    if not times_ours():
+        return
     copy = {"copy": partial(cupy.copyto, spare, arrays[0])}
-    seconds = race(copy, tolerance=None, wait=cupy.cuda.runtime.deviceSynchronize)["copy"]
+    with alone():
+        seconds = race(copy, tolerance=None, wait=cupy.cuda.runtime.deviceSynchronize)["copy"]
     verdict("its share of the copy bandwidth", rate / (2 * state.nbytes / seconds), 0.6)
 
 
-@step
 def main() -> None:
     cupy = cupy_or_exit()
     one_pass(cupy, sized(2048, 2048))
@@ -117,7 +119,3 @@ def main() -> None:
     speckle = np.random.default_rng(0).gamma(8, 10, sized(1024, 1024)).astype(np.float32)
     score = partial(gpuanom.score, cupy.asarray(speckle), "texture")
     compare("texture", speckle.size, score, in_each_library(score))
-
-
-if __name__ == "__main__":
-    main()
