@@ -38,3 +38,21 @@ def any_less(a: Lanes, b: Lanes) -> bool:
 def load_as(like: Plane, plane: Plane, row: int, col: int) -> Lanes:
     """`load`, in the precision and with the lanes of `like`, which is at least as precise."""
     return like.dtype.type(load(plane, row, col))
+
+
+@primitive
+def load_mask(like: Plane, mask: Plane, row: int, col: int) -> Lanes:
+    """One where `mask` is true, else zero, in the lanes of `like`. Lane 0 must be inside."""
+    return like.dtype.type(1) if mask[np.uint64(row), np.uint64(col)] else like.dtype.type(0)
+
+
+@primitive
+def log(value: Lanes) -> Lanes:
+    """The natural logarithm. On the CPU it is for positive, normal float32 numbers."""
+    return math.log(value)
+
+
+@primitive
+def exp(value: Lanes) -> Lanes:
+    """The exponential. The CPU takes it a lane at a time, so it is for results that are rare."""
+    return math.exp(value)

@@ -1,114 +1,236 @@
-"""Responses judged against the ring around them: the bodies.
+"""Responses judged against the ring around them: the constants, bodies and launcher of `ops.ring`.
 
-Planes go two at a time. Each has four rows of a line buffer: its column sums over the outer box
-and over the inner one, each followed by its groups. Lane 0 is the first ring's left edge.
+Three kernels sum the magnitudes over blocks, sum the blocks over the ring around each corner where
+blocks meet, and interpolate between the corners. The weights go through the first two as one more
+plane, which counts the valid pixels.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..core.arrays import Array
 from ..core.window import Shape, Window
+from .filters import Boxes, BoxKernel, Inputs, NoJob, PointwiseKernel, Sums, total
 from .lanes import (
     Lanes,
     Plane,
     body,
     constant,
-    load,
     load_inside,
     maximum,
     minimum,
-    store,
     store_inside,
+    where_less,
 )
-from .windows import sum_across, sum_groups
+from .regrouping import STRETCH, columns, stretched, sum_in_fours, width
 
-PAIR = 2
-_OUTER, _INNER, _LINES_FOR_A_PLANE = 0, 2, 4
-LINES = PAIR * _LINES_FOR_A_PLANE
+BLOCK = STRETCH
+
+SIGMA_PER_MEAN_DEVIATION = 1.2533
+SCALE_FLOOR = 0.02
+MIN_COVER = 0.15  # the share of a ring that must be valid
+
+
+class Ring(NamedTuple):
+    """An outer box less an inner one, in pixels. Each side is an even number of blocks."""
+
+    outer: Shape
+    inner: Shape
+
+    @property
+    def min_count(self) -> float:
+        return MIN_COVER * (math.prod(self.outer) - math.prod(self.inner))
+
+    @property
+    def reach(self) -> Shape:
+        """How far the ring of a block's corner reaches beyond the block."""
+        return self.outer[0] // 2, self.outer[1] // 2
+
+
+class Places(NamedTuple):
+    """Windows of the plane of weights."""
+
+    responses: Window  # what the responses cover; they count as zero elsewhere
+    core: Window  # what is scored
+    blocks: Window  # the whole blocks that cover the core
+
+
+class Corners(NamedTuple):
+    """Where the first block starts: in the responses, and in the weights."""
+
+    top: int
+    left: int
+    weight_top: int
+    weight_left: int
 
 
 class Job(NamedTuple):
-    top: int  # the response pixel of the first output
-    left: int
-    outer_rows: int
-    outer_cols: int
-    inner_rows: int
-    inner_cols: int
+    corners: Corners
+    out_top: int  # where the first block starts in the output
+    out_left: int
     signed: int
+    factor: np.float32
+    min_count: np.float32
 
 
-def plan(region: Window, ring: tuple[Shape, Shape], signed: bool) -> Job:
-    return Job(region.top, region.left, *ring[0], *ring[1], int(signed))
+def ring_energy(
+    of_blocks: PointwiseKernel,
+    of_rings: BoxKernel,
+    of_energy: PointwiseKernel,
+    responses: Array,
+    weight: Array,
+    places: Places,
+    ring: Ring,
+    signed: bool,
+    factor: float,
+) -> Array:
+    def corners(window: Window) -> Corners:
+        return Corners(*window.within(places.responses)[:2], window.top, window.left)
 
+    def in_blocks(shape: Shape) -> Shape:
+        return shape[0] // BLOCK, shape[1] // BLOCK
 
-@body
-def start(pair: Array, job: Job, lines: Plane, lane: int, row: int, col: int) -> None:
-    """Sum the columns for the row above. Schedules start afresh often, so drift stays tiny."""
-    row, col = job.top + row - 1, job.left + col - job.outer_cols // 2
-    for index in range(len(pair)):
-        outer = inner = constant(lines, 0)
-        for down in range(-(job.outer_rows // 2), job.outer_rows // 2 + 1):
-            value = abs(load_inside(pair[index], row + down, col))
-            outer = outer + value
-            if abs(down) <= job.inner_rows // 2:
-                inner = inner + value
-        store(lines, index * _LINES_FOR_A_PLANE + _OUTER, lane, outer)
-        store(lines, index * _LINES_FOR_A_PLANE + _INNER, lane, inner)
+    planes = len(responses) + 1
+    covered = places.blocks.grown(ring.reach)
+    grid = in_blocks(covered.shape)
+    blocks = of_blocks.fill((planes, *grid), (responses, weight), corners(covered), grid)
 
+    rows, cols = in_blocks(places.blocks.shape)
+    centres = Window(*in_blocks(ring.reach), rows + 1, cols + 1)
+    boxes = Boxes.over(centres, 2, in_blocks(ring.outer), in_blocks(ring.inner))
+    rings = of_rings.fill((planes, *centres.shape), (blocks,), NoJob(), boxes)
 
-@body
-def slide(pair: Array, job: Job, lines: Plane, lane: int, row: int, col: int) -> None:
-    """Move the column sums down to `row`."""
-    at_row, at_col = job.top + row, job.left + col - job.outer_cols // 2
-
-    def moved(index: int, line: int, reach: int) -> Lanes:
-        entering = abs(load_inside(pair[index], at_row + reach, at_col))
-        leaving = abs(load_inside(pair[index], at_row - reach - 1, at_col))
-        return load(lines, line, lane) + (entering - leaving)
-
-    for index in range(PAIR):
-        if index < len(pair):
-            outer, inner = index * _LINES_FOR_A_PLANE + _OUTER, index * _LINES_FOR_A_PLANE + _INNER
-            sums = (
-                moved(index, outer, job.outer_rows // 2),
-                moved(index, inner, job.inner_rows // 2),
-            )
-            store(lines, outer, lane, sums[0])
-            store(lines, inner, lane, sums[1])
+    first = places.blocks.within(places.core)
+    limits = np.float32(factor), np.float32(ring.min_count)
+    job = Job(corners(places.blocks), first.top, first.left, int(signed), *limits)
+    grid = rows, places.blocks.cols
+    return of_energy.fill((1, *places.core.shape), (responses, weight, rings), job, grid)[0]
 
 
 @body
-def group(pair: Array, lines: Plane, lane: int) -> None:
-    for index in range(PAIR):
-        if index < len(pair):
-            sum_groups(lines, index * _LINES_FOR_A_PLANE + _OUTER, lane)
-            sum_groups(lines, index * _LINES_FOR_A_PLANE + _INNER, lane)
+def _block_column(source: tuple[Plane, int], col: int) -> Lanes:
+    plane, top = source
+    result = constant(plane, 0)
+    for down in range(BLOCK):
+        result = result + abs(load_inside(plane, top + down, col))
+    return result
 
 
 @body
-def energy(
-    pair: Array, weight: Plane, floor: Lanes, job: Job, lines: Plane, lane: int, row: int, col: int
-) -> Lanes:
-    """The pair's share of output (row, col), whose ring starts at `lane`."""
-    zero, per_pixel = constant(lines, 0), load_inside(weight, row, col)
-    inset = (job.outer_cols - job.inner_cols) // 2
-
-    def ratio(index: int) -> Lanes:
-        line = index * _LINES_FOR_A_PLANE
-        outer = sum_across(lines, line + _OUTER, lane, job.outer_cols)
-        inner = sum_across(lines, line + _INNER, lane + inset, job.inner_cols)
-        scale = abs(outer - inner) * per_pixel + floor
-        return load_inside(pair[index], job.top + row, job.left + col) / scale
-
-    main, other = ratio(0), ratio(1) if len(pair) == PAIR else zero
-    if job.signed:
-        main = maximum(main, zero)
-        return main * main + minimum(other * other, main * main)
-    return main * main + other * other
+def block_magnitude(
+    inputs: Inputs, job: Corners, out: Array, index: int, row: int, col: int
+) -> None:
+    """The sum of magnitudes over a block: of a response, or in the last plane of the weights."""
+    responses, weight, _ = inputs
+    if index < len(responses):
+        source = responses[index], job.top + row * BLOCK
+        left = job.left
+    else:
+        source = weight, job.weight_top + row * BLOCK
+        left = job.weight_left
+    value = sum_in_fours(_block_column, source, left + col * BLOCK, width(out))
+    store_inside(out[index], row, col, value)
 
 
 @body
-def add_to(out: Plane, is_first: bool, row: int, col: int, value: Lanes) -> None:
-    store_inside(out, row, col, value if is_first else load_inside(out, row, col) + value)
+def block_of_plane(inputs: Inputs, job: NoJob, plane: int, _: int, row: int, col: int) -> Lanes:
+    return load_inside(inputs[0][plane], row, col)
+
+
+@body
+def ring_sum(inputs: Inputs, job: NoJob, sums: Sums, row: int, col: int) -> Lanes:
+    return abs(total(sums, 0) - total(sums, 1))  # rounding could take it under zero
+
+
+@body
+def _along_edge(rings: Plane, row: int, corner: int, across: Lanes) -> Lanes:
+    before = stretched(load_inside(rings, row, corner))
+    after = stretched(load_inside(rings, row, corner + 1))
+    return before + (after - before) * across
+
+
+@body
+def _interpolated(rings: Plane, row: int, corner: int, across: Lanes) -> tuple[Lanes, ...]:
+    """The ring's sum at the centres of a block's four rows."""
+    upper = _along_edge(rings, row, corner, across)
+    change = _along_edge(rings, row + 1, corner, across) - upper
+    return (
+        upper + change * constant(rings, 0.5 / BLOCK),
+        upper + change * constant(rings, 1.5 / BLOCK),
+        upper + change * constant(rings, 2.5 / BLOCK),
+        upper + change * constant(rings, 3.5 / BLOCK),
+    )
+
+
+@body
+def _ratios(
+    response: Plane, top: int, left: int, sums: tuple[Lanes, ...], per_pixel: tuple[Lanes, ...]
+) -> tuple[Lanes, ...]:
+    """Four rows of a response, over their scales."""
+    floor = constant(response, SCALE_FLOOR)
+    return (
+        load_inside(response, top, left) / (sums[0] * per_pixel[0] + floor),
+        load_inside(response, top + 1, left) / (sums[1] * per_pixel[1] + floor),
+        load_inside(response, top + 2, left) / (sums[2] * per_pixel[2] + floor),
+        load_inside(response, top + 3, left) / (sums[3] * per_pixel[3] + floor),
+    )
+
+
+@body
+def _share(ratio: Lanes, earlier: Lanes, zero: Lanes, signed: int, index: int) -> Lanes:
+    """What a response adds to the energy, given what the one before it added."""
+    if not signed:
+        return ratio * ratio
+    if index & 1:
+        return minimum(ratio * ratio, earlier)
+    positive = maximum(ratio, zero)
+    return positive * positive
+
+
+@body
+def _write(
+    weight: Plane, job: Job, out: Plane, row: int, col: int, count: Lanes, energy: Lanes
+) -> None:
+    missing = constant(out, math.nan)
+    own = load_inside(weight, job.corners.weight_top + row, job.corners.weight_left + col)
+    value = where_less(constant(out, 0), own, energy * constant(out, job.factor), missing)
+    value = where_less(count, constant(out, job.min_count), missing, value)
+    store_inside(out, job.out_top + row, job.out_left + col, value)
+
+
+@body
+def block_energy(inputs: Inputs, job: Job, out: Array, _: Any, block: int, col: int) -> None:
+    """The energy of four pixels, one above another, which share the corners of their block."""
+    responses, weight, rings = inputs
+    corner = col // BLOCK
+    across = (columns(out, col) + constant(out, 0.5)) * constant(out, 1 / BLOCK)
+    across = across - stretched(columns(out, corner))
+    counts = _interpolated(rings[len(responses)], block, corner, across)
+    sigma = constant(out, SIGMA_PER_MEAN_DEVIATION)
+    per_pixel = sigma / counts[0], sigma / counts[1], sigma / counts[2], sigma / counts[3]
+
+    row = block * BLOCK
+    top = job.corners.top + row
+    zero = constant(out, 0)
+    energy = shares = zero, zero, zero, zero
+    for index in range(len(responses)):
+        sums = _interpolated(rings[index], block, corner, across)
+        ratios = _ratios(responses[index], top, job.corners.left + col, sums, per_pixel)
+        shares = (
+            _share(ratios[0], shares[0], zero, job.signed, index),
+            _share(ratios[1], shares[1], zero, job.signed, index),
+            _share(ratios[2], shares[2], zero, job.signed, index),
+            _share(ratios[3], shares[3], zero, job.signed, index),
+        )
+        energy = (
+            energy[0] + shares[0],
+            energy[1] + shares[1],
+            energy[2] + shares[2],
+            energy[3] + shares[3],
+        )
+    for down in range(BLOCK):
+        _write(weight, job, out[0], row + down, col, counts[down], energy[down])

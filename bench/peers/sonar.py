@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ import numpy as np
 from gpuanom.detectors.sonar import shapes
 
 Array = Any
-HALO, BLACK = 126, np.float32(0.1371)
+HALO = 128
+BLACK = np.float32(0.1371)
+BLOCK = 4  # a ring's scale is taken from sums over such squares
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Toolkit:
     xp: Any
     box: Callable[[Array, int, int], Array]  # sums over rows x cols
     correlate: Callable[[Array, np.ndarray], Any]  # one response for each filter
+    shrink: Callable[[Array], Array]  # the means of the blocks, in a whole number of them
+    enlarge: Callable[[Array], Array]  # bilinearly, by the side of a block
 
 
 def opencv() -> Toolkit:
@@ -34,7 +39,24 @@ def opencv() -> Toolkit:
         np,
         lambda x, rows, cols: cv2.boxFilter(x, -1, (cols, rows), normalize=False, borderType=edge),
         lambda x, filters: [cv2.filter2D(x, -1, taps, borderType=edge) for taps in filters],
+        lambda x: cv2.resize(x, None, fx=1 / BLOCK, fy=1 / BLOCK, interpolation=cv2.INTER_AREA),
+        lambda x: cv2.resize(x, None, fx=BLOCK, fy=BLOCK),
     )
+
+
+def shrink(x: Array) -> Array:
+    """For any array library."""
+    rows = (x[0::4] + x[1::4]) + (x[2::4] + x[3::4])
+    return ((rows[:, 0::4] + rows[:, 1::4]) + (rows[:, 2::4] + rows[:, 3::4])) * np.float32(1 / 16)
+
+
+def enlarge(xp: Any, x: Array) -> Array:
+    """For any array library. The two pixels at each edge are not interpolated, and not used."""
+    fractions = (xp.arange(BLOCK, dtype="f4") + np.float32(0.5)) / BLOCK
+    x = xp.pad(x, 1)
+    x = (x[:, :-1, None] + xp.diff(x, axis=1)[:, :, None] * fractions).reshape(len(x), -1)
+    x = (x[:-1, None] + xp.diff(x, axis=0)[:, None] * fractions[:, None]).reshape(-1, x.shape[1])
+    return x[2:-2, 2:-2]
 
 
 def scipy_like(xp: Any, ndimage: Any, fft: Any) -> Toolkit:
@@ -52,7 +74,7 @@ def scipy_like(xp: Any, ndimage: Any, fft: Any) -> Toolkit:
         spectrum, inside = fft.rfft2(x, size), tuple(slice(reach, reach + n) for n in x.shape)
         return [fft.irfft2(spectrum * response, size)[inside] for response in spectra[key]]
 
-    return Toolkit(xp, box, correlate)
+    return Toolkit(xp, box, correlate, shrink, partial(enlarge, xp))
 
 
 def scipy() -> Toolkit:
@@ -71,6 +93,7 @@ def cupy() -> Toolkit:
 def score(kit: Toolkit, image: Array, tile: int) -> Array:
     """Scores for an image with NaN as nodata, in tiles, which the cache rewards."""
     level, out = _level(kit.xp, image), kit.xp.empty_like(image)
+    tile += -tile % BLOCK
     for top in range(0, image.shape[0], tile):
         for left in range(0, image.shape[1], tile):
             down, across = min(top, HALO), min(left, HALO)
@@ -99,7 +122,7 @@ def score_waterfall(image: np.ndarray) -> np.ndarray:
     for side in (np.s_[:, half - 1 :: -1], np.s_[:, -half:]):
         values, weight = _searched(kit, np.where(_seabed(h[side], smooth[side]), h[side], np.nan))
         residual = _residual(kit, _flat(kit, values, weight, (41, 1), (1, 81)), weight)
-        ratio, unsearched = _ring(kit, weight, (41, 57), (17, 33), np.s_[:, :])
+        ratio, unsearched = _ring(kit, weight, (10, 14), (4, 8), np.s_[0 : len(weight), 0:half])
         total = np.zeros_like(residual)
         for response in kit.correlate(residual, chips):
             cv2.accumulateSquare(ratio(response), total)
@@ -161,17 +184,30 @@ def _residual(kit: Toolkit, h: Array, weight: Array) -> Array:
 def _ring(
     kit: Toolkit, weight: Array, outer: tuple[int, int], inner: tuple[int, int], core: Any
 ) -> tuple[Callable[[Array], Array], Array]:
-    """What divides a response by its local scale, and the pixels that cannot be searched."""
-    xp, box = kit.xp, kit.box
-    count = box(weight, *outer)[core] - box(weight, *inner)[core]
+    """What divides a response by its local scale, and the pixels that cannot be searched.
+
+    The boxes are counted in blocks. They are even, so each is centred on its block's first corner.
+    """
+    xp = kit.xp
+    rows, cols = weight.shape
+    # One more block gives the last pixels a corner beyond them.
+    padded = xp.zeros((rows + -rows % BLOCK + BLOCK, cols + -cols % BLOCK + BLOCK), "f4")
+    shifted = tuple(slice(part.start + BLOCK // 2, part.stop + BLOCK // 2) for part in core)
+
+    def ring_sums(plane: Array) -> Array:
+        xp.abs(plane, out=padded[:rows, :cols])
+        if not is_full:
+            padded[:rows, :cols] *= weight
+        blocks = kit.shrink(padded)
+        return kit.enlarge(kit.box(blocks, *outer) - kit.box(blocks, *inner))[shifted]
+
+    is_full = xp is np and weight.all()
+    count = ring_sums(weight)
     least = np.float32(0.15 * (outer[0] * outer[1] - inner[0] * inner[1]))
     per_pixel = np.float32(1.2533) / xp.maximum(count, least)
 
     def ratio(response: Array) -> Array:
-        magnitude = xp.abs(response)
-        magnitude *= weight
-        scale = box(magnitude, *outer)[core] - box(magnitude, *inner)[core]
-        scale *= per_pixel
+        scale = ring_sums(response) * per_pixel
         scale += np.float32(0.02)
         return xp.divide(response[core], scale, out=scale)
 
@@ -180,13 +216,13 @@ def _ring(
 
 def _mosaic_tile(kit: Toolkit, h: Array, top: int, left: int, rows: int, cols: int) -> Array:
     xp, (h, weight) = kit.xp, _searched(kit, h)
-    down, across = min(top, 34), min(left, 34)  # the costly steps need less halo
-    keep = slice(top - down, top + rows + 34), slice(left - across, left + cols + 34)
+    down, across = min(top, 36), min(left, 36)  # the costly steps need less halo
+    keep = slice(top - down, top + rows + 37), slice(left - across, left + cols + 37)
     h, weight = _flat(kit, h, weight, (41, 41))[keep], xp.ascontiguousarray(weight[keep])
-    looks = np.concatenate([look.filters for look in shapes.drawn_looks().any_heading], dtype="f4")
+    looks = shapes.drawn_looks().turned.astype("f4")
     responses = kit.correlate(_residual(kit, h, weight), looks)
     core = slice(down, down + rows), slice(across, across + cols)
-    ratio, unsearched = _ring(kit, weight, (49, 49), (25, 25), core)
+    ratio, unsearched = _ring(kit, weight, (12, 12), (6, 6), core)
     total = xp.zeros((rows, cols), "f4")
     for main, other in zip(map(ratio, responses[::2]), map(ratio, responses[1::2]), strict=True):
         main = main.clip(0, None, out=main)

@@ -27,6 +27,8 @@ class WorkSizes:
 
     product_pixels: int  # in one batch of the array code's sums of products
 
+    sonar_chips: int  # whose responses are held at once; they share the image's FFT
+
 
 ON_A_CPU = WorkSizes(
     cube_values=1 << 21,
@@ -34,6 +36,7 @@ ON_A_CPU = WorkSizes(
     spectra_values=1 << 18,
     logistic_values=1 << 16,
     product_pixels=1 << 14,
+    sonar_chips=4,
 )
 ON_A_GPU = WorkSizes(
     cube_values=1 << 25,
@@ -41,6 +44,7 @@ ON_A_GPU = WorkSizes(
     spectra_values=1 << 24,
     logistic_values=1 << 22,
     product_pixels=1 << 19,
+    sonar_chips=16,
 )
 
 

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
-
-import numpy as np
 
 from ..backend import Backend
-from ..core.arrays import Array, beside, cut, dense, namespace
+from ..core.arrays import Array, cut, only
 from ..core.tables import FilterBank
 from ..core.window import Shape, Window
 from ..ops.correlation import correlate
-from ..ops.windows import box_sums
-from .protocol import Tile
 
 
 @dataclass(frozen=True)
@@ -23,49 +18,44 @@ class Layer:
     core: Window  # as indices into the arrays
     backend: Backend
     is_full: bool = False  # whether every pixel is known to be valid, which spares some work
+    origin: Shape = (
+        0,
+        0,
+    )  # the indices of a pixel at which a block of any grid starts
 
-    @classmethod
-    def of(cls, tile: Tile, values: Array) -> Layer:
-        weight = namespace(values).astype(tile.valid, values.dtype)
-        return cls(
-            values, weight, tile.local_core, tile.backend, tile.backend.can_skip(~tile.valid)
+    @property
+    def whole(self) -> Window:
+        return Window.whole(self.values.shape)
+
+    def needed(self, halo: Shape) -> Window:
+        """The core with as much of `halo` as the arrays hold, or on a GPU all that they hold.
+
+        Packing a window for a GPU's kernels would cost more than the rest of the halo does.
+        """
+        return self.whole if self.backend.on_gpu else self.core.grown(halo).clipped(self.whole)
+
+    def blocks(self, window: Window, side: int) -> Window:
+        """The whole blocks that cover `window`. They are fixed in the image, in any tiling."""
+        top, left = self.origin
+        aligned = window.within(Window(top, left, 0, 0)).aligned(side)
+        return aligned.within(Window(-top, -left, 0, 0))
+
+    def part(self, window: Window, values: Array | None = None) -> Layer:
+        """The layer in `window`, perhaps with new `values`, which have that window's shape."""
+        return replace(
+            self,
+            values=cut(self.values, window) if values is None else values,
+            weight=cut(self.weight, window),
+            core=self.core.within(window),
+            origin=(self.origin[0] - window.top, self.origin[1] - window.left),
         )
 
-    def around_core(self, halo: Shape) -> Window:
-        """The core with as much of `halo` as the arrays hold."""
-        return self.core.grown(halo).clipped(Window.whole(self.values.shape))
+    def only(self, kept: Array) -> Layer:
+        """The layer with no valid pixels but those of the mask `kept`."""
+        values = only(self.values, kept)
+        return replace(self, values=values, weight=only(self.weight, kept), is_full=False)
 
-    def trimmed(self, halo: Shape) -> Layer:
-        window = self.around_core(halo)
-        values, weight = (dense(cut(plane, window)) for plane in (self.values, self.weight))
-        return replace(self, values=values, weight=weight, core=self.core.within(window))
-
-    def without(self, unwanted: Array) -> Layer:
-        weight = namespace(unwanted).astype(~unwanted, self.weight.dtype)
-        weight *= self.weight
-        return replace(self, values=self.values * weight, weight=weight, is_full=False)
-
-    def filtered(self, stencil: FilterBank) -> Layer:
-        whole = Window.whole(self.values.shape)
-        values = self.backend.run(correlate, self.values, stencil, whole, self.weight)[0, ...]
-        return replace(self, values=values)
-
-    def counts(self, box: Shape, region: Window | None = None) -> Array:
-        """How many valid pixels lie in the box around each pixel, or each of those in `region`."""
-        region = region or Window.whole(self.weight.shape)
-        if not self.is_full:
-            return cut(self.sums(self.weight, box), region)
-        rows, cols = self.weight.shape
-        down = _run_lengths(rows, box[0])[region.top : region.bottom, None]
-        across = _run_lengths(cols, box[1])[region.left : region.right]
-        return beside(self.weight, down) * beside(self.weight, across)
-
-    def sums(self, plane: Array, box: Shape) -> Array:
-        return box_sums(self.backend, plane, box)
-
-
-@lru_cache(maxsize=64)
-def _run_lengths(length: int, run: int) -> np.ndarray:
-    """How much of the run centred on each place of a line lies inside the line."""
-    places = np.arange(length, dtype=np.float32)
-    return np.asarray(np.minimum(places, run // 2) + np.minimum(places[::-1], run // 2) + 1)
+    def responses(self, bank: FilterBank, region: Window) -> Array:
+        """Each filter's response over `region`, and zero where a pixel is not valid."""
+        weight = None if self.is_full else self.weight
+        return self.backend.run(correlate, self.values, bank, region, weight)

@@ -1,49 +1,86 @@
-"""Filter responses judged against their mean magnitude in a ring around each pixel."""
+"""Filter responses judged against their mean magnitude in a ring around each pixel.
+
+That mean is smooth, so it is taken only where four blocks of 4x4 pixels meet, and is interpolated
+bilinearly between those corners.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..backend import hot_loop
-from ..core.arrays import Array, clip, cut, full, namespace
-from ..core.window import Shape, Window
-from .windows import whole_box_sums
+from ..core.arrays import Array, beside, clip, cut, full, namespace
+from ..core.window import Window
+from ..kernels.ring import BLOCK, SCALE_FLOOR, SIGMA_PER_MEAN_DEVIATION, Places, Ring
+from .windows import block_sums, whole_box_sums
 
-Ring = tuple[Shape, Shape]  # an outer box less an inner one; all sides are odd
+_FRACTIONS = (np.arange(BLOCK) + 0.5) / BLOCK  # of the way across a block, for each pixel's centre
 
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
-    planes = rng.standard_normal((3, 37, 255)), rng.random((35, 250))
-    yield *map(upload, planes), Window(1, 2, 35, 250), ((9, 19), (3, 9)), 0.1, True
+    weight = np.ones((30, 50))
+    weight[:, 40:] = 0
+    responses = rng.standard_normal((4, 28, 47)) * weight[2:, 3:]
+    places = Places(Window(2, 3, 28, 47), Window(5, 6, 21, 39), Window(3, 5, 24, 40))
+    yield upload(responses), upload(weight), places, Ring((24, 40), (8, 16)), True, 0.5
 
 
-@hot_loop("ring", _examples)
+@hot_loop("sonar", _examples)
 def ring_energy(
-    responses: Array, weight: Array, region: Window, ring: Ring, floor: float, signed: bool
+    responses: Array, weight: Array, places: Places, ring: Ring, signed: bool, factor: float
 ) -> Array:
-    """``sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of `region`.
+    """``factor * sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of the core.
 
-    ``s = weight * (sum of |r| over the ring) + floor``, with `weight` shaped as the region.
+    ``s = 1.2533 (sum of |r| over the ring) / (sum of the weights over it) + 0.02``, and r must be
+    zero where the weight is. The result is NaN there, and where too little of the ring is valid.
     If `signed`, planes pair up: the first counts only where positive, and the second adds no more.
     """
     xp = namespace(responses)
-    outer, inner = ring
-    needed = region.grown((outer[0] // 2, outer[1] // 2))
-    inset = (outer[0] - inner[0]) // 2, (outer[1] - inner[1]) // 2
-    energy = main = full(region.shape, 0, responses)
+    covered = places.blocks.grown(ring.reach)
+    fractions = beside(responses, _FRACTIONS)
+
+    def ring_sums(magnitudes: Array) -> Array:
+        corners = _at_corners(block_sums(magnitudes, (BLOCK, BLOCK)), ring)
+        return cut(_interpolated(corners, fractions), places.core.within(places.blocks))
+
+    count = ring_sums(cut(weight, covered))
+    per_pixel = SIGMA_PER_MEAN_DEVIATION / clip(count, ring.min_count, None)
+    energy = main = full(places.core.shape, 0, responses)
     for index in range(responses.shape[0]):
-        magnitude = xp.abs(cut(responses[index, ...], needed))
-        centre = cut(magnitude, Window.whole(needed.shape).grown((-inset[0], -inset[1])))
-        total = whole_box_sums(magnitude, outer) - whole_box_sums(centre, inner)
-        ratio = cut(responses[index, ...], region) / (xp.abs(total) * weight + floor)
+        response = responses[index, ...]
+        scale = per_pixel * ring_sums(xp.abs(cut(response, covered.within(places.responses))))
+        scale += SCALE_FLOOR
+        ratio = cut(response, places.core.within(places.responses)) / scale
         if not signed:
             energy += ratio * ratio
         elif index % 2 == 0:
             energy += (main := clip(ratio, 0.0, None) ** 2)
         else:
             energy += xp.minimum(ratio * ratio, main)
-    return energy
+    unsearched = (cut(weight, places.core) == 0) | (count < ring.min_count)
+    return xp.where(unsearched, math.nan, factor * energy)
+
+
+def _at_corners(blocks: Array, ring: Ring) -> Array:
+    """The sum of each ring that lies inside `blocks`."""
+    outer = ring.outer[0] // BLOCK, ring.outer[1] // BLOCK
+    inner = ring.inner[0] // BLOCK, ring.inner[1] // BLOCK
+    inset = (inner[0] - outer[0]) // 2, (inner[1] - outer[1]) // 2
+    centre = cut(blocks, Window.whole(blocks.shape).grown(inset))
+    return namespace(blocks).abs(whole_box_sums(blocks, outer) - whole_box_sums(centre, inner))
+
+
+def _interpolated(corners: Array, fractions: Array) -> Array:
+    """The value at each pixel of the blocks that lie between `corners`."""
+    xp = namespace(corners)
+    change = corners[:, 1:] - corners[:, :-1]
+    pixels = [corners[:, :-1] + change * fractions[index] for index in range(BLOCK)]
+    edges = xp.reshape(xp.stack(pixels, axis=-1), (corners.shape[0], 1, -1))
+    rows = (edges[1:, ...] - edges[:-1, ...]) * fractions[:, None]
+    rows += edges[:-1, ...]
+    return xp.reshape(rows, (-1, rows.shape[-1]))

@@ -6,12 +6,14 @@ No sum is a running one, so none drifts and a wild value spoils only the windows
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from ..backend import Backend, hot_loop
-from ..core.arrays import Array, cut
+from ..core.arrays import Array, cut, namespace
 from ..core.window import Shape, Window
 
 
@@ -42,6 +44,29 @@ def box_sums(backend: Backend, image: Array, box: Shape) -> Array:
 def whole_box_sums(image: Array, box: Shape) -> Array:
     """Only of the boxes that lie inside the image."""
     return _run_sums(_run_sums(image, box[0], axis=0), box[1], axis=1)
+
+
+def region_box_sums(image: Array, region: Window, box: Shape) -> Array:
+    """The sum of the box around each pixel of `region`, which may reach outside the image."""
+    top = region.top - box[0] // 2
+    left = region.left - box[1] // 2
+    covered = Window(top, left, region.rows + box[0] - 1, region.cols + box[1] - 1)
+    return whole_box_sums(cut(image, covered), box)
+
+
+def block_sums(image: Array, block: Shape) -> Array:
+    """The sum of each block, in an image that is a whole number of them."""
+    rows, cols = block
+    image = reduce(add, (image[first::rows, :] for first in range(rows)))
+    return reduce(add, (image[:, first::cols] for first in range(cols)))
+
+
+def repeated(blocks: Array, side: int) -> Array:
+    """Give each pixel of a square block the block's value."""
+    xp = namespace(blocks)
+    rows, cols = blocks.shape
+    wide = xp.reshape(xp.broadcast_to(blocks[:, :, None], (rows, cols, side)), (rows, 1, -1))
+    return xp.reshape(xp.broadcast_to(wide, (rows, side, cols * side)), (-1, cols * side))
 
 
 def _run_sums(values: Array, length: int, axis: int) -> Array:

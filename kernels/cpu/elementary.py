@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
@@ -119,3 +120,50 @@ def _load_as(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     stored = ir.VectorType(place.vector.llvm.element, wide.width)
     pointer = builder.bitcast(place.element, stored.as_pointer())
     return builder.fpext(builder.load(pointer, align=place.vector.itemsize), wide.llvm)
+
+
+@type_callable(elementary.load_mask)
+def _type_load_mask(context: Any) -> Any:
+    return lambda like, mask, row, col: Vector(like) if isinstance(like, Planes) else None
+
+
+@lower_builtin(elementary.load_mask, Planes, Planes, types.Integer, types.Integer)
+def _load_mask(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The mask comes as bytes. At the right edge, lanes that lie outside repeat the last."""
+    wide = signature.return_type
+    place = Place(context, builder, wide(*signature.args[1:]), args[1:])
+    stored = ir.VectorType(ir.IntType(8), wide.width)
+    last = builder.sub(builder.sub(place.cols, place.col), cgutils.intp_t(1))
+    result = cgutils.alloca_once(builder, stored)
+    with builder.if_else(builder.icmp_signed(">=", last, last.type(wide.width - 1))) as branches:
+        with branches[0]:
+            pointer = builder.bitcast(place.element, stored.as_pointer())
+            builder.store(builder.load(pointer, align=1), result)
+        with branches[1]:
+            found = ir.Constant(stored, None)
+            for lane in map(last.type, range(wide.width)):
+                inside = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+                byte = builder.load(builder.gep(place.element, [inside]))
+                found = builder.insert_element(found, byte, lane)
+            builder.store(found, result)
+    is_true = builder.icmp_unsigned("!=", builder.load(result), ir.Constant(stored, None))
+    return builder.uitofp(is_true, wide.llvm)
+
+
+def _log(builder: Any, vector: Vector, value: Any) -> Any:
+    """``log(m 2**n)`` is ``n log(2) + 2 atanh((m - 1) / (m + 1))``, with m near one."""
+    code = _Code(builder, vector)
+    integers = ir.VectorType(ir.IntType(32), vector.width)
+    bits = builder.bitcast(value, integers)
+    shift = integers([_MANTISSA_BITS[4]] * vector.width)
+    power = builder.ashr(builder.sub(bits, builder.bitcast(code.number(0.5**0.5), integers)), shift)
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), vector.llvm)
+    one = code.number(1)
+    ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
+    series = code.polynomial(builder.fmul(ratio, ratio), [2, 2 / 3, 2 / 5, 2 / 7])
+    whole = builder.fmul(builder.sitofp(power, vector.llvm), code.number(math.log(2)))
+    return code.call("fmuladd", series, ratio, whole)
+
+
+elementwise(elementary.log, 1, _log)
+elementwise(elementary.exp, 1, llvm_function("llvm.exp.{}"))

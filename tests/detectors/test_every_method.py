@@ -99,9 +99,11 @@ def test_targets_at_tile_seams_are_each_one_contact(method, tmp_path):
 
 def test_a_wider_nodata_border_changes_no_score(method):
     image = scene(method)
+    # Blocks are fixed in the image for `sonar`, so its data must move by whole ones.
+    wider = (68, 44) if method == "sonar" else (57, 43)
     narrow, wide = (
         scored(np.pad(image, [(0, 0), (n, n), (m, m)], constant_values=np.nan), method)[n:-n, m:-m]
-        for n, m in [(20, 20), (57, 43)]
+        for n, m in [(20, 20), wider]
     )
     assert_close(wide, narrow, tolerance(method))
 

@@ -9,7 +9,6 @@ from gpuanom.core.tables import FilterBank
 from gpuanom.core.window import Window
 from gpuanom.ops.correlation import correlate
 from gpuanom.ops.resampling import Resampling
-from gpuanom.ops.ring import ring_energy
 from gpuanom.ops.windows import box_sums
 
 from ..support import oracles
@@ -45,25 +44,6 @@ def test_a_wild_value_stays_inside_its_own_windows(backend, wild):
         changed = to_host(box_sums(backend, backend.upload(image), (9, 21))) != clean
     assert changed[16:25, 20:41].all()
     assert changed.sum() == 9 * 21
-
-
-@pytest.mark.parametrize(("shape", "signed"), [((3, 70, 260), False), ((4, 300, 9), True)])
-@pytest.mark.parametrize("ring", [((49, 49), (25, 25)), ((5, 11), (3, 1))])
-def test_ring_energy(backend, dtype, rng, shape, ring, signed):
-    responses = rng.standard_normal(shape)
-    region = Window(2, 1, shape[1] - 5, shape[2] - 1)
-    weight = rng.uniform(0.01, 0.02, region.shape)
-    ratios = []
-    for r in responses:
-        outer, inner = (oracles.box_sums(abs(r), box)[region.slices] for box in ring)
-        ratios.append(r[region.slices] / ((outer - inner) * weight + 0.1))
-    shares = np.square(ratios)
-    if signed:
-        main = np.maximum(ratios[::2], 0) ** 2
-        shares = main + np.minimum(shares[1::2], main)
-    planes = [backend.upload(plane.astype(dtype)) for plane in (responses, weight)]
-    found = backend.run(ring_energy, *planes, region, ring, 0.1, signed)
-    assert_close(to_host(found), shares.sum(axis=0), 2e-5)
 
 
 def resampled(backend, image, shape, window=None):

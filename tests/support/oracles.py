@@ -89,9 +89,23 @@ def sonar_looks():
     return looks
 
 
+def ring_sums(image, outer, inner):
+    """Sums around every fourth corner of a pixel, interpolated to the centres of the pixels."""
+    margin = max(outer)
+    padded = np.pad(image.astype(np.float64), margin)
+
+    def box(row, col, shape):
+        top, left = margin + row - shape[0] // 2, margin + col - shape[1] // 2
+        return padded[top : top + shape[0], left : left + shape[1]].sum()
+
+    rows, cols = (range(0, length + 4, 4) for length in image.shape)
+    corners = [[box(row, col, outer) - box(row, col, inner) for col in cols] for row in rows]
+    return ndimage.map_coordinates(corners, (np.indices(image.shape) + 0.5) / 4, order=1)
+
+
 def sonar_mosaic(image):
     chips = sonar_looks().reshape(16, 17, 17)
-    ratios = _ratios(*_relative(image), [(41, 41)], (49, 49), (25, 25), chips)
+    ratios = _ratios(*_relative(image), [(41, 41)], (48, 48), (24, 24), chips)
     main = np.maximum(ratios[::2], 0) ** 2
     return (main + np.minimum(ratios[1::2] ** 2, main)).sum(axis=0) / 2
 
@@ -115,7 +129,7 @@ def sonar_waterfall(image):
         valid[ndimage.binary_dilation(level < 0.6 * ndimage.median_filter(level, 61))] = False
         scores.append(
             (
-                _ratios(h[side], valid, [(41, 1), (1, 81)], (41, 57), (17, 33), sonar_basis()) ** 2
+                _ratios(h[side], valid, [(41, 1), (1, 81)], (40, 56), (16, 32), sonar_basis()) ** 2
             ).sum(0)
         )
     return np.hstack([scores[0][:, ::-1], scores[1]])
@@ -141,11 +155,11 @@ def _ratios(h, valid, gain_boxes, outer, inner, chips):
     for box in gain_boxes:
         h = h / np.maximum(mean(h, box), 1e-30) * valid
     residual = correlate(2 * (np.sqrt((h + 0.07) / 1.07) - 1) * valid, AR) * valid
-    count = box_sums(valid, outer) - box_sums(valid, inner)
+    count = ring_sums(valid, outer, inner)
 
     def ratio(chip):
         r = correlate(residual, chip)
-        ring = box_sums(abs(r) * valid, outer) - box_sums(abs(r) * valid, inner)
+        ring = ring_sums(abs(r) * valid, outer, inner)
         return r / (1.2533 * ring / np.maximum(count, 1) + 0.02)
 
     searched = valid & (count >= 0.15 * (np.prod(outer) - np.prod(inner)))

@@ -6,142 +6,107 @@ that is left hides objects and raises false ones. There each side takes its own 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...core.arrays import Array, cut, namespace, only
 from ...core.window import Shape, Window
+from ...kernels.gain import CELL, GRAIN, NEARBY, SQUARE_CELLS
+from ...ops.gain import local_levels, local_ratio
+from ...ops.windows import box_sums, repeated
 from ..layer import Layer
-from ..validity import black
-from .lattice import Lattice
 
-# The seabed's brightness is measured in squares, which are centred on a lattice.
-_SQUARE = 33  # larger than any shadow of an object that is sought
-_SPACING = 8
-_ROW_STEP = 4  # a square's statistics take every fourth row, which is quicker and good enough
-_NEARBY = 4  # how many lattice points away a square counts as near
-_MIN_COVER = 0.4  # the share of a square that must be valid
-
-_DIM = 0.22  # of the level; seabed under this, or over its inverse, has a level of its own
-_MIN_STEP = 4.5  # the ratio of the brightest square nearby to the dimmest
 _VOTE = 21  # a pixel's side of a step is the majority's in this square, so shadows do not count
 _CORNER = 11  # the majority rounds corners, so in this square around its edge each pixel decides
+_SEAM = 3
 
-LEVEL_REACH = _SPACING // 2 + _NEARBY * _SPACING + _SQUARE // 2 + black.GRAIN
-STEP_REACH = LEVEL_REACH + _VOTE // 2 + _CORNER // 2 + 2
+LEVEL_REACH = CELL // 2 + NEARBY * CELL + SQUARE_CELLS * CELL // 2 + GRAIN
+_SIDES_REACH = _VOTE // 2 + _CORNER // 2 + 2
+STEP_REACH = LEVEL_REACH + _SIDES_REACH
 
 
 @dataclass(frozen=True)
 class Step:
-    """The two sides of the steps in gain, as masks. Pixels far from any step are on neither."""
+    """The two sides of the steps in gain, as masks."""
 
     dim: Array
     bright: Array
     seam: Array  # where the sides meet, and a pixel may be a blend of both
-
-    @property
-    def nearby(self) -> Array:
-        return self.dim | self.bright | self.seam
+    far: Array  # the pixels that are none of those
 
     def cut(self, window: Window) -> Step:
-        return Step(cut(self.dim, window), cut(self.bright, window), cut(self.seam, window))
+        return Step(*(cut(mask, window) for mask in (self.dim, self.bright, self.seam, self.far)))
 
 
 @dataclass(frozen=True)
 class LocalGain:
-    level: Array | float = 1.0  # what black is judged against, in units of the scene's level
-    step: Step | None = None
+    level: Array  # what black is judged against, in the scene's levels; zero where not valid
+    step: Step | None = None  # over the window of the layer that was asked for
 
 
-def local_gain(layer: Layer, core: Window) -> LocalGain:
-    """Find the dim and the bright seabed in a layer, whose core lies at `core` in the image."""
+def local_gain(layer: Layer, wanted: Window) -> LocalGain:
+    """Find the dim and the bright seabed in a layer, and any step in the window `wanted`."""
+    backend = layer.backend
     xp = namespace(layer.values)
-    lattice = Lattice(layer, core, _SPACING)
-    if not lattice.has_points:
-        return LocalGain()
-    values = lattice.rows(layer.values, _ROW_STEP)
-    count = lattice.sums(lattice.rows(layer.weight, _ROW_STEP), _SQUARE, _ROW_STEP)
+    cells = layer.blocks(layer.whole, CELL)
+    levels = backend.run(local_levels, layer.values, layer.weight, cells)
+    own_level = levels[0, ...]
+    midway = levels[1, ...]
+    if backend.can_skip_rare("uneven gain", levels):
+        return LocalGain(layer.weight)
 
-    def mean_of(rows: Array) -> Array:
-        return lattice.sums(xp.astype(rows, count.dtype, copy=False), _SQUARE, _ROW_STEP) / count
+    def for_each_pixel(of_cells: Array, window: Window) -> Array:
+        return cut(repeated(of_cells, CELL), window.within(cells))
 
-    mean = mean_of(values)
-    usable = (count > _MIN_COVER * _SQUARE**2 / _ROW_STEP) & (mean > 0)
-    # Most seabed leaves at the first of these tests, and most borders at the second.
-    if _is_uniform(mean, usable):
-        return LocalGain()
-    usable &= black.is_even(mean, mean_of(xp.sqrt(values)))
-    if _is_uniform(mean, usable):
-        return LocalGain()
-    usable &= black.has_grain(values, mean_of)
-    dimmest = _nearby(xp.where(usable, mean, math.inf), xp.minimum, math.inf)
-    brightest = _nearby(only(mean, usable), xp.maximum, 0.0)
-    has_own_level = (brightest > 0) & ((dimmest < _DIM) | (dimmest > 1 / _DIM))
-    has_step = brightest > _MIN_STEP * dimmest
-    if not xp.any(has_own_level | has_step):
-        return LocalGain()
-    whole = Window.whole(layer.values.shape)
-    level = lattice.spread(xp.where(has_own_level, dimmest, 1.0), whole)
-    if layer.backend.can_skip(has_step):
+    level = layer.weight * for_each_pixel(xp.where(own_level > 0, own_level, 1.0), layer.whole)
+    if backend.can_skip_rare("steps in gain", midway):
         return LocalGain(level)
-    midway = lattice.spread(only(xp.sqrt(dimmest * brightest), has_step), whole)
-    return LocalGain(level, _sides(layer, midway))
+    around = wanted.grown((_SIDES_REACH, _SIDES_REACH)).clipped(layer.whole)
+    step = _sides(layer.part(around), for_each_pixel(midway, around))
+    return LocalGain(level, step.cut(wanted.within(around)))
 
 
-def over_local_mean(layer: Layer, box: Shape, step: Step | None = None) -> Layer:
-    """Divide each pixel by the mean of the box around it, on its own side of any step."""
-    if step is None:
-        return replace(layer, values=_ratio(layer, box))
-    ratio = only(layer.weight, step.seam)  # which is as if the seam held no contrast
-    for part in (step.dim, step.bright, ~step.nearby):
-        ratio += _ratio(layer.without(~part), box)
-    return replace(layer, values=ratio)
+def over_local_mean(
+    layer: Layer, window: Window, box: Shape, step: Step | None, *, evened: bool
+) -> Layer:
+    """Divide each pixel in `window` by the mean of the box around it, on its own side of any step.
 
-
-def _is_uniform(mean: Array, usable: Array) -> bool:
-    """Whether the usable squares are too like the level, and each other, to need more work.
-
-    A GPU waits for this answer too, because the work would cost it more than the wait.
+    See `local_ratio` for what it is to be `evened`.
     """
-    xp = namespace(mean)
-    dimmest = xp.min(xp.where(usable, mean, math.inf))
-    brightest = xp.max(only(mean, usable))
-    return not (dimmest < _DIM) | (brightest > 1 / _DIM) | (brightest > _MIN_STEP * dimmest)
 
+    def ratio(part: Layer) -> Array:
+        return layer.backend.run(local_ratio, part.values, part.weight, window, box, evened)
 
-def _ratio(layer: Layer, box: Shape) -> Array:
-    total = layer.sums(layer.values, box)
-    total += 1e-20  # where no pixel is valid, zero is divided by this
-    ratio = layer.counts(box)
-    ratio *= layer.values
-    ratio /= total
-    return ratio
+    if step is None:
+        return layer.part(window, ratio(layer))
+    ratios = ratio(layer.only(step.far))
+    ratios += ratio(layer.only(step.dim))
+    ratios += ratio(layer.only(step.bright))
+    if not evened:  # the seam holds no contrast, which is a ratio of one, or zero once evened
+        ratios += only(cut(layer.weight, window), cut(step.seam, window))
+    return layer.part(window, ratios)
 
 
 def _sides(layer: Layer, midway: Array) -> Step:
     """Sort the pixels by whether they lie under `midway`, which is zero far from any step."""
     xp = namespace(midway)
+    near_step = midway * layer.weight > 0
 
     def count(pixels: Array, side: int) -> Array:
-        return layer.sums(xp.astype(pixels, midway.dtype), (side, side))
+        return box_sums(layer.backend, pixels, (side, side))
 
-    def between(first: Array, second: Array, side: int) -> Array:
-        return (count(first, side) > 0) & (count(second, side) > 0)
+    def as_numbers(mask: Array) -> Array:
+        return xp.astype(mask, midway.dtype)
 
-    near_step = (midway > 0) & (layer.weight > 0)
+    def is_mixed(dim: Array, near_count: Array, side: int) -> Array:
+        dim_count = count(as_numbers(dim), side)
+        return (dim_count > 0) & (dim_count < near_count)
+
+    near = as_numbers(near_step)
     is_dark = near_step & (layer.values < midway)
-    dim = near_step & (2 * count(is_dark, _VOTE) > count(near_step, _VOTE))
-    on_edge = between(dim, near_step & ~dim, _CORNER)
-    dim = xp.where(on_edge, near_step & (2 * count(is_dark, 3) > count(near_step, 3)), dim)
-    seam = near_step & (between(dim, near_step & ~dim, 3) | (on_edge & (dim != is_dark)))
-    return Step(dim & ~seam, near_step & ~dim & ~seam, seam)
-
-
-def _nearby(points: Array, extreme: Callable[[Array, Array], Array], outside: float) -> Array:
-    """The least or the greatest of the 9x9 lattice points around each, as threes of threes."""
-    points = cut(points, Window.whole(points.shape).grown((_NEARBY, _NEARBY)), outside)
-    for gap in (1, 3):
-        points = extreme(extreme(points[: -2 * gap, :], points[gap:-gap, :]), points[2 * gap :, :])
-        points = extreme(extreme(points[:, : -2 * gap], points[:, gap:-gap]), points[:, 2 * gap :])
-    return points
+    votes = 2 * as_numbers(is_dark) - near
+    dim = near_step & (count(votes, _VOTE) > 0)
+    on_edge = is_mixed(dim, count(near, _CORNER), _CORNER)
+    dim = (dim & ~on_edge) | (on_edge & near_step & (count(votes, _SEAM) > 0))
+    seam = near_step & (is_mixed(dim, count(near, _SEAM), _SEAM) | (on_edge & (dim != is_dark)))
+    sided = near_step & ~seam
+    return Step(sided & dim, sided & ~dim, seam, ~near_step)

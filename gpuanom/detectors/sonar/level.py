@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.arrays import Array, clip, namespace, only
+from ...backend import Backend
+from ...core.arrays import Array, namespace
 from ...errors import InputError
+from ...ops.gain import amplitudes
 from ..validity.black import cells_with_signal
-
-_MAX_AMPLITUDE = 1e8  # in levels; it keeps sums of wild values finite
 
 _MAX_NEGATIVE_SHARE = 0.1  # a few negative values are overshoot from resampling
 _MIN_PIXELS_TO_REFUSE = 100  # fewer cannot be searched in any case
@@ -66,10 +66,16 @@ class Calibration:
 
     def amplitude(self, pixels: Array, valid: Array) -> Array:
         """The strength of the echo, and zero where a pixel is not valid."""
-        values = self.linear(pixels)
-        if values is not pixels:
-            values = only(values, valid)
-        return clip(values / self.level, 0.0, _MAX_AMPLITUDE)
+        return amplitudes.definition(self.linear(pixels), valid, 0.0, self.level)[0, ...]
+
+    def amplitude_and_weight(self, pixels: Array, valid: Array, backend: Backend) -> Array:
+        """Two planes: the `amplitude`, and a weight that is one where a pixel is valid."""
+        if self.decibels or self.counts_per_neper:
+            return backend.run(amplitudes, self.linear(pixels), valid, 0.0, self.level)
+        # The kernel removes an offset and undoes a negative by itself.
+        if self.white:
+            return backend.run(amplitudes, pixels, valid, self.white - self.offset, -self.level)
+        return backend.run(amplitudes, pixels, valid, self.offset, self.level)
 
     def linear(self, pixels: Array) -> Array:
         """Values that are in proportion to the amplitude."""

@@ -6,39 +6,34 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import iadd, sub
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, cut, full, namespace
+from ...core.arrays import Array, cut, full
 from ...core.tables import FilterBank
 from ...core.window import Shape, Window
 from ...errors import InputError
-from ...ops.correlation import correlate
-from ...ops.ring import Ring, ring_energy
+from ...kernels import crowding, ring
+from ...ops.crowding import crowd_shares, lifted
+from ...ops.ring import ring_energy
 from ..account import Description, Unsearched
 from ..layer import Layer
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
 from ..validity import black
-from . import crowding, gain, shapes, waterfall
+from . import gain, shapes, waterfall
 from .level import Calibration, calibrate
 from .sample import Sample, SamplePass
 
 NATIVE_SIZE = 20  # pixels across track of an object and its shadow
 
-_OFFSET = 0.07  # of the local mean; it keeps the root from stretching the darkest values
-
-_SIGMA_PER_MEAN_DEVIATION = 1.2533
-_SCALE_FLOOR = 0.02
-_LEAST_RING_COVER = 0.15
-
 
 @dataclass(frozen=True)
 class _Recipe:
     gain_boxes: tuple[Shape, ...]
-    ring: Ring
+    ring: ring.Ring
     signed: bool
 
 
@@ -49,8 +44,8 @@ class _Searched(NamedTuple):
     step: gain.Step | None
 
 
-_MOSAIC = _Recipe(((41, 41),), ((49, 49), (25, 25)), signed=True)
-_WATERFALL = _Recipe(((41, 1), (1, 81)), ((41, 57), (17, 33)), signed=False)
+_MOSAIC = _Recipe(((41, 41),), ring.Ring((48, 48), (24, 24)), signed=True)
+_WATERFALL = _Recipe(((41, 1), (1, 81)), ring.Ring((40, 56), (16, 32)), signed=False)
 
 
 def build(
@@ -120,12 +115,11 @@ class Sonar(Detector):
         return None
 
     def score(self, tile: Tile) -> Array:
-        recipe, scores = self._recipe, full(tile.core.shape, math.nan, tile.pixels)
+        if self.seabed is None and not self._obstacle:
+            return self._scored(None, self._without_black(tile, (0, 0)))
+        scores = full(tile.core.shape, math.nan, tile.pixels)
         for side, part, seabed in self._searched(tile):
-            looks = self.looks.any_heading if side is None else [self.looks.sides[side]]
-            found = _energy(self._residual(seabed), looks, recipe) * self._weight
-            found = crowding.lifted(found, seabed.layer, part.core, seabed.step)
-            scores[part.core.within(tile.core).slices] = found
+            scores[part.core.within(tile.core).slices] = self._scored(side, seabed)
         return scores
 
     def residuals(self, tile: Tile) -> Iterator[tuple[int | None, Tile, Layer]]:
@@ -137,18 +131,19 @@ class Sonar(Detector):
         if self._obstacle:
             return
         if self.seabed is None:
-            yield None, tile, self._without_black(tile, Layer.of(tile, self.amplitude(tile)))
+            yield None, tile, self._without_black(tile, (0, 0))
             return
         for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
             if tile.core.clipped(bounds).size:
-                half = tile.clipped(bounds)
-                layer = Layer.of(half, self.amplitude(half))
-                yield side, half, self._without_black(half, self.seabed.only(side, half, layer))
+                half = self.seabed.only(side, tile.clipped(bounds))
+                # Blocks are counted from nadir, so that both sides are treated alike.
+                nadir = bounds.right if side == waterfall.PORT else bounds.left
+                yield side, half, self._without_black(half, (0, nadir))
 
     def amplitude(self, tile: Tile) -> Array:
         """The strength of the echo over the scene's level, and zero where a pixel is not valid."""
         assert self.calibration is not None
-        return self.calibration.amplitude(tile.pixels, tile.valid)
+        return self.calibration.amplitude_and_weight(tile.pixels, tile.valid, tile.backend)[0, ...]
 
     @property
     def _recipe(self) -> _Recipe:
@@ -169,9 +164,9 @@ class Sonar(Detector):
 
     @property
     def _residual_halo(self) -> Shape:
-        rows, cols = self._recipe.ring[0]
-        reach = shapes.CHIP // 2 + shapes.AR_STENCIL.anchor[0]
-        return rows // 2 + reach, cols // 2 + reach
+        rows, cols = self._recipe.ring.reach
+        reach = ring.BLOCK - 1 + shapes.CHIP // 2 + shapes.AR_STENCIL.anchor[0]
+        return rows + reach, cols + reach
 
     @property
     def _gain_halo(self) -> Shape:
@@ -194,63 +189,86 @@ class Sonar(Detector):
     def _tracked(self, seabed: waterfall.Seabed) -> Sonar:
         return replace(self, seabed=seabed)
 
-    def _without_black(self, tile: Tile, layer: Layer) -> _Searched:
-        """Each step needs less halo than the last, so the layer shrinks as it goes."""
-        if self.calibration is not None and self.calibration.white:
-            # In a negative, a border can still be black as it is drawn.
-            as_drawn = Calibration(level=self.calibration.level).amplitude(tile.pixels, tile.valid)
-            drawn = replace(layer, values=as_drawn * layer.weight)
-            border = black.black_areas(drawn)
-        else:
-            border = None
-        local = gain.local_gain(layer, tile.core)
-        for areas in (black.black_areas(layer, local.level), border):
+    def _without_black(self, tile: Tile, origin: Shape) -> _Searched:
+        """Each step needs less halo than the last, so the layer shrinks as it goes.
+
+        Grids of blocks have a corner at the image's pixel `origin`.
+        """
+        assert self.calibration is not None
+        layer = _amplitudes(self.calibration, tile, origin)
+        wanted = layer.needed(self._gain_halo)
+        local = gain.local_gain(layer, wanted)
+        found = [black.black_areas(layer, local.level, wanted)]
+        if self.calibration.white:  # in a negative, a border can still be black as it is drawn
+            drawn = _amplitudes(Calibration(level=self.calibration.level), tile, origin)
+            found.append(black.black_areas(drawn, drawn.weight, wanted))
+        layer = layer.part(wanted)
+        for areas in found:
             if areas is not None:
-                self._note_black(tile, areas)
-                layer = layer.without(areas)
-        step = local.step and local.step.cut(layer.around_core(self._gain_halo))
-        return _Searched(layer.trimmed(self._gain_halo), step)
+                self._note_black(tile, cut(areas, layer.core))
+                layer = layer.only(~areas)
+        return _Searched(layer, local.step)
 
     def _residual(self, searched: _Searched) -> Layer:
-        first_box, *other_boxes = self._recipe.gain_boxes
-        layer = gain.over_local_mean(searched.layer, first_box, searched.step)
-        for box in other_boxes:
-            layer = gain.over_local_mean(layer, box)
-        return _evened(layer.trimmed(self._residual_halo)).filtered(shapes.AR_STENCIL)
+        layer, step = searched
+        *earlier_boxes, last_box = self._recipe.gain_boxes
+        for box in earlier_boxes:
+            layer = gain.over_local_mean(layer, layer.whole, box, step, evened=False)
+            step = None
+        window = layer.needed(self._residual_halo)
+        layer = gain.over_local_mean(layer, window, last_box, step, evened=True)
+        return replace(layer, values=layer.responses(shapes.AR_STENCIL, layer.whole)[0, ...])
+
+    def _scored(self, side: int | None, searched: _Searched) -> Array:
+        if side is None:
+            looks = self.looks.any_heading(searched.layer.backend.sizes.sonar_chips)
+        else:
+            looks = [self.looks.sides[side]]
+        scores = _energy(self._residual(searched), looks, self._recipe, self._weight)
+        return _lifted_in_crowds(scores, searched)
 
     def _note_black(self, tile: Tile, areas: Array) -> None:
+        """`areas` is a mask of the tile's core."""
         if self.nadir_stripe and tile.core.clipped(self.nadir_stripe).size:
             middle = replace(tile, core=tile.core.clipped(self.nadir_stripe))
-            middle.note_unsearched(Unsearched.WATER_COLUMN, cut(areas, middle.local_core))
-        tile.note_unsearched(Unsearched.BLACK, cut(areas, tile.local_core))
+            in_stripe = cut(areas, middle.core.within(tile.core))
+            middle.note_unsearched(Unsearched.WATER_COLUMN, in_stripe)
+        tile.note_unsearched(Unsearched.BLACK, areas)
 
 
-def _evened(layer: Layer) -> Layer:
-    """``2 (sqrt(ratio) - 1)``, which gives speckle much the same spread in light and shade."""
-    root = namespace(layer.values).sqrt(layer.values + _OFFSET)
-    root *= 2 / math.sqrt(1 + _OFFSET)
-    root -= 2
-    if not layer.is_full:
-        root *= layer.weight
-    return replace(layer, values=root)
+def _amplitudes(calibration: Calibration, tile: Tile, origin: Shape) -> Layer:
+    backend = tile.backend
+    planes = calibration.amplitude_and_weight(tile.pixels, tile.valid, backend)
+    is_full = not backend.on_gpu and bool(backend.xp.all(tile.valid))  # a GPU would wait to ask
+    origin = origin[0] - tile.window.top, origin[1] - tile.window.left
+    return Layer(planes[0, ...], planes[1, ...], tile.local_core, backend, is_full, origin)
 
 
-def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe) -> Array:
+def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe, factor: float) -> Array:
     """The energy summed over the looks, each response judged against its own ring.
 
     A compact object answers to several looks and a line to few, so the sum beats the greatest.
     """
-    xp, run, ring = namespace(layer.values), layer.backend.run, recipe.ring
-    (outer_rows, outer_cols), (inner_rows, inner_cols) = ring
-    around = layer.around_core((outer_rows // 2, outer_cols // 2))
-    count = sub(*(layer.counts(box, layer.core) for box in ring))
-    per_pixel, core = _SIGMA_PER_MEAN_DEVIATION / count, layer.core.within(around)
+    blocks = layer.blocks(layer.core, ring.BLOCK)
+    places = ring.Places(blocks.grown(recipe.ring.reach).clipped(layer.whole), layer.core, blocks)
 
     def energy(bank: FilterBank) -> Array:
-        responses = run(correlate, layer.values, bank, around, layer.weight)
-        return run(ring_energy, responses, per_pixel, core, ring, _SCALE_FLOOR, recipe.signed)
+        responses = layer.responses(bank, places.responses)
+        return layer.backend.run(
+            ring_energy, responses, layer.weight, places, recipe.ring, recipe.signed, factor
+        )
 
-    total = reduce(iadd, map(energy, looks))
-    least = _LEAST_RING_COVER * (outer_rows * outer_cols - inner_rows * inner_cols)
-    unsearched = (cut(layer.weight, layer.core) == 0) | (count < least)
-    return total if layer.backend.can_skip(unsearched) else xp.where(unsearched, math.nan, total)
+    return reduce(iadd, map(energy, looks))
+
+
+def _lifted_in_crowds(scores: Array, searched: _Searched) -> Array:
+    """The scores, with what a crowd took from them given back. A step in gain plays no part."""
+    layer, step = searched
+    if step is not None:
+        layer = layer.only(step.far)
+    blocks = layer.blocks(layer.core, crowding.BLOCK)
+    shares = layer.backend.run(crowd_shares, layer.values, layer.weight, blocks)
+    if layer.backend.can_skip(shares):
+        return scores
+    first = blocks.within(layer.core)
+    return layer.backend.run(lifted, scores, shares, (first.top, first.left))

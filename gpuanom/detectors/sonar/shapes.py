@@ -25,7 +25,6 @@ AR_STENCIL = FilterBank(_QUADRANT[np.ix_([2, 1, 0, 1, 2], [2, 1, 0, 1, 2])])
 
 _DRAWN_DIRECTIONS = 3
 _MOSAIC_HEADINGS = range(0, 360, 45)
-_CHIPS_AT_ONCE = 4  # they share the image's FFT, but the responses to more would leave the cache
 
 _OFFSETS = np.arange(CHIP) - CHIP // 2
 _DISC = np.hypot(*np.meshgrid(_OFFSETS, _OFFSETS)) <= CHIP / 2
@@ -39,8 +38,15 @@ class Looks:
         # Each heading takes a pair of chips: with eight headings, a third finds no more.
         pair = without_stripes(np.concatenate([basis, 0 * basis])[:2], 0)
         turned = [without_stripes(_turned(pair, heading), heading) for heading in _MOSAIC_HEADINGS]
-        banks = _unit(np.concatenate(turned)).reshape(-1, _CHIPS_AT_ONCE, CHIP, CHIP)
-        self.any_heading = [FilterBank(chips) for chips in banks]
+        self.turned = _unit(np.concatenate(turned))
+        self._banks: dict[int, list[FilterBank]] = {}
+
+    def any_heading(self, at_once: int) -> list[FilterBank]:
+        """The `turned` chips, in banks of so many. A bank holds whole pairs."""
+        if at_once not in self._banks:
+            banks = self.turned.reshape(-1, at_once, *self.turned.shape[1:])
+            self._banks[at_once] = [FilterBank(chips) for chips in banks]
+        return self._banks[at_once]
 
 
 @cache

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, beside, cut, device, namespace
-from ...core.tables import FilterBank
+from ...core.arrays import Array, cut, namespace
+from ...core.tables import FilterBank, Tables
 from ...core.window import Shape, Window
 from ...ops.bottom import BottomRule, measure_pings
 from ...ops.correlation import correlate
 from ..account import Unsearched
-from ..layer import Layer
 from ..protocol import Detector, FitPass, Tile, View
 from ..validity import flats
 from ..validity.black import BLACK
@@ -50,22 +49,29 @@ class Seabed:
     shape: Shape
     start: np.ndarray
 
-    def only(self, side: int, tile: Tile, layer: Layer) -> Layer:
-        """Keep the seabed in the layer of a tile that lies on one side, and note what is not."""
-        xp, window = namespace(tile.pixels), tile.window
-        half = sides(self.shape)[side]
-        start = self.start[side, window.top : window.bottom, None]
-        nearest = half.right - window.right if side == PORT else window.left - half.left
-        if start.max() <= nearest:
-            return layer
-        start = beside(tile.pixels, start)
-        cols = xp.arange(window.left, window.right, dtype=xp.int32, device=device(tile.pixels))
-        distance = half.right - 1 - cols if side == PORT else cols - half.left
+    def only(self, side: int, tile: Tile) -> Tile:
+        """Keep the seabed in a tile that lies on one side, and note what is not."""
+        window = tile.window
+        rows, cols = window.slices
+        if self.start[side, rows].max() <= _distances(self.start, self.shape[1])[cols].min():
+            return tile
+        start = self._tables.table(tile.pixels, np.asarray)[side, rows, None]
+        distance = self._tables.table(tile.pixels, _distances, self.shape[1])[cols]
         unwanted = distance < start
-        dropped = xp.broadcast_to(start == self.shape[1], window.shape)
-        tile.note_unsearched(Unsearched.DROPPED_PINGS, cut(dropped, tile.local_core))
+        if (self.start[side, tile.core.slices[0]] == self.shape[1]).any():
+            dropped = namespace(start).broadcast_to(start == self.shape[1], window.shape)
+            tile.note_unsearched(Unsearched.DROPPED_PINGS, cut(dropped, tile.local_core))
         tile.note_unsearched(Unsearched.WATER_COLUMN, cut(unwanted, tile.local_core))
-        return layer.without(unwanted)
+        return replace(tile, valid=tile.valid & ~unwanted)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self.start)
+
+
+def _distances(start: np.ndarray, cols: int) -> np.ndarray:
+    """How many columns lie between each one and nadir, in the type of `start`."""
+    return np.asarray(np.abs(2 * np.arange(cols, dtype=start.dtype) + 1 - cols) - 1) // 2
 
 
 @dataclass(frozen=True)

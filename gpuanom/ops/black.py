@@ -1,0 +1,67 @@
+"""Black areas in a sonar image. A level is the seabed's brightness, or zero where not valid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..backend import hot_loop
+from ..core.arrays import Array, cut, namespace
+from ..core.window import Window
+from ..kernels.black import BLACK, BLEND, FRINGE, HOP, RUN
+from .gain import example_seabed
+from .windows import region_box_sums
+
+
+def _run_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield *map(upload, example_seabed()), Window(1, 2, 38, 97)
+
+
+def _fringe_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    values, weight = example_seabed()
+    runs = np.zeros(values.shape)
+    runs[0, -1] = 1
+    yield upload(values), upload(weight), upload(runs)
+
+
+@hot_loop("sonar", _run_examples)
+def black_runs(values: Array, level: Array, region: Window) -> Array:
+    """One for each valid pixel of `region` that is the middle of a black run, else zero.
+
+    A run is 81 pixels of a row or a column. It is black if it averages under 14% of the level.
+    """
+    excess = values - BLACK * level
+    is_black = region_box_sums(excess, region, (RUN, 1)) < 0
+    is_black |= region_box_sums(excess, region, (1, RUN)) < 0
+    return namespace(values).astype(is_black & (cut(level, region) > 0), values.dtype)
+
+
+@hot_loop("sonar", _fringe_examples)
+def with_fringe(values: Array, level: Array, runs: Array) -> Array:
+    """A mask of the `black_runs`, the dark pixels that join them, and a margin."""
+    is_dark = values < BLACK * level  # which no missing pixel is
+    black = runs > 0
+    for _ in range(FRINGE // HOP):
+        joining = _dilated(black, HOP) & is_dark & ~black
+        if isinstance(joining, np.ndarray) and not joining.any():  # a GPU would wait to ask
+            break
+        black |= joining
+    return _dilated(black, BLEND)
+
+
+def _dilated(mask: Array, radius: int) -> Array:
+    """The pixels within `radius` of the mask, down and across. Each shift can double the reach."""
+    xp = namespace(mask)
+    reached = 0
+    while reached < radius:
+        shift = min(reached + 1, radius - reached)
+        wider = xp.asarray(mask, copy=True)
+        wider[:, shift:] |= mask[:, :-shift]
+        wider[:, :-shift] |= mask[:, shift:]
+        mask = xp.asarray(wider, copy=True)
+        mask[shift:, :] |= wider[:-shift, :]
+        mask[:-shift, :] |= wider[shift:, :]
+        reached += shift
+    return mask

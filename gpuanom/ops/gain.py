@@ -1,0 +1,127 @@
+"""The level and the gain of a sonar image. A weight is one where a pixel is valid, else zero."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..backend import hot_loop
+from ..core.arrays import Array, clip, cut, full, namespace, only
+from ..core.window import Shape, Window
+from ..kernels import gain as rule
+from .windows import block_sums, region_box_sums, whole_box_sums
+
+
+def example_seabed() -> tuple[np.ndarray, np.ndarray]:
+    """Amplitudes and weights, with a dim side, a black corner and a gap."""
+    values = np.random.default_rng(0).gamma(8, 1 / 8, (40, 100))
+    values[:, 55:] *= 0.1
+    values[34:, :20] = 0
+    weight = np.ones(values.shape)
+    weight[:5, :9] = 0
+    return values * weight, weight
+
+
+def _amplitude_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    values, weight = map(upload, example_seabed())
+    yield values, weight > 0, 0.1, 0.8
+
+
+def _level_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield *map(upload, example_seabed()), Window(-3, -2, 48, 104)
+
+
+def _ratio_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield *map(upload, example_seabed()), Window(1, 2, 38, 97), (11, 19), True
+
+
+@hot_loop("sonar", _amplitude_examples)
+def amplitudes(pixels: Array, valid: Array, zero: float, unit: float) -> Array:
+    """Two planes: ``(pixels - zero) / unit``, held between 0 and 1e8, and the weights.
+
+    Both are zero where a pixel is not `valid`.
+    """
+    xp = namespace(pixels)
+    values = clip((pixels - zero if zero else pixels) / unit, 0.0, rule.MAX_AMPLITUDE)
+    return xp.stack([only(values, valid), xp.astype(valid, values.dtype)])
+
+
+@hot_loop("sonar", _level_examples)
+def local_levels(values: Array, weight: Array, cells: Window) -> Array:
+    """Two planes, with a value for each 8x8 cell of the window `cells`. Zero stands for none.
+
+    Both go by the dimmest and the brightest of the 32x32 squares nearby that are all speckle. The
+    first is the dimmest, if that is far from one. The second is the geometric mean of the two, if
+    they are far apart.
+    """
+    xp = namespace(values)
+    means = _speckle_means(values, weight, cells)
+    brightest = _nearby(means, xp.maximum, 0.0)
+    dimmest = _nearby(xp.where(means > 0, means, math.inf), xp.minimum, math.inf)
+    dimmest = xp.minimum(dimmest, brightest)  # which is zero if no square is near
+    level = only(dimmest, (dimmest < rule.DIM) | (dimmest > 1 / rule.DIM))
+    midway = only(xp.sqrt(dimmest * brightest), brightest > rule.MIN_STEP * dimmest)
+    return xp.stack([level, midway])
+
+
+@hot_loop("sonar", _ratio_examples)
+def local_ratio(values: Array, weight: Array, region: Window, box: Shape, evened: bool) -> Array:
+    """Each value of `region` over the mean of the valid ones in the `box` around it.
+
+    If `evened`, a ratio g becomes ``2 (sqrt((g + 0.07) / 1.07) - 1)``, which gives speckle much
+    the same spread in light and shade. Values and results are zero where the weight is.
+    """
+    ratio = cut(values, region) * region_box_sums(weight, region, box)
+    ratio /= region_box_sums(values, region, box) + rule.MIN_TOTAL
+    if not evened:
+        return ratio
+    root = namespace(ratio).sqrt(ratio + rule.ROOT_OFFSET)
+    root *= rule.ROOT_FACTOR
+    root -= 2
+    root *= cut(weight, region)
+    return root
+
+
+def _speckle_means(values: Array, weight: Array, cells: Window) -> Array:
+    """The mean of the square around each cell, or zero unless it has the marks of speckle.
+
+    Speckle of any level is even, is seldom zero, and changes from pixel to pixel.
+    """
+    xp = namespace(values)
+    margin = (rule.SQUARE_CELLS - 1) * rule.CELL // 2
+    covered = cells.grown((margin, margin))
+    first = covered.top + rule.ROW_STEP // 2
+
+    def sampled(plane: Array, shift: int = 0) -> Array:
+        skipped, start = divmod(first, rule.ROW_STEP)
+        rows = Window(skipped, covered.left + shift, covered.rows // rule.ROW_STEP, covered.cols)
+        if start >= plane.shape[0]:
+            return full(rows.shape, 0, plane)
+        return cut(plane[start :: rule.ROW_STEP, :], rows)
+
+    def total(rows: Array) -> Array:
+        rows = xp.astype(rows, values.dtype, copy=False)
+        sums = block_sums(rows, (rule.CELL // rule.ROW_STEP, rule.CELL))
+        return whole_box_sums(sums, (rule.SQUARE_CELLS, rule.SQUARE_CELLS))
+
+    rows = sampled(values)
+    count = total(sampled(weight))
+    mean = total(rows) / clip(count, 1.0, None)
+    root = total(xp.sqrt(rows)) / clip(count, 1.0, None)
+    changes = xp.abs(rows - sampled(values, rule.GRAIN)) > rule.MIN_CHANGE * rows
+    is_speckle = (count > rule.MIN_COUNT) & (root * root > rule.MIN_EVENNESS * mean)
+    is_speckle &= total(rows > 0) > rule.MIN_POSITIVE_SHARE * count
+    is_speckle &= total(changes & (rows > 0)) > rule.MIN_CHANGING_SHARE * count
+    return only(mean, is_speckle)
+
+
+def _nearby(cells: Array, extreme: Callable[[Array, Array], Array], outside: float) -> Array:
+    """The least or the greatest of the 9x9 cells around each, as threes of threes."""
+    cells = cut(cells, Window.whole(cells.shape).grown((rule.NEARBY, rule.NEARBY)), outside)
+    for gap in (1, 3):
+        cells = extreme(extreme(cells[: -2 * gap, :], cells[gap:-gap, :]), cells[2 * gap :, :])
+        cells = extreme(extreme(cells[:, : -2 * gap], cells[:, gap:-gap]), cells[:, 2 * gap :])
+    return cells
