@@ -37,6 +37,7 @@ _lock = threading.RLock()
 _probed: dict[str, Backend] = {}
 _failures: dict[str, Failure] = {}
 _condemned: dict[str, str] = {}  # backends that passed their probe, and then failed in use
+_imported_loops: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,13 @@ class HotLoop(Generic[P]):
 
 
 def hot_loop(module: str, examples: Examples) -> Callable[[Callable[P, Array]], HotLoop[P]]:
-    return lambda definition: HotLoop(definition, module, examples)
+    """Make a function the array-API definition of a hot loop."""
+
+    def register(definition: Callable[P, Array]) -> HotLoop[P]:
+        _imported_loops.append(f"{definition.__module__}:{definition.__name__}")
+        return HotLoop(definition, module, examples)
+
+    return register
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,7 @@ class Backend:
     device: Any
     target: str | None = None  # the folder of `kernels` that holds the schedules
     may_drop: bool = False
+    compile_ahead: Callable[[list[str]], None] | None = None  # which starts other processes
     scopes: tuple[Any, ...] = ()  # a thread enters what these give: a GPU's card and stream
     guesses: Guesses | None = None  # set by whoever will check them, for one attempt at a tile
 
@@ -139,6 +147,8 @@ class Backend:
     def _launch(self, loop: HotLoop[Any], args: tuple[Any, ...], options: dict[str, Any]) -> Array:
         """Run a loop's CUDA kernels. One that fails puts an end to them all."""
         if "cuda" not in _condemned:
+            if self.compile_ahead:
+                self.compile_ahead(_imported_loops)
             try:
                 return self._checked(loop, args[0].dtype)(*args, **options)
             except KernelError as error:
@@ -342,7 +352,8 @@ def _probe_cuda() -> Backend:
         raise NotFaultyError(reason)
     backend = replace(_probed["cupy"], target="cuda")
     importlib.import_module(".kernels.cuda.probe", __package__).run(backend.upload)
-    return backend
+    ahead = importlib.import_module(".kernels.cuda.ahead", __package__)
+    return replace(backend, compile_ahead=ahead.compile_ahead)
 
 
 _PROBES = {"cuda": _probe_cuda, "cupy": _probe_cupy, "numba": _probe_numba, "numpy": _probe_numpy}

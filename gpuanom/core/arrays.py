@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import array_api_compat
 import numpy as np
 
-from .cards import to_pinned
+from .cards import is_cupy, to_pinned
 from .window import Window
 
 Array: TypeAlias = Any  # the standard has no runtime type
@@ -72,7 +72,7 @@ def _on_a_cache_line(
 def to_host(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray):
         return array
-    if array_api_compat.is_cupy_array(array):
+    if is_cupy(array):
         return np.asarray(array.get())
     if array_api_compat.is_torch_array(array):
         return np.asarray(array.detach().cpu())
@@ -81,7 +81,7 @@ def to_host(array: Array) -> np.ndarray:
 
 def to_host_briefly(array: Array) -> np.ndarray:
     """`to_host` for a large array that is dropped once copied or written, and never handed out."""
-    return to_pinned(array) if array_api_compat.is_cupy_array(array) else to_host(array)
+    return to_pinned(array) if is_cupy(array) else to_host(array)
 
 
 def clip(array: Array, low: float | None, high: float | None) -> Array:
@@ -102,7 +102,7 @@ def only(values: Array, kept: Array) -> Array:
 
 def dense(array: Array) -> Array:
     """`array`, packed now if it is a window of a GPU array, which each kernel would pack anew."""
-    is_window = array_api_compat.is_cupy_array(array) and not array.flags.c_contiguous
+    is_window = is_cupy(array) and not array.flags.c_contiguous
     return array.copy(order="C") if is_window else array
 
 

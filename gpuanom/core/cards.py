@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -19,6 +20,12 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
+def is_cupy(array: Any) -> bool:
+    """Whether this is an array of CuPy's, which is not imported to find out."""
+    cupy = sys.modules.get("cupy")
+    return isinstance(array, getattr(cupy, "ndarray", ()))
+
+
 def card_of(array: Any) -> int | None:
     """The number of the card that holds an array of any library, or None if no one card does."""
     try:
@@ -30,12 +37,12 @@ def card_of(array: Any) -> int | None:
 
 def on_card_of(array: Any) -> AbstractContextManager[Any]:
     """Make the card of a CuPy array the current one, which CuPy's operations on it need."""
-    return array.device if array_api_compat.is_cupy_array(array) else nullcontext()
+    return array.device if is_cupy(array) else nullcontext()
 
 
 def current_stream(array: Array) -> int:
     """The handle of the stream on which this thread works on `array`, or 0 if that is not CuPy."""
-    if not array_api_compat.is_cupy_array(array):
+    if not is_cupy(array):
         return 0
     import cupy
 

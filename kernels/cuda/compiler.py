@@ -10,7 +10,7 @@ import hashlib
 import importlib
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -18,6 +18,7 @@ from unittest import mock
 import numba
 import numba_cuda
 import numpy as np
+from filelock import FileLock, Timeout
 from numba.cuda import compiler, types
 from numba.cuda.cudadrv import driver, nvvm, runtime
 from numba.cuda.extending import overload
@@ -33,6 +34,8 @@ if not hasattr(np, "row_stack"):
     # numba-cuda 0.30 looks this up once, while it loads its array code. NumPy 2.5 removed it.
     with mock.patch.object(np, "row_stack", np.vstack, create=True):
         importlib.import_module("numba.cuda.np.arrayobj")
+
+_SECONDS_TO_WAIT = 20  # for another process that is compiling the same kernel
 
 _registered: set[Callable[..., Any]] = set()
 
@@ -69,15 +72,32 @@ def signature_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def binary_for(build: Build) -> Binary:
     """The machine code of a kernel, from the disk if an earlier run left it there."""
-    path = _cache_folder() / f"{build.schedule.__name__}-{_digest(build)}.bin"
+    path = _path(build)
     with suppress(OSError, ValueError):
         return _read(path)
     announce_compilation()
-    library = lower(build)
-    binary = Binary(library._entry_name, bytes(library.get_cubin(build.capability).code))
-    with suppress(OSError):  # with no folder to write in, each run compiles
-        _write(path, binary)
-    return binary
+    with ExitStack() as stack:
+        # With no folder to write in, each run compiles. `Timeout` is an OSError too.
+        with suppress(OSError, NotImplementedError):
+            stack.enter_context(_claim(path, _SECONDS_TO_WAIT))
+        return _read_or_compile(build, path)
+
+
+def compile_if_nobody_has(build: Build) -> bool:
+    """Put a kernel in the disk cache. Return False at once if another process is doing so."""
+    path = _path(build)
+    with suppress(Timeout), _claim(path, 0):
+        _read_or_compile(build, path)
+        return True
+    return False
+
+
+def cache_folder(capability: tuple[int, int]) -> Path:
+    """Where the kernels of these sources and compilers are kept, for cards of this capability."""
+    numbas = numba.config.CACHE_DIR or AppDirs("numba", appauthor=False).user_cache_dir
+    toolkit = runtime.get_version()  # code from CUDA 13 does not load on a driver for 12
+    parts = cache_key(), numba_cuda.__version__, *toolkit, "sm_{}{}".format(*capability)
+    return Path(numbas, "gpuanom-cuda", "-".join(map(str, parts)))
 
 
 def lower(build: Build) -> Any:
@@ -111,17 +131,27 @@ def _host_stand_in(argument: Any) -> Any:
     return argument
 
 
-def _digest(build: Build) -> str:
+def _path(build: Build) -> Path:
     schedule = build.schedule
-    parts = [
-        cache_key(),
-        numba_cuda.__version__,
-        runtime.get_version(),  # code from CUDA 13 does not load on a driver for 12
-        schedule.__module__,
-        _fixed_sizes(schedule),
-        *build[1:],
-    ]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+    parts = schedule.__module__, _fixed_sizes(schedule), build.signature, build.launch_bounds
+    digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return cache_folder(build.capability) / f"{schedule.__name__}-{digest}.bin"
+
+
+def _claim(path: Path, seconds: float) -> AbstractContextManager[Any]:
+    """Be the one process that compiles this file, or raise `Timeout`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_suffix(".lock"), timeout=seconds)
+
+
+def _read_or_compile(build: Build, path: Path) -> Binary:
+    with suppress(OSError, ValueError):
+        return _read(path)
+    library = lower(build)
+    binary = Binary(library._entry_name, bytes(library.get_cubin(build.capability).code))
+    with suppress(OSError):
+        _write(path, binary)
+    return binary
 
 
 def _fixed_sizes(value: Any) -> Any:
@@ -130,11 +160,6 @@ def _fixed_sizes(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray) else value
     cells = value.__closure__ or ()
     return value.__qualname__, [_fixed_sizes(cell.cell_contents) for cell in cells]
-
-
-def _cache_folder() -> Path:
-    numbas = numba.config.CACHE_DIR or AppDirs("numba", appauthor=False).user_cache_dir
-    return Path(numbas, "gpuanom-cuda")
 
 
 def _read(path: Path) -> Binary:
@@ -149,7 +174,6 @@ def _read(path: Path) -> Binary:
 def _write(path: Path, binary: Binary) -> None:
     """Other processes may read or write the same file, so it appears whole."""
     content = binary.entry.encode() + b"\n" + binary.cubin
-    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
     Path(file.name).replace(path)

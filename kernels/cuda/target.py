@@ -60,8 +60,7 @@ class Kernel:
 
         with _loading, as_kernel_error():
             if key not in self._loaded:
-                capability = divmod(int(cupy.cuda.Device().compute_capability), 10)
-                binary = binary_for(self.build(args, capability))
+                binary = binary_for(self.build(args, current_capability()))
                 module = cupy.cuda.Module()
                 module.load(binary.cubin)
                 self._loaded[key] = module.get_function(binary.entry)
@@ -71,6 +70,13 @@ class Kernel:
 def kernel(block: tuple[int, int], resident: int = 1) -> Callable[[Callable[..., None]], Kernel]:
     """Room for more `resident` blocks on a multiprocessor hides waits, but may cost spills."""
     return lambda schedule: Kernel(schedule, block, resident)
+
+
+def current_capability() -> tuple[int, int]:
+    """The compute capability of CuPy's current card, as a major and a minor number."""
+    import cupy
+
+    return divmod(int(cupy.cuda.Device().compute_capability), 10)
 
 
 def flatten(

@@ -15,6 +15,7 @@ from ..support import fake_cuda, fake_cupy
 
 target = pytest.importorskip("gpuanom.kernels.cuda.target", exc_type=ImportError)
 compiler = pytest.importorskip("gpuanom.kernels.cuda.compiler")
+ahead = pytest.importorskip("gpuanom.kernels.cuda.ahead")
 cuda = target.cuda
 
 
@@ -28,8 +29,6 @@ def adding(amount):
 @pytest.fixture
 def driver(monkeypatch, tmp_path):
     """Records what is compiled, loaded and launched."""
-    from ..support.compiler import pretending
-
     seen = SimpleNamespace(compiled=[], loaded=[], launched=[], folder=tmp_path)
 
     class Module:
@@ -47,7 +46,7 @@ def driver(monkeypatch, tmp_path):
     monkeypatch.setattr(compiler, "lower", lambda x: seen.compiled.append(x) or lower(x))
     monkeypatch.setattr(fake_cuda, "Module", Module, raising=False)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    with fake_cupy.installed(), pretending((9, 0)):
+    with fake_cupy.installed(), ahead.without_a_card((9, 0)):
         yield seen
 
 
@@ -108,6 +107,22 @@ def test_a_damaged_or_unwritable_cache_costs_only_a_compile(driver, monkeypatch)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(path))  # a file holds no folder
     adding(1)(1, plane(), 0)
     assert len(driver.launched) == 4
+
+
+def test_other_processes_compile_a_loop_once_for_good(driver, monkeypatch):
+    from gpuanom.ops.resampling import mix_along
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(driver.folder))
+    monkeypatch.setattr(ahead, "thread_count", lambda jobs: 4)
+    for started in (1, 0):
+        monkeypatch.setattr(ahead, "_offered", set())
+        monkeypatch.setattr(ahead, "_processes", [])
+        ahead.compile_ahead(["gpuanom.ops.resampling:mix_along"])
+        assert [process.wait() for process in ahead._processes] == [0] * started
+    for args in mix_along.examples(lambda host: fake_cupy.on_device(host.astype("float32"))):
+        mix_along.fused("cuda")(*args)
+    assert driver.launched
+    assert not driver.compiled
 
 
 def test_compiling_leaves_numba_and_the_process_as_they_were():

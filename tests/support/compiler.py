@@ -1,14 +1,11 @@
 """Compile and link a CUDA kernel with no driver, as its first launch would."""
 
 import re
-from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import NamedTuple
-from unittest import mock
 
 from cuda.bindings import nvjitlink
+from gpuanom.kernels.cuda.ahead import without_a_card
 from gpuanom.kernels.cuda.compiler import lower
-from numba.cuda import dispatcher
 
 
 class Report(NamedTuple):
@@ -20,21 +17,8 @@ class Report(NamedTuple):
     parameter_bytes: list  # of each parameter of the kernel
 
 
-@contextmanager
-def pretending(capability):
-    """Numba asks the driver which card to compile a kernel's callees for."""
-    device = SimpleNamespace(compute_capability=capability)
-    with (
-        mock.patch.object(dispatcher, "get_current_device", return_value=device),
-        mock.patch(
-            "numba.cuda.cudadrv.devices.get_context", return_value=SimpleNamespace(device=device)
-        ),
-    ):
-        yield
-
-
 def library_of(kernel, args, capability):
-    with pretending(capability):
+    with without_a_card(capability):
         return lower(kernel.build(args, capability))
 
 

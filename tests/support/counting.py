@@ -67,6 +67,7 @@ def counted_gpu(*, emulated=False, cards=1, checked=False):
             mock.patch.dict("os.environ", GPUANOM_BACKEND="auto"),
             mock.patch.object(fake_cuda, "cards", cards),
             mock.patch.multiple(backends, _probed=probed, _failures={}, _condemned={}),
+            mock.patch("gpuanom.kernels.cuda.ahead.compile_ahead", None),
             mock.patch.object(first_use, "passed", set()),
             mock.patch.object(Kernel, "launch", _emulated_launch if emulated else _counted_launch),
         ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...detectors.sonar import method as _sonar  # noqa: F401  (so that it compiles from the start)
 from ...io.gdal import open_dataset
 from ...io.picture import write_picture
 from ..results.folder import publishing

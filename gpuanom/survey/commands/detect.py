@@ -149,7 +149,10 @@ def _machine(
     backend: str | Backend, scheduler: Any, jobs: int | None, limit: int | None
 ) -> Iterator[Machine]:
     if scheduler is None:
-        devices = every_device(select(backend))
+        chosen = select(backend)
+        if limit is not None:  # other processes would take memory that was not counted
+            chosen = replace(chosen, compile_ahead=None)
+        devices = every_device(chosen)
         yield Machine(devices[0], OneEach(for_workers(devices)), len(devices), None, jobs, limit)
         return
     name = backend if isinstance(backend, str) else backend.name

@@ -1,0 +1,119 @@
+"""Compiling kernels side by side, ahead of their first use.
+
+Numba compiles one kernel at a time in a process, and each takes a second or two. So on a machine's
+first run, a few other processes fill the disk cache with the float32 kernels of every hot loop
+that has been imported. They use no card, and nothing depends on them: a kernel that they have not
+reached is compiled where it is needed.
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from ...core.threads import thread_count
+from .compiler import Build, cache_folder, compile_if_nobody_has
+from .target import Kernel, current_capability
+
+_MAX_PROCESSES = 8  # each takes about 400 MB
+
+_lock = threading.Lock()
+_offered: set[str] = set()
+_processes: list[subprocess.Popen[bytes]] = []
+
+
+def compile_ahead(loops: Sequence[str]) -> None:
+    """Start processes for those of `loops`, named ``module:name``, that are not compiled yet."""
+    if len(loops) == len(_offered):
+        return
+    with _lock:
+        capability = current_capability()
+        new = [loop for loop in loops if loop not in _offered]
+        _offered.update(new)
+        wanted = [loop for loop in new if not _receipt(loop, capability).exists()]
+        running = sum(process.poll() is None for process in _processes)
+        count = min(thread_count(None) - 1, _MAX_PROCESSES) - running
+        # In a program that embeds Python, this may name the program itself.
+        if not Path(sys.executable or "").name.lower().startswith("python"):
+            return
+        with suppress(OSError):  # with nowhere to keep the kernels, there is no use in it
+            cache_folder(capability).mkdir(parents=True, exist_ok=True)
+            for _ in range(min(count, len(wanted))):
+                _processes.append(_start(wanted, capability))
+
+
+@contextmanager
+def without_a_card(capability: tuple[int, int]) -> Iterator[None]:
+    """Let Numba compile for this capability, and not ask the driver which card there is."""
+    card = SimpleNamespace(compute_capability=capability)
+    context = SimpleNamespace(device=card)
+    with (
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card),
+        mock.patch("numba.cuda.cudadrv.devices.get_context", return_value=context),
+    ):
+        yield
+
+
+def _receipt(loop: str, capability: tuple[int, int]) -> Path:
+    """The file that says that a loop's kernels have been seen to."""
+    return cache_folder(capability) / f"{loop.replace(':', '.')}.done"
+
+
+def _start(loops: list[str], capability: tuple[int, int]) -> subprocess.Popen[bytes]:
+    settings = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, *map(str, capability), *loops],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | settings,
+    )
+
+
+@atexit.register
+def _stop() -> None:
+    for process in _processes:
+        if process.poll() is None:
+            process.kill()
+            process.wait()
+
+
+def _builds(loop: Any, capability: tuple[int, int]) -> list[Build]:
+    """The kernels that a loop's examples launch. Nothing runs, so their results are nonsense."""
+    builds = []
+
+    def note(kernel: Kernel, blocks: int, *args: Any) -> None:
+        builds.append(kernel.build(args, capability))
+
+    with mock.patch.object(Kernel, "launch", note):
+        for args in loop.examples(lambda host: host.astype(np.float32)):
+            with suppress(Exception):
+                loop.fused("cuda")(*args)
+    return builds
+
+
+def _main(major: str, minor: str, *loops: str) -> None:
+    capability = int(major), int(minor)
+    with without_a_card(capability):
+        for name in loops:
+            module, _, attribute = name.partition(":")
+            loop = getattr(importlib.import_module(module), attribute)
+            are_done = [compile_if_nobody_has(build) for build in _builds(loop, capability)]
+            if all(are_done):
+                _receipt(name, capability).touch()
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
