@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..core.spectra import MIN_UNLIT_BANDS
 from ..core.tables import Tables
 from .elementary import load_as
 from .lanes import (
@@ -33,12 +35,20 @@ class Job(NamedTuple):
     summed: int
 
 
+class Extent(NamedTuple):
+    """What the bands of a spectrum have shown so far."""
+
+    least: Lanes
+    most: Lanes
+    zero_if_finite: Lanes  # and otherwise NaN
+
+
 def plan(tables: Tables, summed: bool) -> Job:
-    features, slack = tables.table(np.empty(0), _extent).tolist()
+    features, slack = tables.table(np.empty(0), _triangle).tolist()
     return Job(features, slack, int(summed))
 
 
-def _extent(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _triangle(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Whitening is triangular, and knowing so halves the work."""
     last = weights.shape[1] - 1 - (weights != 0)[:, ::-1].argmax(axis=1)
     return np.array([len(weights), (last - np.arange(len(weights))).max(initial=0)])
@@ -65,17 +75,40 @@ def dots(a: Plane, first: int, b: Plane, lane: int, depth: int) -> Dots:
 
 
 @body
-def pixel_range(spectra: Plane, lane: int, bands: int, out: Plane, col: int) -> None:
-    """Write the least and the greatest band of column `lane` down column `col` of `out`."""
-    zero_if_finite = zero = constant(out, 0)
-    least = most = load(spectra, 0, lane)
+def no_extent(like: Plane) -> Extent:
+    return Extent(constant(like, math.inf), constant(like, -math.inf), constant(like, 0))
+
+
+@body
+def _widened(like: Plane, extent: Extent, value: Lanes) -> Extent:
+    zero_if_finite = extent.zero_if_finite + constant(like, 0) * value
+    return Extent(minimum(extent.least, value), maximum(extent.most, value), zero_if_finite)
+
+
+@body
+def add_bands(extent: Extent, spectra: Plane, lane: int, bands: int) -> Extent:
+    """Return `extent`, widened by the first so many `bands` of column `lane`."""
     for band in range(bands):
-        value = load(spectra, band, lane)
-        zero_if_finite = zero_if_finite + zero * value
-        least = minimum(least, value)
-        most = maximum(most, value)
-    store_inside(out, 0, col, least + zero_if_finite)
-    store_inside(out, 1, col, most + zero_if_finite)
+        extent = _widened(spectra, extent, load(spectra, band, lane))
+    return extent
+
+
+@body
+def zero_if_present(like: Plane, extent: Extent, bands: int) -> Lanes:
+    """Return zero, or NaN for a spectrum that is not finite or is unlit."""
+    if bands < MIN_UNLIT_BANDS:
+        return extent.zero_if_finite
+    zero = constant(like, 0)
+    if_flat = where_less(zero, extent.most, zero, constant(like, math.nan))
+    return extent.zero_if_finite + where_less(extent.least, extent.most, zero, if_flat)
+
+
+@body
+def store_range(extent: Extent, bands: int, out: Plane, col: int) -> None:
+    """Write the least and the greatest value down column `col`, or NaN for a missing spectrum."""
+    mark = zero_if_present(out, extent, bands)
+    store_inside(out, 0, col, extent.least + mark)
+    store_inside(out, 1, col, extent.most + mark)
 
 
 @body
@@ -94,13 +127,28 @@ def add_products(gaps: Plane, first: int, band: int, out: Plane) -> None:
 
 @body
 def centre_pixel(spectra: Plane, lane: int, table: Plane) -> Lanes:
-    """Take the origin from column `lane`. The result is zero, or NaN if a band is not finite."""
-    zero_if_finite = zero = constant(spectra, 0)
+    """Take the origin from column `lane`. The result is zero, or NaN if the spectrum is missing."""
+    extent = no_extent(spectra)
     for band in range(table.shape[0]):
         value = load(spectra, band, lane)
         store(spectra, band, lane, value - broadcast(table, band, table.shape[1] - 1))
-        zero_if_finite = zero_if_finite + zero * value
-    return zero_if_finite
+        extent = _widened(spectra, extent, value)
+    return zero_if_present(spectra, extent, table.shape[0])
+
+
+@body
+def add_feature(
+    product: Lanes, index: int, summed: int, limit: Lanes, total: Lanes, out: Plane, col: int
+) -> Lanes:
+    """Write a feature at (index, col) of `out`; or if they are `summed`, add its square to `total`.
+
+    `total` starts as zero, or as NaN for a missing spectrum.
+    """
+    feature = maximum(where_less(product, limit, product, limit), -limit)
+    if summed:
+        return total + feature * feature
+    store_inside(out, index, col, total + feature)
+    return total
 
 
 @body
@@ -121,11 +169,7 @@ def add_features(
     """
     sums = dots(table, first, gaps, lane, min(first + DOTS + job.slack, table.shape[0]))
     for index in range(DOTS):
-        feature = maximum(where_less(sums[index], limit, sums[index], limit), -limit)
-        if job.summed:
-            total = total + feature * feature
-        else:
-            store_inside(out, first + index, col, total + feature)
+        total = add_feature(sums[index], first + index, job.summed, limit, total, out, col)
     if job.summed and first + DOTS >= job.features:
         store_inside(out, 0, col, total)
     return total

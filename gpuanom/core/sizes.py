@@ -18,6 +18,9 @@ class WorkSizes:
     """How much to work on at once."""
 
     cube_values: int  # of a cube, as it is read and reduced to a few planes
+    summed_cube_values: int  # of a cube, as its covariance is summed
+    sorted_cube_values: int  # of a cube, as the host sorts out its outliers
+    cube_pieces: int  # the fewest in a large tile; with more than one, rows may also go unread
 
     resampled_values: int  # of a source, as it is read to be resampled
 
@@ -32,6 +35,9 @@ class WorkSizes:
 
 ON_A_CPU = WorkSizes(
     cube_values=1 << 21,
+    summed_cube_values=1 << 22,  # enough to outweigh merging two covariances
+    sorted_cube_values=1 << 22,
+    cube_pieces=8,
     resampled_values=1 << 20,
     spectra_values=1 << 18,
     logistic_values=1 << 16,
@@ -39,7 +45,10 @@ ON_A_CPU = WorkSizes(
     sonar_chips=4,
 )
 ON_A_GPU = WorkSizes(
-    cube_values=1 << 25,
+    cube_values=1 << 28,
+    summed_cube_values=1 << 28,  # 2 GiB in float64
+    sorted_cube_values=1 << 25,
+    cube_pieces=1,
     resampled_values=1 << 25,
     spectra_values=1 << 24,
     logistic_values=1 << 22,

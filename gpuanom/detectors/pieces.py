@@ -5,43 +5,61 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from ..core.arrays import Array
+from ..core.arrays import Array, namespace
+from ..core.sizes import ON_A_CPU, WorkSizes
 from ..core.window import Shape, Window
 from .protocol import Scene
 
-_SHARE = 8  # a piece is at most one part in this many of a tile, if the blocks allow
 _FEW_VALUES = 3 << 20  # small scenes are not cut finer, as each piece has a fixed cost
 _BYTES_PER_VALUE = 20  # as stored, in float32, masked, and centred
 
 
-def pieces(window: Window, scene: Scene, tile: Shape, most_values: int) -> Iterator[Window]:
+def pieces(
+    window: Window, scene: Scene, tile: Shape, max_values: int, sizes: WorkSizes
+) -> Iterator[Window]:
     """Cover `window` with whole blocks of the storage, in strips as wide as memory allows."""
-    down, across = min(scene.block[0], tile[0]), min(scene.block[1], tile[1])
-    pixels = min(tile[0] * tile[1] // _share(scene), most_values // scene.bands)
+    pixels = min(math.prod(tile) // _share(scene, sizes), max_values // scene.bands)
+    if window.size <= pixels and sizes.cube_pieces == 1:
+        return iter([window])
+    down = min(scene.block[0], tile[0])
+    across = min(scene.block[1], tile[1])
     cols = max(pixels // (down * across), 1) * across
     rows = max(pixels // (down * min(cols, window.cols)), 1) * down
-    top, left = window.top - window.top % down, window.left - window.left % across
+    top = window.top - window.top % down
+    left = window.left - window.left % across
     aligned = Window(top, left, window.bottom - top, window.right - left)
     return (piece.clipped(window) for piece in aligned.split((rows, cols)))
 
 
 def reading_bytes(scene: Scene) -> int:
-    """The memory that one piece takes, for each pixel of a tile."""
-    share = 1 if scene.is_tiled else _share(scene)
+    """Return the most memory that a CPU's piece takes, for each pixel of a tile."""
+    share = 1 if scene.is_tiled else _share(scene, ON_A_CPU)
     return math.ceil(scene.bands * _BYTES_PER_VALUE / share)
 
 
-def _share(scene: Scene) -> int:
+def max_reading_bytes(scene: Scene) -> int:
+    """Return the most memory that a CPU's piece takes, however large the tile."""
+    block_values = math.prod(scene.block) * scene.bands
+    return _BYTES_PER_VALUE * max(ON_A_CPU.summed_cube_values, block_values)
+
+
+def _share(scene: Scene, sizes: WorkSizes) -> int:
+    """Return how many pieces a tile is cut into, at least, if its blocks allow."""
     needed = math.ceil(math.prod(scene.shape) * scene.bands / _FEW_VALUES)
-    return _SHARE if scene.is_tiled else min(needed, _SHARE)
+    return sizes.cube_pieces if scene.is_tiled else min(needed, sizes.cube_pieces)
+
+
+def lies_by_columns(pixels: Array) -> bool:
+    """Whether ``(bands, rows, cols)`` lies in memory by columns, as MATLAB's arrays do."""
+    strides = getattr(pixels, "strides", (0, 0, 0))
+    return bool(abs(strides[1]) < abs(strides[2]))
 
 
 def into_memory_order(pixels: Array) -> Callable[[Array], Array]:
-    """What swaps rows and columns if `pixels` lies by columns, as MATLAB's do. It undoes itself.
+    """Return what swaps rows and columns if `pixels` lies by columns. It undoes itself.
 
     Pixels in that order can be flattened, or handed to BLAS, with no copy.
     """
-    by_columns = isinstance(pixels, np.ndarray) and abs(pixels.strides[1]) < abs(pixels.strides[2])
-    return np.matrix_transpose if by_columns else lambda array: array
+    if lies_by_columns(pixels):
+        return lambda array: namespace(array).matrix_transpose(array)
+    return lambda array: array

@@ -17,6 +17,7 @@ import numpy as np
 from ..backend import Backend
 from ..core.arrays import Array, cut
 from ..core.guesses import fetch
+from ..core.sizes import WorkSizes
 from ..core.window import Shape, Window
 from .account import Description, Unsearched
 from .validity.flats import FlatFill
@@ -74,11 +75,11 @@ class View:
     # Flat areas of brightness come as missing pixels, and this much more is read to judge them.
     # That is `flats.REACH`, less any halo in which the detector can bear a wrong verdict.
     fill_margin: int | None = None
-    # Spares a copy and a read: missing pixels hold anything, and only one band is surely finite.
+    # Spares a copy and a read: missing pixels hold anything, and `valid` has only the masks.
     unchecked: bool = False
     # Takes ``(bands, rows, cols)`` to a few planes, pixel by pixel. It is applied piece by piece as
     # a tile is read, so that no tile holds all the bands of a cube. It may be given missing pixels,
-    # and must give NaN where a band is not finite.
+    # and must give NaN in its first plane where a spectrum is not finite, or is unlit.
     condense: Callable[[Array, Backend], Array] | None = None
 
 
@@ -131,6 +132,10 @@ class FitPass(ABC, Generic[Summary]):
         """The form in which this pass wants the scene, given the detector's."""
         return usual
 
+    def sized(self, sizes: WorkSizes) -> FitPass[Summary]:
+        """The same pass, for a device that works in pieces of these sizes."""
+        return self
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         """The cores to summarise. A pass that cannot work on any tiling names its own."""
         return tiles
@@ -171,6 +176,10 @@ class Detector(ABC):
     @abstractmethod
     def bytes_per_pixel(self) -> int:
         """Peak memory while scoring, for each pixel of a tile, or of one block, and its halo."""
+
+    def bytes_for(self, pixels: float) -> float:
+        """Peak memory for a tile of so many pixels, its halo included."""
+        return pixels * self.bytes_per_pixel
 
     @property
     @abstractmethod

@@ -1,87 +1,167 @@
-"""Sums over many spectra, ``(bands, pixels)``, which may be interleaved either way in memory."""
+"""Sums over many spectra, ``(bands, pixels)``, which may be interleaved either way in memory.
+
+A spectrum is *missing* if a value is not finite, or if it is unlit; see `MIN_UNLIT_BANDS`.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..backend import hot_loop
-from ..core.arrays import Array, full, namespace
+from ..core.arrays import Array, beside, device, namespace, to_host
 from ..core.sizes import sizes_for
+from ..core.spectra import HALF_RANK, MIN_UNLIT_BANDS, RANK_BITS, Places, SampleSizes
 from ..core.tables import Tables
+from ..core.window import Window
+
+Upload = Callable[[np.ndarray], Array]
 
 
-def _example() -> tuple[np.ndarray, np.ndarray]:
+def _examples(upload: Upload) -> Iterator[tuple[Array, np.ndarray]]:
+    """Yield few spectra by band and many by pixel, each with a row of weights for every band."""
     rng = np.random.default_rng(0)
-    return rng.standard_normal((7, 300)), rng.standard_normal(7)
+    few = rng.standard_normal((7, 300))
+    many = rng.standard_normal((300, 40))
+    many[5] = -1
+    yield upload(few), np.tri(8, 7)
+    yield upload(many).T, np.tri(41, 40) / 4
 
 
-def _range_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    yield (upload(_example()[0]),)
+def _range_examples(upload: Upload) -> Iterator[tuple[Any, ...]]:
+    for spectra, _ in _examples(upload):
+        yield spectra, spectra[0, :] < 1
 
 
-def _scatter_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    spectra, centre = _example()
-    yield upload(centre), upload(spectra), upload(spectra[0] < 1), False
+def _sample_examples(upload: Upload) -> Iterator[tuple[Any, ...]]:
+    places = Places.of(Window(3, 5, 15, 20), by_columns=False)
+    for spectra, counted in _range_examples(upload):
+        ranges = value_range.definition(spectra, counted)
+        yield spectra, ranges, places, SampleSizes(20, 6), spectra.dtype
 
 
-def _projection_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    spectra, origin = _example()
-    for summed in (False, True):
-        yield upload(spectra), Tables(np.tri(7), origin), 3.0, summed
+def _scatter_examples(upload: Upload) -> Iterator[tuple[Any, ...]]:
+    for spectra, counted in _range_examples(upload):
+        yield spectra[:, 0], spectra, value_range.definition(spectra, counted)[0, :], False
 
 
-def _zero_if_finite(spectra: Array) -> Array:
-    """Return 0 for each finite spectrum and NaN for the others, with no large temporary."""
-    # Half a mean cannot overflow.
-    bands = spectra.shape[0]
-    return 0 * (full((bands,), 0.5 / bands, spectra) @ spectra)
+def _projection_examples(upload: Upload) -> Iterator[tuple[Any, ...]]:
+    for spectra, weights in _examples(upload):
+        for summed in (False, True):
+            yield spectra, Tables(weights[:-1], weights[-1]), 3.0, summed
+
+
+def _zero_if_present(spectra: Array, least: Array, most: Array) -> Array:
+    """Return NaN for each missing spectrum and 0 for the others, given their extreme values."""
+    xp = namespace(spectra)
+    zero_if_finite = 0 * least + 0 * most
+    if spectra.shape[0] < MIN_UNLIT_BANDS:
+        return zero_if_finite
+    return xp.where((least == most) & (most <= 0), math.nan, zero_if_finite)
 
 
 @hot_loop("spectra", _range_examples)
-def value_range(spectra: Array) -> Array:
-    """Return two rows: each spectrum's least and greatest value, or NaN if one is not finite."""
+def value_range(spectra: Array, counted: Array) -> Array:
+    """Return two rows: each spectrum's least and greatest value.
+
+    Both are NaN where it is missing, or the mask `counted` is False.
+    """
     xp = namespace(spectra)
-    return xp.stack([xp.min(spectra, axis=0), xp.max(spectra, axis=0)]) + _zero_if_finite(spectra)
+    least = xp.min(spectra, axis=0)
+    most = xp.max(spectra, axis=0)
+    ranges = xp.stack([least, most]) + _zero_if_present(spectra, least, most)
+    return xp.where(counted, ranges, math.nan)
+
+
+@hot_loop("spectra", _sample_examples)
+def sample_spectra(
+    spectra: Array, ranges: Array, places: Places, sizes: SampleSizes, dtype: Any
+) -> Array:
+    """Return a row for each of the spectra with the lowest places, least values and greatest ones.
+
+    The three lists follow each other, each in order and with ties broken by place. Pixels whose
+    `value_range` is NaN come last. After its bands, a row has the two digits of its place's rank,
+    each as a share of `HALF_RANK`. No list is longer than there are pixels.
+    """
+    xp = namespace(spectra)
+    lines = xp.arange(spectra.shape[1] // places.length, dtype=xp.int64, device=device(spectra))
+    steps = xp.arange(places.length, dtype=xp.int64, device=device(spectra)) * places.step
+    ranks = xp.reshape((places.first + lines * places.line_step)[:, None] + steps, (-1,))
+    ranks = (ranks & 0xFFFFFFFF) >> (32 - RANK_BITS)
+    is_missing = xp.isnan(ranges[0, :])
+    extremes = [xp.where(is_missing, math.inf, x) for x in (ranges[0, :], -ranges[1, :])]
+    chosen = xp.concat(
+        [
+            _lowest(xp.where(is_missing, ranks + (1 << RANK_BITS), ranks), ranks, sizes.spread),
+            *(_lowest(values, ranks, sizes.extremes) for values in extremes),
+        ]
+    )
+    ranks = xp.take(ranks, chosen)
+    digits = xp.astype(xp.stack([ranks // HALF_RANK, ranks % HALF_RANK], axis=1), dtype)
+    return xp.concat([xp.astype(_taken(spectra, chosen), dtype), digits / HALF_RANK], axis=1)
+
+
+def _lowest(values: Array, ranks: Array, count: int) -> Array:
+    """Return the indices of the `count` lowest values in order, with ties broken by `ranks`."""
+    xp = namespace(values)
+    count = min(count, values.shape[0])
+    (indices,) = xp.nonzero(values <= xp.sort(values, stable=False)[count - 1])
+    for keys in (ranks, values):
+        indices = xp.take(indices, xp.argsort(xp.take(keys, indices), stable=True))
+    return indices[:count]
+
+
+def spectra_on_host(spectra: Array, pixels: np.ndarray) -> np.ndarray:
+    """Return some of the spectra as a NumPy array, ``(pixels, bands)``."""
+    return to_host(_taken(spectra, beside(spectra, pixels)))
+
+
+def _taken(spectra: Array, pixels: Array) -> Array:
+    """Return some of the spectra, as ``(pixels, bands)``."""
+    if isinstance(spectra, np.ndarray):  # `take` would first copy them all, unless in C order
+        return spectra.T[pixels]
+    return namespace(spectra).take(spectra, pixels, axis=1).T
 
 
 @hot_loop("spectra", _scatter_examples)
-def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool) -> Array:
-    """The sum of the outer squares of ``spectrum - centre``, and under it their plain sum.
+def scatter_about(centre: Array, spectra: Array, marks: Array, may_round: bool) -> Array:
+    """Return the sum of the outer squares of ``(spectrum - centre, 1)``.
 
-    It is taken in the precision of `centre`, over the pixels where `wanted` is one and not zero.
-    The others may hold anything, even NaN. The centre and the spectra hold float32 values.
-    A kernel that `may_round` can be off by about 1e-4 of the variance in any one direction.
+    So the last row has the plain sums, and then the number of pixels. The sum is in the precision
+    of `centre`, and leaves out the pixels whose entry in `marks` is NaN. Those may hold anything.
+    The centre and the spectra hold float32 values. A kernel that `may_round` can be off by about
+    1e-4 of the variance in any one direction.
     """
-    xp, (bands, pixels) = namespace(spectra), spectra.shape
-    total = products = 0.0
+    xp = namespace(spectra)
+    bands, pixels = spectra.shape
+    products: Array = 0.0
     step = max(sizes_for(spectra).spectra_values // bands, bands)
     for first in range(0, pixels, step):
         part = slice(first, min(first + step, pixels))
-        gaps = xp.astype(xp.where(wanted[part] > 0, spectra[:, part], 0.0), centre.dtype)
-        gaps -= centre[:, None]
-        gaps *= wanted[part]
-        total, products = total + xp.sum(gaps, axis=1), products + gaps @ xp.matrix_transpose(gaps)
-    return xp.concat([products, xp.expand_dims(total, axis=0)])
+        is_wanted = ~xp.isnan(marks[part])
+        gaps = xp.where(is_wanted, xp.astype(spectra[:, part], centre.dtype) - centre[:, None], 0.0)
+        gaps = xp.concat([gaps, xp.astype(is_wanted, centre.dtype)[None, :]])
+        products = products + gaps @ xp.matrix_transpose(gaps)
+    return products
 
 
 @hot_loop("spectra", _projection_examples)
 def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:
-    """``weights @ (spectra - origin)``, from `tables` of the two, and kept within ``+-limit``.
+    """Return ``weights @ (spectra - origin)``, from `tables` of the two, within ``+-limit``.
 
-    If `summed`, the result is one row: the sum of the squares. A spectrum that is not finite
-    gives NaN.
+    If `summed`, the result is one row: the sum of the squares. A missing spectrum gives NaN.
     """
     xp = namespace(spectra)
-    weights, origin = (tables.table(spectra, _source, index) for index in (0, 1))
-    features = weights @ (spectra - origin[:, None])
+    table = tables.table(spectra, _stacked)
+    features = table[:-1, :] @ (spectra - table[-1, :][:, None])
     features = xp.where(features < limit, features, limit)  # a wild pixel can overflow to NaN
     features = xp.where(features > -limit, features, -limit)
     features = xp.sum(features * features, axis=0, keepdims=True) if summed else features
-    return features + _zero_if_finite(spectra)
+    return features + _zero_if_present(spectra, xp.min(spectra, axis=0), xp.max(spectra, axis=0))
 
 
-def _source(weights: np.ndarray, origin: np.ndarray, index: int) -> np.ndarray:
-    return (weights, origin)[index]
+def _stacked(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    return np.vstack([weights, origin])

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
 from ..backend import Backend
 from ..core.arrays import Array, empty, namespace, only
 from ..core.window import Window
-from ..detectors.pieces import into_memory_order, pieces
-from ..detectors.validity.fill import without_unlit_spectra
+from ..detectors.pieces import into_memory_order, lies_by_columns, pieces
 from ..inputs.source import Source
 
 
 def load_spectra(source: Source, backend: Backend, window: Window) -> tuple[Array, Array]:
-    """Return the float32 bands of a window, and where they are valid; see `View.unchecked`."""
+    """Return the float32 bands of a window, and where no mask hides them; see `View.unchecked`."""
     xp = backend.xp
-    raw, masks = source.read(window)
-    raw = backend.upload(raw)  # in its own type, which is often a quarter of the bytes
-    pixels = in_float32(raw)
-    valid = xp.isfinite(pixels[source.scene.bands // 2, ...])
-    for mask in masks:
-        valid &= backend.upload(mask)
-    return pixels, without_unlit_spectra(pixels, valid, backend)
+    pixels, unmasked = _read(source, backend, window)
+    if unmasked is None:
+        unmasked = xp.ones(window.shape, dtype=xp.bool, device=backend.device)
+    return pixels, unmasked
 
 
 def load_features(
@@ -31,23 +29,46 @@ def load_features(
 ) -> tuple[Array, Array]:
     """Return the planes that `condense` makes of a window, and where they are valid."""
     xp = backend.xp
+    sizes = backend.sizes
     planes: Array = None
-    valid = xp.empty(window.shape, dtype=xp.bool, device=backend.device)
-    for piece in pieces(window, source.scene, window.shape, backend.sizes.cube_values):
-        place = piece.within(window).slices
-        pixels, valid[place] = load_spectra(source, backend, piece)
+    for piece in pieces(window, source.scene, window.shape, sizes.cube_values, sizes):
+        pixels, unmasked = _read(source, backend, piece)
         turn = into_memory_order(pixels)
         part = turn(condense(turn(pixels), backend))
+        if unmasked is not None:
+            part[0, ...] = xp.where(unmasked, part[0, ...], math.nan)
+        if piece == window and not lies_by_columns(part):
+            planes = part
+            break
         if planes is None:
             planes = empty((part.shape[0], *window.shape), part)
-        planes[(..., *place)] = part
-    valid &= ~xp.isnan(planes[0, ...])
-    return planes if backend.can_skip(~valid) else only(planes, valid), valid
+        planes[(..., *piece.within(window).slices)] = part
+    valid = xp.isfinite(planes[0, ...])
+    is_whole = not backend.on_gpu and xp.all(valid)
+    return planes if is_whole else only(planes, valid), valid
+
+
+def _read(source: Source, backend: Backend, window: Window) -> tuple[Array, Array | None]:
+    """Return the float32 bands, and the source's masks as one, or None if it has none."""
+    raw, masks = source.read(window)
+    raw = _uploaded(raw, backend)  # in its own type, which is often a quarter of the bytes
+    unmasked = reduce(backend.xp.logical_and, map(backend.upload, masks)) if masks else None
+    return in_float32(raw), unmasked
+
+
+def _uploaded(raw: Array, backend: Backend) -> Array:
+    """Return `raw` on the device, interleaved as it is. The host would be slow to reorder it."""
+    if not (backend.on_gpu and isinstance(raw, np.ndarray)):
+        return backend.upload(raw)
+    outermost_first = np.argsort(np.abs(raw.strides), stable=True)[::-1]
+    stored = backend.upload(raw.transpose(outermost_first))
+    return backend.xp.permute_dims(stored, tuple(np.argsort(outermost_first).tolist()))
 
 
 def in_float32(pixels: Array) -> Array:
     """Bands that are interleaved by line are parted, so that each can be flattened with no copy."""
-    if isinstance(pixels, np.ndarray) and pixels.strides[1] > pixels.strides[0] > pixels.strides[2]:
+    strides = getattr(pixels, "strides", (0, 0, 0))
+    if strides[1] > strides[0] > strides[2]:
         return pixels.astype(np.float32, order="C")
     xp = namespace(pixels)
     return xp.astype(pixels, xp.float32, copy=False)

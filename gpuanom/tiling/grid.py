@@ -30,6 +30,8 @@ _ON_A_CPU = _Tiles(512, 1 << 28)  # smaller ones repeat too much halo; larger on
 _WITH_A_WIDE_HALO = _Tiles(1024, 1 << 28)  # scoring takes as long, and reading a third less
 _SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 16))  # other threads decode while one computes
 _HELD_ON_A_GPU = _Tiles(4096, 1 << 30, (2, 2))  # queueing a tile must take less time than it runs
+_A_CUBE_ON_A_GPU = _Tiles(4096, 3 << 30, (1, 1))  # a tile is one piece, and keeps the card busy
+_GPU_BYTES_PER_VALUE = 8  # of a cube, in float64 for its covariance
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,17 @@ def plan_grid(
 ) -> Grid:
     """`on_host` says where the pixels are, and `into_blocks` whether the scores go to a raster."""
     usual = (_SENT_TO_A_GPU if on_host else _HELD_ON_A_GPU) if backend.on_gpu else _ON_A_CPU
+    bytes_per_pixel = detector.bytes_per_pixel
+    if backend.on_gpu and not detector.view.brightness and scene.is_cube:
+        usual = usual if on_host else _A_CUBE_ON_A_GPU
+        bytes_per_pixel += _GPU_BYTES_PER_VALUE * scene.bands
     threads = thread_count(jobs)
     if usual is _ON_A_CPU and into_blocks and _suits_larger_tiles(scene, detector, threads):
         usual = _WITH_A_WIDE_HALO
     if tile_size is None and detector.block > 1:
         rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
     elif tile_size is None:
-        affordable = math.isqrt(usual.most_bytes // detector.bytes_per_pixel)
+        affordable = math.isqrt(usual.most_bytes // bytes_per_pixel)
         side, is_free = min(usual.side, affordable), not (into_blocks or scene.is_tiled)
         side_for = _free_side if is_free and affordable >= _STRETCH * side else _even_side
         rows, cols = (

@@ -58,12 +58,13 @@ class Runner:
 
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
+            fit_pass = fit_pass.sized(self.backend.sizes)
             view, shape = fit_pass.view(detector.view), self.source.scene.shape
             rows, cols = (
                 max(side * viewed // length, 1)
                 for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
             )
-            tiles = Window.whole(view.shape).split((rows, cols))
+            tiles = list(Window.whole(view.shape).split((rows, cols)))
             cores = fit_pass.windows(tiles)
             may_split = cores is tiles  # windows that a pass names are small, and shape its result
             if view.shape == shape:

@@ -127,8 +127,8 @@ def _resolves(sums: Plane) -> bool:
     return not failed and bool(np.isfinite(factor.trace()))
 
 
-def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool) -> Array:
-    bands, wanted = len(spectra), wanted > 0
+def scatter_about(centre: Array, spectra: Array, marks: Array, may_round: bool) -> Array:
+    bands, wanted = len(spectra), ~np.isnan(marks)
     spectra, present = spectra.astype(np.float32, copy=False), np.flatnonzero(wanted)
     is_large = bands >= _FEWEST_BANDS and len(present) >= _FEWEST_PIXELS_FOR_A_BAND * bands
     if may_round := may_round and is_large:
@@ -138,4 +138,4 @@ def scatter_about(centre: Array, spectra: Array, wanted: Array, may_round: bool)
         slopes = np.zeros(bands + 1)
         sums = _residual_sums(spectra, wanted, centre, slopes)
     _undo_regression(sums, slopes.astype(np.float64))
-    return sums[:, :bands].astype(centre.dtype, copy=False)
+    return sums.astype(centre.dtype, copy=False)

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from types import NotImplementedType
+from typing import Any
+
+import numpy as np
+
 from ...core.arrays import Array, empty
 from ...core.tables import Tables
 from ..lanes import Plane, constant
-from ..spectra import DOTS, Job, add_features, by_band, centre_pixel, pixel_range, plan
+from ..spectra import (
+    DOTS,
+    Job,
+    add_bands,
+    add_features,
+    by_band,
+    centre_pixel,
+    no_extent,
+    plan,
+    store_range,
+)
 from .memory import scratch, with_registers
 from .scatter import scatter_about as scatter_about
 from .staging import as_stored, fetch_ahead, rounded_up, stage_pixels
@@ -20,7 +35,7 @@ def _value_range(stored: Plane, by_pixel: bool, bands: int, out: Plane) -> None:
     square, tile = scratch(stored, side, side), scratch(out, rounded_up(bands, side), lanes)
     for col in range(0, out.shape[1], lanes):
         stage_pixels(stored, by_pixel, col, square, with_registers(tile, 1), 0)
-        pixel_range(tile, 0, bands, out, col)
+        store_range(add_bands(no_extent(out), tile, 0, bands), bands, out, col)
 
 
 @kernel(registers=2)
@@ -39,10 +54,16 @@ def _project(
             total = add_features(tile, 0, table, group * DOTS, job, bound, total, out, col)
 
 
-def value_range(spectra: Array) -> Array:
+def value_range(spectra: Array, counted: Array) -> Array:
     out = empty((2, spectra.shape[1]), spectra)
     _value_range(*as_stored(spectra), spectra.shape[0], out)
+    np.copyto(out, np.nan, where=~counted)
     return out
+
+
+def sample_spectra(*_: Any) -> NotImplementedType:
+    """NumPy's sort is vectorised, and there is little else to do."""
+    return NotImplemented
 
 
 def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array:

@@ -19,7 +19,8 @@ def launches(loop, dtype):
 
     seen = {}
     fused = loop.fused("cuda")
-    with emulating(lambda kernel, blocks, *args: seen.setdefault(kernel, args)):
+    recording = emulating(lambda kernel, blocks, *args: seen.setdefault(kernel, args))
+    with recording, np.errstate(all="ignore"):  # no kernel runs, so products are of poison
         for args in loop.examples(lambda host: host.astype(dtype)):
             fused(*args)
     return seen

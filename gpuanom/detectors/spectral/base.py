@@ -15,7 +15,7 @@ from ...core.cells import Cell
 from ...core.window import Shape
 from ...ops.mirroring import mirrored_window
 from ..account import Description
-from ..pieces import reading_bytes
+from ..pieces import max_reading_bytes, reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from . import remote_ground
 from .around_outliers import search_around_outliers
@@ -107,6 +107,10 @@ class Spectral(Detector):
     def bytes_per_pixel(self) -> int:
         spoiled = _SPOILED_BYTES * self.feature_count if self._reach else 0
         return reading_bytes(self.scene) + self._working_bytes + spoiled
+
+    def bytes_for(self, pixels: float) -> float:
+        reading = pixels * reading_bytes(self.scene)
+        return super().bytes_for(pixels) - max(reading - max_reading_bytes(self.scene), 0)
 
     @property
     def target_size(self) -> int:

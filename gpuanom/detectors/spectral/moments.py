@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...backend import select
 from ...core.arrays import Array, device, namespace, to_host
+from ...core.sizes import ON_A_CPU, WorkSizes
+from ...core.spectra import Places
+from ...core.tables import Tables
 from ...core.window import Window
-from ...ops.spectra import scatter_about, value_range
-from ..pieces import into_memory_order, pieces
+from ...ops.spectra import sample_spectra, scatter_about, value_range
+from ..pieces import into_memory_order, lies_by_columns, pieces
 from ..protocol import Detector, FitPass, Scene, Tile
-from .sample import Sample, on_host, place_ranks
+from .sample import SIZES, Sample
 
-_VALUES_AT_ONCE = 1 << 22  # enough to outweigh merging two covariances
-_PIXELS_FOR_A_CENTRE = 15
+PIXELS_FOR_A_CENTRE = 15
+
 _ROWS_USED = 6  # in each period, when sampling; a target five rows tall is always seen
 _ROW_PERIOD = 10
+_ROW_MASKS = Tables()
 
 
 class Moments(NamedTuple):
@@ -37,6 +41,16 @@ class Moments(NamedTuple):
         mean = spectra.mean(axis=0, dtype=np.float64)
         centred = spectra - mean
         return cls(len(spectra), mean, centred.T @ centred)
+
+    @classmethod
+    def about(cls, centre: np.ndarray, sums: np.ndarray) -> Moments:
+        """Read the result of `scatter_about`."""
+        pixels = round(sums[-1, -1])
+        if not pixels:
+            return NO_PIXELS
+        totals = sums[-1, :-1]
+        offset = totals / pixels
+        return cls(pixels, centre + offset, sums[:-1, :-1] - np.outer(offset, totals))
 
     @property
     def total_variance(self) -> float:
@@ -64,41 +78,53 @@ class Summing:
     scene: Scene
     samples_rows: bool  # the same rows are used however the scene is stored or tiled
     may_round: bool  # see `scatter_about`
+    sizes: WorkSizes = ON_A_CPU
 
-    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        tile = next(iter(tiles)).shape
+    def windows(self, tiles: Iterable[Window], max_values: int) -> Iterable[Window]:
+        """Return the pieces to sum. They are the `tiles` themselves, if a GPU can take those."""
+        tiles = tiles if isinstance(tiles, list) else list(tiles)
+        tile = tiles[0]
+        cuts_tiles = self.sizes.cube_pieces > 1
+        if not cuts_tiles and tile.size * self.scene.bands <= max_values:
+            return tiles
         whole = Window.whole(self.scene.shape)
         parts = [whole]
-        if self.samples_rows and self.scene.block[0] == 1:  # then the others need not be read
+        if cuts_tiles and self.samples_rows and self.scene.block[0] == 1:  # so others go unread
             periods = whole.split((_ROW_PERIOD, whole.cols))
             parts = [period._replace(rows=min(period.rows, _ROWS_USED)) for period in periods]
-        return (x for part in parts for x in pieces(part, self.scene, tile, _VALUES_AT_ONCE))
+        return (
+            piece
+            for part in parts
+            for piece in pieces(part, self.scene, tile.shape, max_values, self.sizes)
+        )
 
-    def counted(self, tile: Tile) -> np.ndarray:
+    def counted(self, tile: Tile) -> Array:
         """Return a mask over the tile's window, of the valid pixels in the rows that are used."""
-        valid = to_host(tile.valid)
         if not self.samples_rows:
-            return valid
-        is_used = np.arange(*tile.window.ranges[0]) % _ROW_PERIOD < _ROWS_USED
-        return np.asarray(valid & is_used[:, None])
+            return tile.valid
+        phase = tile.window.top % _ROW_PERIOD
+        return tile.valid & _ROW_MASKS.table(tile.valid, _used_rows, phase, tile.window.rows)
 
-    def moments(self, tile: Tile, spectra: Array, pixels: np.ndarray) -> Moments:
-        """Sum these `pixels` of the tile's `spectra`, ``(bands, pixels)``."""
-        if not len(pixels):
-            return NO_PIXELS
-        few = on_host(spectra, pixels[:: max(len(pixels) // _PIXELS_FOR_A_CENTRE, 1)])
-        centre = np.sort(few, axis=0)[len(few) // 2].astype(np.float64)
-        wanted = np.zeros(spectra.shape[1])
-        wanted[pixels] = 1
-        backend = tile.backend
-        # A covariance of real spectra has a condition number near 1e8, beyond float32.
-        if "float64" not in backend.xp.__array_namespace_info__().dtypes(device=device(spectra)):
-            backend = select("numpy")
-            spectra = to_host(spectra)
-        arguments = backend.upload(centre), spectra, backend.upload(wanted)
-        sums = to_host(backend.run(scatter_about, *arguments, self.may_round))
-        offset = sums[-1] / len(pixels)
-        return Moments(len(pixels), centre + offset, sums[:-1] - np.outer(offset, sums[-1]))
+
+def _used_rows(first: int, count: int) -> np.ndarray:
+    return np.arange(first, first + count)[:, None] % _ROW_PERIOD < _ROWS_USED
+
+
+def with_float64(tile: Tile) -> Tile:
+    """Return the tile, on the host if its device has no float64.
+
+    A covariance of real spectra has a condition number near 1e8, beyond float32.
+    """
+    xp = tile.backend.xp
+    if "float64" in xp.__array_namespace_info__().dtypes(device=device(tile.pixels)):
+        return tile
+    pixels, valid = map(to_host, (tile.pixels, tile.valid))
+    return replace(tile, pixels=pixels, valid=valid, backend=select("numpy"))
+
+
+def median_spectrum(few: np.ndarray) -> np.ndarray:
+    """Return a centre for sums, from about `PIXELS_FOR_A_CENTRE` spectra, ``(pixels, bands)``."""
+    return np.asarray(np.sort(few, axis=0)[len(few) // 2], np.float64)
 
 
 class Overview(NamedTuple):
@@ -113,20 +139,43 @@ class MomentsPass(FitPass[Overview]):
     summing: Summing
     then: Callable[[Overview | None], Detector]
 
+    def sized(self, sizes: WorkSizes) -> MomentsPass:
+        return replace(self, summing=replace(self.summing, sizes=sizes))
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        return self.summing.windows(tiles)
+        return self.summing.windows(tiles, self.summing.sizes.summed_cube_values)
 
     def summarise(self, tile: Tile) -> Overview:
+        tile = with_float64(tile)
+        xp = namespace(tile.pixels)
+        run = tile.backend.run
+        bands = tile.pixels.shape[0]
         turn = into_memory_order(tile.pixels)
-        spectra = namespace(tile.pixels).reshape(turn(tile.pixels), (tile.pixels.shape[0], -1))
-        ranges = to_host(tile.backend.run(value_range, spectra))
-        present = np.flatnonzero(turn(self.summing.counted(tile)).ravel() & ~np.isnan(ranges[0]))
-        places = turn(place_ranks(tile.window)).take(present)
-        sample = Sample.of(spectra, present, places, ranges.take(present, axis=1))
-        return Overview(self.summing.moments(tile, spectra, present), sample)
+        spectra = xp.reshape(turn(tile.pixels), (bands, -1))
+        ranges = run(value_range, spectra, xp.reshape(turn(self.summing.counted(tile)), (-1,)))
+        places = Places.of(tile.window, lies_by_columns(tile.pixels))
+        table = run(sample_spectra, spectra, ranges, places, SIZES, xp.float64)
+        centre = table[0, :bands]  # in float64, which is all that a GPU uses, any pixel will do
+        if xp is np and np.count_nonzero(~np.isnan(ranges[0])) >= PIXELS_FOR_A_CENTRE:
+            centre = median_spectrum(table[:PIXELS_FOR_A_CENTRE, :bands])
+        sums = run(scatter_about, centre, spectra, ranges[0, :], self.summing.may_round)
+        centre, sums, table = _fetched(tile, centre, sums, table)
+        moments = Moments.about(centre, sums)
+        return Overview(moments, Sample.of(table, tile.window.size, moments.pixels))
 
     def merge(self, earlier: Overview, later: Overview) -> Overview:
         return Overview(earlier.moments.joined(later.moments), earlier.sample.merged(later.sample))
 
     def solve(self, summary: Overview | None) -> Detector:
         return self.then(summary if summary and summary.moments.pixels else None)
+
+
+def _fetched(tile: Tile, *arrays: Array) -> list[np.ndarray]:
+    """Return small arrays of one type on the host, with one wait."""
+    xp = namespace(arrays[0])
+    if xp is np:
+        return list(arrays)
+    lines = [xp.reshape(array, (-1,)) for array in arrays]
+    ends = np.cumsum([line.shape[0] for line in lines])
+    parts = np.split(tile.fetch(xp.concat(lines)), ends[:-1])
+    return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]

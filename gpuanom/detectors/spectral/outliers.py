@@ -7,19 +7,28 @@ pass sums the scene again, and judges each pixel against the sample's `BandScale
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import namespace, to_host
+from ...core.arrays import Array, namespace, to_host
+from ...core.sizes import WorkSizes
 from ...core.window import Shape, Window
-from ...ops.spectra import value_range
+from ...ops.spectra import scatter_about, spectra_on_host, value_range
 from ..pieces import into_memory_order
 from ..protocol import Detector, FitPass, Tile
 from .band_scale import BandScale, bridged, find_spikes
-from .moments import NO_PIXELS, Moments, Overview, Summing
-from .sample import EXTREMES, on_host
+from .moments import (
+    NO_PIXELS,
+    PIXELS_FOR_A_CENTRE,
+    Moments,
+    Overview,
+    Summing,
+    median_spectrum,
+    with_float64,
+)
+from .sample import EXTREMES
 from .spikes import MIN_SPIKES, are_faults, is_thin, spiked_band
 
 _FAR = 5.0  # deviations, as a root mean square over the bands; clouds and glint lie beyond
@@ -136,21 +145,26 @@ class OutlierPass(FitPass[_Groups]):
     def halo(self) -> Shape:
         return 1, 1  # to tell whether a spike is thin
 
+    def sized(self, sizes: WorkSizes) -> OutlierPass:
+        return replace(self, summing=replace(self.summing, sizes=sizes))
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        return self.summing.windows(tiles)
+        return self.summing.windows(tiles, self.summing.sizes.sorted_cube_values)
 
     def summarise(self, tile: Tile) -> _Groups:
+        tile = with_float64(tile)
+        xp = namespace(tile.pixels)
         turn = into_memory_order(tile.pixels)
         bands = tile.pixels.shape[0]
-        spectra = namespace(tile.pixels).reshape(turn(tile.pixels), (bands, -1))
-        is_finite = ~np.isnan(to_host(tile.backend.run(value_range, spectra))[0])
+        spectra = xp.reshape(turn(tile.pixels), (bands, -1))
+        ranges = tile.backend.run(value_range, spectra, xp.reshape(turn(tile.valid), (-1,)))
+        is_valid = ~np.isnan(to_host(ranges[0, :]))
         in_core = np.zeros(tile.window.shape, bool)
         in_core[tile.local_core.slices] = True
-        is_counted = turn(self.summing.counted(tile) & in_core).ravel() & is_finite
-        is_valid = turn(to_host(tile.valid)).ravel() & is_finite
+        is_counted = turn(to_host(self.summing.counted(tile)) & in_core).ravel() & is_valid
         places = np.flatnonzero(is_valid & (self.scale.worst_band(spectra) > _FAR))
 
-        suspects = on_host(spectra, places)
+        suspects = spectra_on_host(spectra, places)
         standardised = self.scale.standardised(suspects)
         kinds = _Kinds.of(standardised, self.limits)
         band_map = np.zeros(spectra.shape[1], int)
@@ -163,7 +177,7 @@ class OutlierPass(FitPass[_Groups]):
         is_wild = is_counted[places] & kinds.is_wild & ~kinds.is_impossible
         is_spiked = is_counted[places] & kinds.is_spiked
         return _Groups(
-            self.summing.moments(tile, spectra, np.flatnonzero(is_ordinary)),
+            self._moments(tile, spectra, is_ordinary),
             Moments.of(suspects[is_tame & kinds.is_far & ~kinds.is_spiked]),
             Moments.of(suspects[is_wild & ~kinds.is_spiked]),
             Moments.of(suspects[is_tame & kinds.is_spiked]),
@@ -201,6 +215,19 @@ class OutlierPass(FitPass[_Groups]):
             remote = remote.joined(summary.far)
         spikes = int(summary.spikes_by_band.sum()) if repairs else 0
         return self.then(Background(moments, remote, summary.pixels - moments.pixels, spikes))
+
+    def _moments(self, tile: Tile, spectra: Array, is_wanted: np.ndarray) -> Moments:
+        """Sum some of the tile's `spectra`, ``(bands, pixels)``, on its device."""
+        pixels = np.flatnonzero(is_wanted)
+        if not len(pixels):
+            return NO_PIXELS
+        few = spectra_on_host(spectra, pixels[:: max(len(pixels) // PIXELS_FOR_A_CENTRE, 1)])
+        centre = median_spectrum(few)
+        marks = np.where(is_wanted, np.float32(0), np.float32(np.nan))
+        backend = tile.backend
+        arguments = backend.upload(centre), spectra, backend.upload(marks)
+        sums = backend.run(scatter_about, *arguments, self.summing.may_round)
+        return Moments.about(centre, to_host(sums))
 
     def _bears(self, moments: Moments, group: Moments) -> bool:
         """Whether a group of pixels can be added without dominating the covariance."""

@@ -10,25 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, beside, namespace, to_host
-from ...core.window import Window
+from ...core.spectra import HALF_RANK, SampleSizes
 
-SAMPLE_SIZE = 256
 EXTREMES = 32  # of the brightest pixels, and as many of the darkest
-
-# The steps of Roberts' R2 sequence, in 32 bits. Its lowest values are spread evenly over any image.
-_ROW_STEP = np.uint32(3242174889)
-_COL_STEP = np.uint32(2447445413)
+SIZES = SampleSizes(spread=256, extremes=EXTREMES)
 
 
 class _Ranked(NamedTuple):
-    ranks: np.ndarray
+    """Spectra in the order of their `values`, with ties broken by `places`."""
+
+    values: np.ndarray
+    places: np.ndarray
     spectra: np.ndarray  # (pixels, bands)
 
     def merged(self, other: _Ranked, count: int) -> _Ranked:
-        ranks = np.concatenate([self.ranks, other.ranks])
-        kept = _lowest(ranks, count)
-        return _Ranked(ranks[kept], np.concatenate([self.spectra, other.spectra])[kept])
+        both = _Ranked(*map(np.concatenate, zip(self, other, strict=True)))
+        kept = np.lexsort((both.places, both.values))[:count]
+        return _Ranked(*(field[kept] for field in both))
 
 
 class Sample(NamedTuple):
@@ -37,27 +35,23 @@ class Sample(NamedTuple):
     brightest: _Ranked  # by its greatest
 
     @classmethod
-    def of(
-        cls, spectra: Array, present: np.ndarray, places: np.ndarray, value_range: np.ndarray
-    ) -> Sample:
-        """Choose among the `present` pixels, given the `place_ranks` and value range of each."""
-
-        def chosen(ranks: np.ndarray, count: int) -> _Ranked:
-            kept = _lowest(ranks, count)
-            return _Ranked(ranks[kept], on_host(spectra, present[kept]))
-
-        least, most = value_range
+    def of(cls, table: np.ndarray, pixels: int, present: int) -> Sample:
+        """Read the result of `sample_spectra` for so many `pixels`, of which some are `present`."""
+        ends = np.cumsum(np.minimum(SIZES, pixels))
+        lists = [rows[:present] for rows in np.split(table, ends)]
+        spread, darkest, brightest = (rows[:, :-2].astype(np.float32) for rows in lists)
+        places = [rows[:, -2] + rows[:, -1] / HALF_RANK for rows in lists]
         return cls(
-            chosen(places, SAMPLE_SIZE),
-            chosen(_value_ranks(least, places), EXTREMES),
-            chosen(_value_ranks(-most, places), EXTREMES),
+            _Ranked(np.zeros(len(spread)), places[0], spread),
+            _Ranked(darkest.min(axis=1), places[1], darkest),
+            _Ranked(-brightest.max(axis=1), places[2], brightest),
         )
 
     def merged(self, other: Sample) -> Sample:
         return Sample(
-            self.spread.merged(other.spread, SAMPLE_SIZE),
-            self.darkest.merged(other.darkest, EXTREMES),
-            self.brightest.merged(other.brightest, EXTREMES),
+            self.spread.merged(other.spread, SIZES.spread),
+            self.darkest.merged(other.darkest, SIZES.extremes),
+            self.brightest.merged(other.brightest, SIZES.extremes),
         )
 
     @property
@@ -69,29 +63,3 @@ class Sample(NamedTuple):
     def extremes(self) -> np.ndarray:
         """The spectra that hold the scene's least and greatest values, ``(pixels, bands)``."""
         return np.concatenate([self.darkest.spectra, self.brightest.spectra])
-
-
-def place_ranks(window: Window) -> np.ndarray:
-    """Return a number for each pixel of a window, which depends only on its place in the scene."""
-    rows, cols = (np.arange(*span, dtype=np.uint32) for span in window.ranges)
-    return np.asarray(rows[:, None] * _ROW_STEP + cols * _COL_STEP)
-
-
-def on_host(spectra: Array, pixels: np.ndarray) -> np.ndarray:
-    """Return some columns of ``(bands, pixels)`` as a NumPy array ``(pixels, bands)``."""
-    if isinstance(spectra, np.ndarray):  # `take` would first copy them all, unless in C order
-        return np.asarray(spectra.T[pixels])
-    return to_host(namespace(spectra).take(spectra, beside(spectra, pixels), axis=1)).T
-
-
-def _value_ranks(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return integers in the order of the float32 `values`, with ties broken by `places`."""
-    bits = (values + np.float32(0)).view(np.int32)  # adding makes -0 and 0 the same
-    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    return np.asarray(ordered.astype(np.int64) << 32 | places)
-
-
-def _lowest(ranks: np.ndarray, count: int) -> np.ndarray:
-    if len(ranks) <= count:
-        return np.arange(len(ranks))
-    return np.argpartition(ranks, count)[:count]

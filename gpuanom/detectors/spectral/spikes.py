@@ -13,10 +13,10 @@ import numpy as np
 from ...backend import Backend
 from ...core.arrays import Array, beside, cut, namespace, to_host
 from ...core.window import Window
+from ...ops.spectra import spectra_on_host
 from ..protocol import Tile
 from .band_scale import MIN_SPIKE, BandScale, bridged, find_spikes
 from .features import Condense
-from .sample import on_host
 
 MIN_SPIKES = 32  # pixels; fewer are listed as contacts
 MIN_BANDS = 10  # in broader bands, fires and boats show in just one
@@ -73,7 +73,7 @@ class SpikeRepair:
         suspects = np.flatnonzero((worst > MIN_SPIKE) & ~np.isnan(to_host(features[0, :])))
         bands = np.zeros(spectra.shape[1])
         if len(suspects):
-            mended, bands[suspects] = self._repaired(on_host(spectra, suspects))
+            mended, bands[suspects] = self._repaired(spectra_on_host(spectra, suspects))
             columns = xp.matrix_transpose(beside(spectra, mended))
             extra = condense(columns[:, None, :], backend)[:, 0, :]
             source = np.arange(len(bands))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...backend import Backend
 from ...core.arrays import Array, namespace
+from ...core.spectra import MIN_UNLIT_BANDS
 from .nodata import equals_in_all_bands
 
 MIN_PIXELS = 65  # fewer may be one target
@@ -22,7 +23,6 @@ _MAX_FILLS = 3
 _MIN_GAP = 0.1  # between the fill in a band and the least real value, as a share of their range
 _LATTICE_STEP = 7  # pixels between those that are looked at first
 _MAX_RANGED = 1 << 12  # values that are sorted to find a range
-_MIN_SPECTRUM_BANDS = 4
 _MIN_NOISY = 0.6  # of a square, for it to be a measurement and not a drawing
 
 
@@ -116,10 +116,11 @@ def has_noise(plane: np.ndarray, side: int) -> bool:
 def without_unlit_spectra(pixels: Array, valid: Array, backend: Backend) -> Array:
     """`valid`, less the pixels that have one value, zero or negative, in every band of a cube.
 
-    No target is darker than black, so this fill is known at any size, with no sample.
+    No target is darker than black, so this fill is known at any size, with no sample. The
+    methods for cubes find it as they read each spectrum; see `ops.spectra`.
     """
     bands = pixels.shape[0]
-    if bands < _MIN_SPECTRUM_BANDS:
+    if bands < MIN_UNLIT_BANDS:
         return valid
     middle = pixels[bands // 2, ...]
     suspects = middle <= 0

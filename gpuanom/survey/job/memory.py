@@ -30,6 +30,7 @@ _RESULT_BYTES = 20  # a pixel's score: on the host, in its block, and twice in t
 _WAITING_BYTES = 4 * BLOCK  # for each column, in one row of blocks
 _INDEX_BYTES = 400  # for each block of the scores
 _SMALLEST_SIDE = 16
+_MIN_ROWS_FOR_A_HALO = 4  # of a strip; its two halos then add half to what is read
 _BYTES_IN = {
     spelling: size
     for size, spellings in {
@@ -129,7 +130,7 @@ class MemoryEstimate:
         core = np.minimum(tile, shape)
         viewed = np.minimum(core * view / shape + 2 * np.array(self.detector.halo), view).prod()
         # On a GPU, the host holds only what was read.
-        working = viewed * (10 * self.scene.bands if self.on_gpu else self.detector.bytes_per_pixel)
+        working = viewed * 10 * self.scene.bands if self.on_gpu else self.detector.bytes_for(viewed)
         if (side := self.detector.block) > 1 and not self.on_gpu:  # it works on one at a time
             one = np.minimum(side + 2 * np.array(self.detector.halo), view).prod()
             working = one * self.detector.bytes_per_pixel + viewed * 10 * self.scene.bands
@@ -152,16 +153,29 @@ class MemoryEstimate:
         """The grid nearest to `grid` that fits, or else the smallest.
 
         Tiles shrink to a block before threads are given up, since below that most work is halo.
+        A cube that is stored by lines keeps its strips whole until only one thread is left.
         """
         while self.peak(grid, self.least_cache(grid)) > limit:
             side = max(_SMALLEST_SIDE if grid.threads == 1 else BLOCK, self._block)
-            if max(grid.tile) > side and not keep_tile:
+            is_strip = self._is_strip(grid.tile) and not keep_tile
+            if is_strip and grid.tile[0] >= 2 * self._min_strip_rows:
+                grid = replace(grid, tile=(grid.tile[0] // 2, grid.tile[1]))
+            elif max(grid.tile) > side and not keep_tile and not (is_strip and grid.threads > 1):
                 grid = replace(grid, tile=_halved(grid.tile))
             elif grid.threads > 1:
                 grid = replace(grid, threads=grid.threads - 1)
             else:
                 break
         return grid
+
+    def _is_strip(self, tile: Shape) -> bool:
+        """Whether a tile holds whole lines of a cube, so that a narrower one would cut them."""
+        width = self.scene.shape[1]
+        return self.scene.is_cube and min(self.scene.block[1], tile[1]) >= width
+
+    @property
+    def _min_strip_rows(self) -> int:
+        return max(_MIN_ROWS_FOR_A_HALO * self.detector.halo[0], _SMALLEST_SIDE, self._block)
 
 
 def _halved(tile: Shape) -> Shape:
