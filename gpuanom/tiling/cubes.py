@@ -51,18 +51,9 @@ def load_features(
 def _read(source: Source, backend: Backend, window: Window) -> tuple[Array, Array | None]:
     """Return the float32 bands, and the source's masks as one, or None if it has none."""
     raw, masks = source.read(window)
-    raw = _uploaded(raw, backend)  # in its own type, which is often a quarter of the bytes
+    raw = backend.upload(raw)  # in its own type, which is often a quarter of the bytes
     unmasked = reduce(backend.xp.logical_and, map(backend.upload, masks)) if masks else None
     return in_float32(raw), unmasked
-
-
-def _uploaded(raw: Array, backend: Backend) -> Array:
-    """Return `raw` on the device, interleaved as it is. The host would be slow to reorder it."""
-    if not (backend.on_gpu and isinstance(raw, np.ndarray)):
-        return backend.upload(raw)
-    outermost_first = np.argsort(np.abs(raw.strides), stable=True)[::-1]
-    stored = backend.upload(raw.transpose(outermost_first))
-    return backend.xp.permute_dims(stored, tuple(np.argsort(outermost_first).tolist()))
 
 
 def in_float32(pixels: Array) -> Array:
