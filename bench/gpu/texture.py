@@ -50,7 +50,7 @@ def loops_in_jax() -> peers.Loops:
     import jax
 
     nearest = partial(peers.nearest_by_selection, jax.numpy, lambda x: -jax.lax.top_k(-x, 5)[0])
-    loops = solvers.jax_loops() | {"nearest_distance": jax.jit(nearest)}
+    loops = solvers.jax_loops() | {"nearest_distance": peers.by_group(jax.jit(nearest), jax.numpy)}
     return _shared(loops, jax.dlpack.from_dlpack, jax.block_until_ready)
 
 
@@ -58,7 +58,8 @@ def loops_in_pytorch() -> peers.Loops:
     import torch
 
     nearest = partial(peers.nearest_by_selection, torch, lambda x: x.topk(5, largest=False)[0])
-    loops = {"tv_steps": solvers.pytorch_steps(), "nearest_distance": torch.compile(nearest)}
+    nearest = peers.by_group(torch.compile(nearest), torch)
+    loops = {"tv_steps": solvers.pytorch_steps(), "nearest_distance": nearest}
     return _shared(loops, torch.from_dlpack, torch.Tensor.contiguous)
 
 
@@ -84,7 +85,7 @@ def with_pytorch(*arrays: Any) -> Entries:
 
 
 def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
-    """An iteration must move nine planes for each channel, and two of links."""
+    """An iteration that had a pass to itself would move nine planes a channel, and two of links."""
     rng = np.random.default_rng(0)
     links = links_between(np.ones(shape, bool), np.float32)
     state = rng.standard_normal((4, channels, *shape), np.float32)
@@ -103,7 +104,7 @@ def one_pass(cupy: Any, shape: tuple[int, ...], channels: int = 12) -> None:
     copy = {"copy": partial(cupy.copyto, spare, arrays[0])}
     with alone():
         seconds = race(copy, tolerance=None, wait=cupy.cuda.runtime.deviceSynchronize)["copy"]
-    verdict("its share of the copy bandwidth", rate / (2 * state.nbytes / seconds), 0.6)
+    verdict("beside a pass an iteration, at copy speed", rate / (2 * state.nbytes / seconds), 1)
 
 
 def main() -> None:

@@ -181,6 +181,13 @@ def nearest_by_selection(
     return xp.sqrt(least_five(squares)).mean(-1)
 
 
+def by_group(nearest: Callable[..., Array], xp: Any) -> Callable[..., Array]:
+    """`nearest_distance`, from a function for one group."""
+    return lambda points, references, radius: xp.stack(
+        [nearest(own, theirs, radius) for own, theirs in zip(points, references, strict=True)]
+    )
+
+
 def box_loops(xp: Any, box: Box) -> Loops:
     return {
         "column_sums": lambda plane, rows: box(plane, rows, 1),
@@ -209,7 +216,10 @@ def on_the_cpu() -> Backend:
         return _in_strips(plane, np.c_[taps[:, 0] - taps[:, 1:].sum(axis=1), taps[:, 1:]], *where)
 
     solver = {name: partial(from_jax, loop) for name, loop in jax_loops().items()}
-    others = {"squared_details": squared_details, "nearest_distance": _nearest_distance}
+    others = {
+        "squared_details": squared_details,
+        "nearest_distance": by_group(_nearest_distance, np),
+    }
     return with_loops("numpy", solver | box_loops(np, opencv_box) | others)
 
 

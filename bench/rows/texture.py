@@ -35,7 +35,7 @@ _NOISE = 6  # operations for a normal number, by the ziggurat
 # By the leanest known method, from each loop's arguments.
 _OPERATIONS: dict[str, Callable[..., float]] = {
     "tv_steps": lambda *args: args[6] * args[1].size * (2 * len(args[1]) + 25),
-    "nearest_distance": lambda points, references, _: 2 * points[2:].size * len(references),
+    "nearest_distance": lambda points, references, _: 2 * points[:, 2:].size * references.shape[1],
     "squared_details": lambda _, taps, starts, shape: (
         _transform(taps.shape[1], len(starts)) * math.prod(shape)
     ),

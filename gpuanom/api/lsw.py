@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..backend import Backend, deliver, select
-from ..core.arrays import Array
+from ..core.arrays import Array, dense
 from ..core.checks import generator, one_of
 from ..core.threads import thread_count
 from ..errors import InputError, OptionError
@@ -206,6 +206,7 @@ def simulate_lsw(
         if extra:
             raise InputError(f"spectrum must have 3 channels a level, not {power.shape[0]} in all")
         basis = Basis.of(wavelet, levels)
+        power = dense(power)  # a GPU would reduce a window of an array in one block
         if not (xp.min(power) >= 0) & xp.isfinite(xp.max(power)):
             raise InputError("spectrum must be finite and not negative")
         return deliver(simulate(power, basis, new_key(generator(rng)), chosen), spectrum)

@@ -7,11 +7,10 @@ from ..core.arrays import Array, empty
 from ..core.threads import thread_count
 from ..core.window import Window
 from ..errors import InputError
-from ..ops.outliers import UsualRange
-from ..ops.sampling import sample_stride, valid_sample
+from ..ops.sampling import sample_stride
 from ..ops.spectrum import Estimator, tile_shape
 from ..ops.tv_solver import MAX_ITER
-from ..ops.wild_spectrum import Power, mean_power
+from ..ops.wild_spectrum import Census, Power, mean_power
 from ..tiling.runner import over_tiles
 from .dimensions import spread_over
 from .inputs import floating
@@ -102,9 +101,9 @@ def lsw_spectrum(
             if given.shape != pixels.shape:
                 raise InputError(f"mask has shape {given.shape}, but the image has {pixels.shape}")
             valid &= xp.abs(given) > 0
-        usual = UsualRange.of(valid_sample(pixels, valid, whole, sample_stride(whole.size)))
-        power = Power.of(pixels, valid, usual, method, chosen)
-        means, has_wild_pixels = mean_power(power.sums(whole, chosen))
+        verdict = Census.of(pixels, valid, whole, sample_stride(whole.size)).verdict(whole.size)
+        power = Power.of(pixels, valid, verdict, method, chosen)
+        means, has_wild_pixels = mean_power(power.sums(whole), verdict)
         if not has_wild_pixels:
             power = power.with_wild_pixels()
 

@@ -32,6 +32,8 @@ class WorkSizes:
 
     sonar_chips: int  # whose responses are held at once; they share the image's FFT
 
+    texture_side: int  # of the square of pixels whose blocks `texture` scores at once
+
 
 ON_A_CPU = WorkSizes(
     cube_values=1 << 21,
@@ -43,6 +45,7 @@ ON_A_CPU = WorkSizes(
     logistic_values=1 << 16,
     product_pixels=1 << 14,
     sonar_chips=4,
+    texture_side=512,
 )
 ON_A_GPU = WorkSizes(
     cube_values=1 << 28,
@@ -54,6 +57,7 @@ ON_A_GPU = WorkSizes(
     logistic_values=1 << 22,
     product_pixels=1 << 19,
     sonar_chips=16,
+    texture_side=2048,
 )
 
 

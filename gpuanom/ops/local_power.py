@@ -8,19 +8,27 @@ from typing import Any
 import numpy as np
 
 from ..backend import Backend, hot_loop
-from ..core.arrays import Array, empty, namespace, to_host
-from ..errors import InputError
+from ..core.arrays import Array, empty, namespace
 from .lsw import Basis, periodogram
 from .windows import column_sums, row_sums
 
 
 def local_power(
-    image: Array, valid: Array, basis: Basis, boundary: str, window: int, backend: Backend
+    image: Array,
+    valid: Array,
+    basis: Basis,
+    boundary: str,
+    window: int,
+    backend: Backend,
+    is_complete: bool = False,
 ) -> Array:
-    """``(channels, rows, cols)``, and zero where not valid."""
+    """``(channels, rows, cols)``, and zero where not valid.
+
+    `is_complete` promises that every pixel is valid, which spares a GPU the filling of gaps.
+    """
     xp = backend.xp
     weight = xp.astype(valid, image.dtype)[None, ...]
-    if xp.all(valid):  # worth a wait: filling costs more than the transform
+    if is_complete or backend.can_skip(~valid):
         power, counted = periodogram(image, basis, boundary, backend), weight
     else:
         reach, squares = min(basis.support, max(image.shape)), (basis.support - 1).bit_length() + 1
@@ -31,17 +39,6 @@ def local_power(
         counted = planes[1:, ...]  # filled pixels add little power, so only the real ones count
     scales = xp.where(valid, 1 / backend.run(window_sums, counted, weight, window), 0.0)
     return backend.run(window_sums, power, scales, window)
-
-
-def totals(power: Array) -> np.ndarray:
-    """Each channel's sum, on the host."""
-    sums: np.ndarray = to_host(namespace(power).mean(power, axis=2)).sum(axis=1, dtype=np.float64)
-    if not np.isfinite(sums).all():
-        raise InputError(
-            f"some values are too large to square in {power.dtype}; mark them as missing data"
-        )
-    sums *= power.shape[2]
-    return sums
 
 
 def _window_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:

@@ -18,17 +18,25 @@ _PAIRS_AT_ONCE = 1 << 20
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
-    yield upload(rng.integers(9, size=(6, 150))), upload(rng.integers(9, size=(40, 6))), 2.5
+    yield *(upload(rng.integers(9, size=shape)) for shape in [(2, 11, 150), (2, 40, 11)]), 2.5
 
 
 @hot_loop("neighbours", _examples)
 def nearest_distance(points: Array, references: Array, radius: float) -> Array:
     """Each point's mean distance to its 5 nearest references, or infinity if there are fewer.
 
-    `points` is ``(2 + features, n)`` and `references` is ``(m, 2 + features)``. The first two
-    numbers are a place, and only references over `radius` from a point's place count: none at NaN.
+    `points` is ``(groups, 2 + features, n)``, `references` is ``(groups, m, 2 + features)``, and
+    the result is ``(groups, n)``. The first two numbers are a place. Only references of a point's
+    own group count, and only those over `radius` from its place: none at NaN.
     """
-    xp, count = namespace(points), points.shape[1]
+    groups = range(points.shape[0])
+    found = [_nearest_in_group(points[n, ...], references[n, ...], radius) for n in groups]
+    return namespace(points).stack(found)
+
+
+def _nearest_in_group(points: Array, references: Array, radius: float) -> Array:
+    xp = namespace(points)
+    count = points.shape[1]
     out = full((count,), math.inf, points)
     if references.shape[0] < NEIGHBOURS:
         return out

@@ -21,7 +21,7 @@ from .tv_tables import Objective
 
 WIDEST_WINDOW = 1025
 _TILE = 768
-_MOST_VALUES_WHOLE = 1 << 25  # about 1.6 GB of working arrays
+_MAX_VALUES_WHOLE = 1 << 25  # about 1.6 GB of working arrays
 CONTEXT = 192  # pixels around a tile that are solved at half the resolution
 _OVERLAP = 32  # and at full resolution
 
@@ -93,9 +93,13 @@ class Estimator:
         """How far from a pixel the data in its `power` can lie, with missing data filled in."""
         return 2 * self.basis.support + self.window // 2
 
-    def power(self, image: Array, valid: Array, backend: Backend) -> Array:
+    def power(
+        self, image: Array, valid: Array, backend: Backend, is_complete: bool = False
+    ) -> Array:
         """K, the periodogram's mean over the window. It is zero where not valid."""
-        return local_power(image, valid, self.basis, self.boundary, self.window, backend)
+        return local_power(
+            image, valid, self.basis, self.boundary, self.window, backend, is_complete
+        )
 
     def objective(self, means: np.ndarray, penalty: float = 1) -> Objective:
         """`means` are the channels' mean power over the image. `penalty` scales the TV term."""
@@ -137,9 +141,9 @@ class Estimator:
 
 
 def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: Stopping) -> Array:
-    """Solve `near` alone, with the fluxes across its border frozen from a coarse solve of all.
+    """Solve `near` alone, with the TV duals across its border frozen from a coarse solve of all.
 
-    Total variation couples distant pixels, but their pull on a window is all in those fluxes.
+    Total variation couples distant pixels, but their pull on a window is all in those duals.
     """
     half = problem.coarsened()
     state = half.rough_state(stopping)
@@ -151,7 +155,7 @@ def _solved_in_context(problem: Problem, near: Window, core: Window, stopping: S
     inside, problem = near.within(outer), _part(problem, near)
     pull = cut(inflow(state[1, ...], state[2, ...]), inside)
     state = problem.backend.xp.asarray(cut(state, inside), copy=True)
-    state[1:3, ...] *= problem.links[:, None, :, :]
+    problem.unlink(state)
     pull -= inflow(state[1, ...], state[2, ...])
     return cut(replace(problem, pull=pull).solve(stopping, state).spectrum, core.within(near))
 
@@ -164,7 +168,7 @@ def _part(problem: Problem, window: Window) -> Problem:
 
 def tile_shape(shape: Shape, channels: int, tile_size: object) -> Shape:
     """The result depends a little on the tiles, so they never depend on the machine."""
-    if tile_size is None and channels * math.prod(shape) <= _MOST_VALUES_WHOLE:
+    if tile_size is None and channels * math.prod(shape) <= _MAX_VALUES_WHOLE:
         return shape
     side = tile_side(tile_size, _TILE)
     return side, side

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backend import Backend
-from ..core.arrays import Array, cut, empty, full, namespace, to_host
+from ..core.arrays import Array, beside, cut, empty, full, namespace, to_host
 from ..core.window import Window
 from ..errors import ConvergenceError, InputError
 from .tv import links_between, mixed, tv_gap, tv_steps
@@ -21,8 +21,8 @@ MAX_ITER = 20_000
 
 _STAGE = 10  # iterations that share one step size, and one sweep over memory
 _FIRST_CHECK, _SHORTEST_WAIT, _LONGEST_WAIT = 4, 2, 10  # stages
-_MOST_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
-_MOST_COARSE_ITERATIONS = 1500
+_MAX_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
+_MAX_COARSE_ITERATIONS = 1500
 _SMALLEST_COARSENED = 32
 _TIGHTEST_COARSE_GAP = 1e-4
 _FLOOR = 1e3  # in rounding errors of the data's energy: an objective below this counts as zero
@@ -53,7 +53,7 @@ class Problem:
     units: Array  # of each channel of the answer
     backend: Backend
     threads: int
-    pull: Array | None = None  # ``D'p`` of fixed fluxes, over a border with the rest of an image
+    pull: Array | None = None  # ``D'p`` of fixed TV duals, over a border with the rest of an image
 
     @classmethod
     def of(
@@ -77,22 +77,27 @@ class Problem:
 
     def refined(self, coarse: Array) -> Array:
         """A state of this problem, from one of `coarsened`."""
-        xp, (rows, cols) = self.backend.xp, self.valid.shape
-        parents = xp.arange(rows, device=self.backend.device) // 2
+        xp = self.backend.xp
+        rows, cols = self.valid.shape
         # With an axis, CuPy may repeat each column in a launch of its own.
         wide = xp.reshape(xp.repeat(coarse, 2), (*coarse.shape[:3], -1))
-        state = xp.take(wide[..., :cols], parents, axis=2)
-        # A flux doubles, and the edge inside a block gets the mean.
+        state = xp.take(wide[..., :cols], beside(coarse, np.arange(rows) // 2), axis=2)
+        # A TV dual doubles, and the edge inside a block gets the mean.
         state[1, :, 1:, :] = state[1, :, 1:, :] + state[1, :, :-1, :]
         state[2, :, :, 1:] = state[2, :, :, 1:] + state[2, :, :, :-1]
-        state[1:3, ...] *= self.links[:, None, :, :]
+        self.unlink(state)
         return state
+
+    def unlink(self, state: Array) -> None:
+        """Set the TV duals of a state to zero wherever this problem has no link."""
+        duals = state[1:3, ...]
+        duals *= self.links[:, None, :, :]
 
     def solve(self, stopping: Stopping, start: Array | None = None) -> Solution:
         if start is None:
-            start = self._warm_start(lambda coarse: coarse.rough_state(stopping))
+            start = self._rough_start(stopping)
         run = _Run(self, start)
-        gap = run.approach(stopping.tol, min(stopping.max_iter, _MOST_IN_FLOAT32))
+        gap = run.approach(stopping.tol, min(stopping.max_iter, _MAX_IN_FLOAT32))
         if gap > stopping.tol and run.done < stopping.max_iter:
             run = run.in_float64()
             gap = run.approach(stopping.tol, stopping.max_iter)
@@ -103,26 +108,32 @@ class Problem:
             )
         return Solution(self._spectrum(run.state), gap, run.done)
 
-    def relaxed(self, iterations: int) -> Array:
-        """The spectrum after as many iterations on every level. It never waits for a device."""
+    def relaxed(self, iterations: int, side: int) -> Array:
+        """The spectrum after as many iterations on every level. It never waits for a device.
 
-        def state_of(level: Problem) -> Array:
-            run = _Run(level, level._warm_start(state_of))
-            run.advance(iterations)
-            return run.state
+        The levels are those of a problem of this `side`, which suits a mosaic of such problems.
+        """
+        return self._spectrum(self._relaxed_state(iterations, side))
 
-        return self._spectrum(state_of(self))
+    def _relaxed_state(self, iterations: int, side: int) -> Array:
+        start = self._warm_start(side, lambda x: x._relaxed_state(iterations, -(-side // 2)))
+        run = _Run(self, start)
+        run.advance(iterations)
+        return run.state
 
     def rough_state(self, stopping: Stopping) -> Array:
         """As good a state as is worth having from a coarse level."""
-        run = _Run(self, self._warm_start(lambda coarse: coarse.rough_state(stopping)))
-        budget = min(100 + 6 * max(self.valid.shape), _MOST_COARSE_ITERATIONS)
+        run = _Run(self, self._rough_start(stopping))
+        budget = min(100 + 6 * max(self.valid.shape), _MAX_COARSE_ITERATIONS)
         run.approach(max(stopping.tol, _TIGHTEST_COARSE_GAP), budget)
         return run.state
 
-    def _warm_start(self, state_of: Callable[[Problem], Array]) -> Array:
+    def _rough_start(self, stopping: Stopping) -> Array:
+        return self._warm_start(max(self.valid.shape), lambda x: x.rough_state(stopping))
+
+    def _warm_start(self, side: int, state_of: Callable[[Problem], Array]) -> Array:
         """Wide flat regions settle slowly, so they are settled first, where they are narrow."""
-        if max(self.valid.shape) < _SMALLEST_COARSENED:
+        if side < _SMALLEST_COARSENED:
             return full((4, *self.observed.shape), 0, self.observed)
         return self.refined(state_of(self.coarsened()))
 

@@ -6,22 +6,78 @@ image is solved with them missing, and then their own power is put back where it
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..backend import Backend
-from ..core.arrays import Array, cut
+from ..core.arrays import Array, cut, namespace, to_host
 from ..core.window import Window
-from .local_power import totals
+from ..errors import InputError
 from .outliers import UsualRange
 from .spectrum import CONTEXT, Estimator
+
+Fetch = Callable[[Array], np.ndarray]  # brings a small array to the host
 
 # Bright spots in an ordinary image do no harm, and stay in the solve. These limits tell them.
 _MAX_POWER_RATIO = 1.05  # of a channel's mean with the wild pixels, to its mean without
 _MAX_SPREADS = 10  # from the median
 
 _MIN_EXCESS = 1.5  # where the wild pixels multiply the power by this, they decide the spectrum
+
+
+@dataclass(frozen=True)
+class Census:
+    """What some windows hold: a sample of their valid pixels, the extremes, and how many."""
+
+    samples: tuple[np.ndarray, ...]
+    extremes: np.ndarray  # the least and the greatest of each window that has a valid pixel
+    complete: int  # the pixels in windows that have no missing one
+
+    @classmethod
+    def of(
+        cls, pixels: Array, valid: Array, window: Window, stride: int, fetch: Fetch = to_host
+    ) -> Census:
+        """Of arrays that lie at `window`, with one wait. The sample is fixed to the image."""
+        xp = namespace(pixels)
+        top = -window.top % stride
+        left = -window.left % stride
+        parts = [
+            xp.min(xp.where(valid, pixels, math.inf)),
+            xp.max(xp.where(valid, pixels, -math.inf)),
+            xp.astype(xp.any(~valid), pixels.dtype),
+        ]
+        if top < window.rows and left < window.cols:
+            lattice = slice(top, None, stride), slice(left, None, stride)
+            parts.append(xp.where(valid[lattice], pixels[lattice], math.nan))
+        numbers = fetch(xp.concat([xp.reshape(part, (-1,)) for part in parts]))
+        extremes, has_gaps, sample = np.split(numbers, [2, 3])
+        complete = 0 if has_gaps[0] else window.size
+        return cls((sample[np.isfinite(sample)],), extremes[np.isfinite(extremes)], complete)
+
+    def merged(self, other: Census) -> Census:
+        extremes = np.concatenate([self.extremes, other.extremes])
+        return Census(self.samples + other.samples, extremes, self.complete + other.complete)
+
+    def verdict(self, pixels: int) -> Verdict:
+        """For an image of so many `pixels`, once every window that has data is merged."""
+        usual = UsualRange.of(np.concatenate(self.samples))
+        return Verdict(
+            usual if usual.excludes(self.extremes).any() else None,
+            bool(usual.excludes(self.extremes, _MAX_SPREADS).any()),
+            self.complete == pixels,
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Which steps an image needs. Knowing that, no tile has to ask its device."""
+
+    usual: UsualRange | None = None  # None if no pixel is wild
+    has_extremes: bool = False
+    is_complete: bool = False  # no pixel is missing
 
 
 @dataclass(frozen=True)
@@ -32,39 +88,38 @@ class Power:
     valid: Array
     tame: Array
     tame_valid: Array
-    has_extremes: bool = False
 
     @classmethod
     def of(
-        cls,
-        pixels: Array,
-        valid: Array,
-        usual: UsualRange | None,
-        estimator: Estimator,
-        backend: Backend,
+        cls, pixels: Array, valid: Array, verdict: Verdict, estimator: Estimator, backend: Backend
     ) -> Power:
-        """With no `usual` range, no pixel is wild."""
-        xp = backend.xp
-        whole = estimator.power(pixels, valid, backend)
-        if usual is None or estimator.name == "K":  # K is local, and has no weights
+        whole = estimator.power(pixels, valid, backend, verdict.is_complete)
+        if verdict.usual is None or estimator.name == "K":  # K is local, and has no weights
             return cls(whole, valid, whole, valid)
-        wild = valid & usual.excludes(pixels)
-        if not xp.any(wild):
+        wild = valid & verdict.usual.excludes(pixels)
+        if backend.can_skip(wild):
             return cls(whole, valid, whole, valid)
-        tame = estimator.power(pixels, valid & ~wild, backend)
-        has_extremes = bool(xp.any(wild & usual.excludes(pixels, _MAX_SPREADS)))
-        return cls(whole, valid, tame, valid & ~wild, has_extremes)
+        tame_valid = valid & ~wild
+        return cls(whole, valid, estimator.power(pixels, tame_valid, backend), tame_valid)
 
-    def sums(self, window: Window, backend: Backend) -> np.ndarray:
-        """What a window adds to the argument of `mean_power`."""
-
-        def row(power: Array, valid: Array) -> np.ndarray:
-            count = int(backend.xp.count_nonzero(cut(valid, window)))
-            return np.append(totals(cut(power, window)), [count, self.has_extremes])
-
-        whole = row(self.whole, self.valid)
-        tame = whole if self.tame is self.whole else row(self.tame, self.tame_valid)
-        return np.stack([whole, tame])
+    def sums(self, window: Window, fetch: Fetch = to_host) -> np.ndarray:
+        """Each channel's sum over a window, and then the count: of `whole`, and below of `tame`."""
+        xp = namespace(self.whole)
+        pairs = [(self.whole, self.valid), (self.tame, self.tame_valid)]
+        pairs = pairs[:1] if self.tame is self.whole else pairs
+        # Only rows are summed on the device. Means keep the largest powers from overflowing.
+        rows = []
+        for power, valid in pairs:
+            rows.append(xp.mean(cut(power, window), axis=2))
+            rows.append(xp.mean(xp.astype(cut(valid, window), power.dtype), axis=1)[None, :])
+        sums = fetch(xp.concat(rows)).sum(axis=1, dtype=np.float64).reshape(len(pairs), -1)
+        if not np.isfinite(sums).all():
+            raise InputError(
+                f"some values are too large to square in {self.whole.dtype}; "
+                "mark them as missing data"
+            )
+        totals: np.ndarray = sums[[0, -1]] * window.cols
+        return totals
 
     def with_wild_pixels(self) -> Power:
         """The same, with the wild pixels counted as ordinary ones."""
@@ -89,21 +144,21 @@ class Power:
         whole = cut(self.whole, core)
         reached = xp.sum(whole, axis=0) > _MIN_EXCESS * xp.sum(cut(self.tame, core), axis=0)
         reached = cut(self.valid, core) & (reached | ~cut(self.tame_valid, core))
-        if not xp.any(reached):
+        reached = xp.reshape(reached, (-1,))
+        (places,) = xp.nonzero(reached)  # a wait, for the size of the problem
+        if not places.shape[0]:
             return spectrum
-        channels = range(whole.shape[0])
-        picked = xp.stack([whole[channel, ...][reached] for channel in channels])
+        picked = xp.take(xp.reshape(whole, (whole.shape[0], -1)), places, axis=1)
         found = _pixel_by_pixel(picked, means, estimator, backend)
-        planes = [xp.asarray(spectrum[channel, ...], copy=True) for channel in channels]
-        for channel in channels:
-            planes[channel][reached] = found[channel, :]
-        return xp.stack(planes)
+        ranks = xp.maximum(xp.cumulative_sum(xp.astype(reached, xp.int32), dtype=xp.int32) - 1, 0)
+        spread = xp.reshape(xp.take(found, ranks, axis=1), whole.shape)
+        return xp.where(xp.reshape(reached, core.shape), spread, spectrum)
 
 
-def mean_power(sums: np.ndarray) -> tuple[np.ndarray, bool]:
+def mean_power(sums: np.ndarray, verdict: Verdict) -> tuple[np.ndarray, bool]:
     """Each channel's mean power, and whether it is that of the image without its wild pixels."""
-    whole, tame = sums[:, :-2] / np.maximum(sums[:, -2:-1], 1)
-    are_harmful = bool(sums[0, -1] or (whole > _MAX_POWER_RATIO * tame).any())
+    whole, tame = sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+    are_harmful = bool(verdict.has_extremes or (whole > _MAX_POWER_RATIO * tame).any())
     return tame if are_harmful else whole, are_harmful
 
 

@@ -61,7 +61,11 @@ def plan_grid(
     if usual is _ON_A_CPU and into_blocks and _suits_larger_tiles(scene, detector, threads):
         usual = _WITH_A_WIDE_HALO
     if tile_size is None and detector.block > 1:
-        rows, cols = map(_side_in_blocks, scene.shape, detector.view.shape, [detector.block] * 2)
+        side = _blocks_at_once(detector, usual) * detector.block
+        rows, cols = (
+            _side_in_blocks(length, viewed, detector.block, side)
+            for length, viewed in zip(scene.shape, detector.view.shape, strict=True)
+        )
     elif tile_size is None:
         affordable = math.isqrt(usual.most_bytes // bytes_per_pixel)
         side, is_free = min(usual.side, affordable), not (into_blocks or scene.is_tiled)
@@ -92,10 +96,18 @@ def _suits_larger_tiles(scene: Scene, detector: Detector, threads: int) -> bool:
     return is_mostly_halo and tiles >= _MIN_TILES_FOR_A_THREAD * threads
 
 
-def _side_in_blocks(length: int, viewed: int, block: int) -> int:
-    """One block. Resampled tiles must cut blocks and repeat their work, so they span several."""
+def _blocks_at_once(detector: Detector, usual: _Tiles) -> int:
+    """How many blocks a tile has to a side. A CPU gains nothing from more than one."""
+    if usual.threads is None:
+        return 1
+    affordable = math.isqrt(usual.most_bytes // detector.bytes_per_pixel) - 2 * max(detector.halo)
+    return max(min(usual.side, affordable) // detector.block, 1)
+
+
+def _side_in_blocks(length: int, viewed: int, block: int, side: int) -> int:
+    """`side`. But resampled tiles must cut blocks and repeat their work, so they span several."""
     wanted = min(4 * block * length / viewed, _LARGEST_SIDE)
-    return block if length == viewed else _even_side(length, wanted)
+    return side if length == viewed else _even_side(length, wanted)
 
 
 def _even_side(length: int, wanted: float) -> int:

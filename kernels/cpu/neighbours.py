@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from types import NotImplementedType
+
 from ...core.arrays import Array, empty
 from ..lanes import Plane, constant, load_inside, store, store_inside
-from ..neighbours import mean_of_nearest
+from ..neighbours import AXES, mean_of_nearest
 from .memory import scratch
 from .target import kernel, with_dense_rows
 from .vectors import lane_count
@@ -12,14 +14,17 @@ from .vectors import lane_count
 
 @kernel(registers=2)
 def _nearest(points: Plane, references: Plane, radius: float, out: Plane) -> None:
-    near = scratch(points, points.shape[0], lane_count(points))
+    near = scratch(points, AXES, lane_count(points))
     for col in range(0, points.shape[1], lane_count(points)):
-        for axis in range(points.shape[0]):
+        for axis in range(AXES):
             store(near, axis, 0, load_inside(points, axis, col))
-        store_inside(out, 0, col, mean_of_nearest(near, 0, references, constant(points, radius)))
+        store_inside(out, 0, col, mean_of_nearest(near, references, constant(points, radius)))
 
 
-def nearest_distance(points: Array, references: Array, radius: float) -> Array:
-    out = empty((1, points.shape[1]), points)
-    _nearest(with_dense_rows(points), with_dense_rows(references), float(radius), out)
-    return out[0]
+def nearest_distance(points: Array, references: Array, radius: float) -> Array | NotImplementedType:
+    if points.shape[1] != AXES:
+        return NotImplemented
+    out = empty((len(points), 1, points.shape[2]), points)
+    for own, theirs, distances in zip(points, references, out, strict=True):
+        _nearest(with_dense_rows(own), with_dense_rows(theirs), float(radius), distances)
+    return out[:, 0]

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from types import NotImplementedType
+
 from ...core.arrays import Array, empty
-from ..lanes import Plane, constant, store
-from ..neighbours import mean_of_nearest
+from ..lanes import Plane, constant, load, store
+from ..neighbours import AXES, mean_of_nearest
 from .target import cuda, kernel, pieces, scalar_like
 
 _THREADS = 128
 
 
 @kernel(block=(_THREADS, 1))
-def _nearest(points: Plane, references: Plane, radius: float, out: Plane) -> None:
-    col = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
-    if col < points.shape[1]:
-        store(out, 0, col, mean_of_nearest(points, col, references, constant(points, radius)))
+def _nearest(points: Array, references: Array, radius: float, out: Plane) -> None:
+    point = cuda.local.array((AXES, 1), points.dtype)
+    across = pieces(out.shape[1], _THREADS)
+    group = cuda.blockIdx.x // across
+    col = cuda.blockIdx.x % across * _THREADS + cuda.threadIdx.x
+    if col < out.shape[1]:
+        for axis in range(AXES):
+            store(point, axis, 0, load(points[group], axis, col))
+        found = mean_of_nearest(point, references[group], constant(out, radius))
+        store(out, group, col, found)
 
 
-def nearest_distance(points: Array, references: Array, radius: float) -> Array:
-    out = empty((1, points.shape[1]), points)
-    _nearest(pieces(out.size, _THREADS), points, references, scalar_like(points, radius), out)
-    return out[0]
+def nearest_distance(points: Array, references: Array, radius: float) -> Array | NotImplementedType:
+    groups, axes, count = points.shape
+    if axes != AXES:
+        return NotImplemented
+    out = empty((groups, count), points)
+    _nearest(groups * pieces(count, _THREADS), points, references, scalar_like(points, radius), out)
+    return out

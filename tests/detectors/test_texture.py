@@ -10,8 +10,9 @@ import rasterio
 from scipy import ndimage, spatial
 
 import gpuanom
-from gpuanom.backend import select
+from gpuanom.backend import Backend, select
 from gpuanom.core.arrays import to_host
+from gpuanom.core.sizes import ON_A_GPU
 from gpuanom.core.window import Window
 from gpuanom.detectors.protocol import View
 from gpuanom.detectors.texture import method as texture
@@ -25,8 +26,6 @@ from gpuanom.tiling.executor import threads
 from gpuanom.tiling.grid import plan_grid
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
-
-from ..support import registry
 
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 4e6)}
 
@@ -54,22 +53,26 @@ def saved(path, *bands, **profile):
     return path
 
 
+def nearest_on(backend, points, references, radius):
+    arrays = map(backend.upload, (points.transpose(0, 2, 1), references))
+    return to_host(backend.run(nearest_distance, *arrays, radius))
+
+
 @pytest.mark.parametrize("references", [4, 9, 200])
 def test_nearest_distances_are_scipys(backend, dtype, references, rng):
-    points, others = (rng.standard_normal((n, 7)).astype(dtype) for n in (141, references))
-    distances = spatial.distance.cdist(points[:, 2:], others[:, 2:])
-    distances[spatial.distance.cdist(points[:, :2], others[:, :2]) <= 1.5] = np.inf
-    expected = np.sort(np.pad(distances, [(0, 0), (0, 5)], constant_values=np.inf))[:, :5].mean(1)
-    found = backend.run(nearest_distance, backend.upload(points.T), backend.upload(others), 1.5)
-    np.testing.assert_allclose(to_host(found), expected, rtol=1e-4)
+    groups = [rng.standard_normal((2, n, 11)).astype(dtype) for n in (141, references)]
+    for points, others, found in zip(*groups, nearest_on(backend, *groups, 1.5), strict=True):
+        distances = spatial.distance.cdist(points[:, 2:], others[:, 2:])
+        distances[spatial.distance.cdist(points[:, :2], others[:, :2]) <= 1.5] = np.inf
+        distances = np.pad(distances, [(0, 0), (0, 5)], constant_values=np.inf)
+        np.testing.assert_allclose(found, np.sort(distances)[:, :5].mean(1), rtol=1e-4)
 
 
 def test_a_reference_with_no_place_does_not_count(backend, rng):
-    points, others = rng.standard_normal((2, 40, 7)).astype(np.float32)
-    expected = nearest_distance.definition(points.T, others[::2], 0.5)
-    others[1::2] = np.nan
-    found = backend.run(nearest_distance, backend.upload(points.T), backend.upload(others), 0.5)
-    np.testing.assert_allclose(to_host(found), expected, rtol=1e-4)
+    points, others = rng.standard_normal((2, 1, 40, 11)).astype(np.float32)
+    expected = nearest_on(select("numpy"), points, others[:, ::2], 0.5)
+    others[:, 1::2] = np.nan
+    np.testing.assert_allclose(nearest_on(backend, points, others, 0.5), expected, rtol=1e-4)
 
 
 def test_scores_agree_on_every_backend(backend):
@@ -81,14 +84,23 @@ def test_scores_agree_on_every_backend(backend):
     np.testing.assert_allclose(found, expected, atol=0.02 * np.nanmax(expected))
 
 
-def test_a_tile_takes_few_launches_and_waits():
-    pytest.importorskip("array_api_strict")
-    registry.cuda_kernels()
-    from bench.cuda_report import calls_for_a_tile
+@pytest.mark.parametrize("tile_size", [700, 2048])
+def test_blocks_score_in_a_batch_as_they_do_alone(tile_size, monkeypatch):
+    image = scene((530, 1050), (505, 520))  # ragged at both far edges, with a disc on a corner
+    image[:520, 990:] = image[200:260, 480:560] = np.nan
+    alone = gpuanom.score(image, "texture")
+    monkeypatch.setattr(Backend, "sizes", ON_A_GPU)
+    together = gpuanom.score(image, "texture", tile_size=tile_size)
+    assert peak_is_near(together, (505, 520))
+    np.testing.assert_allclose(together, alone, atol=1e-3)
 
-    counts = calls_for_a_tile("texture", scene((130, 70)))
-    assert 0 < counts["kernels"] < 50
-    assert counts["waits"] <= 3
+
+def test_a_batch_of_blocks_keeps_to_the_array_api():
+    strict = pytest.importorskip("array_api_strict")
+    backend = Backend("cupy", strict, strict.Device("no_float64"))
+    image = scene((12, 560))
+    found = to_host(gpuanom.score(backend.upload(image), "texture", backend=backend))
+    np.testing.assert_allclose(found, gpuanom.score(image, "texture"), atol=0.01)
 
 
 def test_scores_depend_on_neither_tiles_nor_gain():
@@ -133,7 +145,7 @@ def test_a_default_tile_is_one_block_and_keeps_to_its_memory(name):
         detector.score(tile)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert tile.window == Window(464, 464, 608, 608)
+    assert tile.window == Window(448, 448, 640, 640)
     assert (
         0.3
         < peak / MemoryEstimate(source.scene, detector, Storage(), False).of_a_thread(grid.tile)

@@ -3,35 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ...core.arrays import Array, full, to_host
+from ...core.arrays import Array, full
 from ...core.window import Shape, Window
 from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
-
-
-@dataclass(frozen=True)
-class FindExtent(FitPass[Window]):
-    """The smallest window that holds every valid pixel, or None."""
-
-    then: Callable[[Window | None], Detector]
-
-    def summarise(self, tile: Tile) -> Window:
-        any_of = tile.backend.xp.any
-        rows, cols = (np.flatnonzero(to_host(any_of(tile.valid, axis=x))) for x in (1, 0))
-        top, left = tile.window.top + int(rows[0]), tile.window.left + int(cols[0])
-        return Window(top, left, int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
-
-    def merge(self, earlier: Window, later: Window) -> Window:
-        return Window.around([earlier, later])
-
-    def solve(self, summary: Window | None) -> Detector:
-        return self.then(summary)
 
 
 @dataclass(frozen=True)

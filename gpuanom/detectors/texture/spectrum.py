@@ -12,10 +12,9 @@ import numpy as np
 from ...core.arrays import Array, cut
 from ...core.window import Shape, Window
 from ...errors import OptionError
-from ...ops.outliers import UsualRange
-from ...ops.sampling import sample_stride, valid_sample
+from ...ops.sampling import sample_stride
 from ...ops.spectrum import CONTEXT, Estimator
-from ...ops.wild_spectrum import Power, mean_power
+from ...ops.wild_spectrum import Census, Power, Verdict, mean_power
 from ..account import Description
 from ..protocol import Detector, FitPass, Tile, View
 
@@ -30,7 +29,7 @@ class Spectrum(Detector):
     estimator: Estimator
     tile: Shape
     threads: int = 1  # within a tile
-    usual: UsualRange | None = None  # once `means` is known, it is kept only if some pixel is wild
+    verdict: Verdict | None = None  # once `means` is known, only harmful pixels count as wild
     means: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -73,12 +72,13 @@ class Spectrum(Detector):
     def next_pass(self) -> FitPass[Any] | None:
         if self.means is not None:
             return None
-        if self.usual is None:
-            return _Range(self)
+        if self.verdict is None:
+            return _Census(self)
         return _MeanPower(self)
 
     def power(self, tile: Tile) -> Power:
-        return Power.of(tile.pixels, tile.valid, self.usual, self.estimator, tile.backend)
+        assert self.verdict is not None
+        return Power.of(tile.pixels, tile.valid, self.verdict, self.estimator, tile.backend)
 
     def score(self, tile: Tile) -> Array:
         assert self.means is not None
@@ -89,23 +89,23 @@ class Spectrum(Detector):
 
 
 @dataclass(frozen=True)
-class _Range(FitPass[list[np.ndarray]]):
-    """A summary is a sample of the pixels, in parts."""
-
+class _Census(FitPass[Census]):
     spectrum: Spectrum
 
-    def summarise(self, tile: Tile) -> list[np.ndarray]:
-        stride = sample_stride(math.prod(self.spectrum.grid.shape))
-        pixels = cut(tile.pixels, tile.local_core)
-        return [valid_sample(pixels, cut(tile.valid, tile.local_core), tile.core, stride)]
+    def summarise(self, tile: Tile) -> Census:
+        pixels, valid = (cut(x, tile.local_core) for x in (tile.pixels, tile.valid))
+        return Census.of(pixels, valid, tile.core, sample_stride(self._pixels), tile.fetch)
 
-    def merge(self, earlier: list[np.ndarray], later: list[np.ndarray]) -> list[np.ndarray]:
-        earlier += later
-        return earlier
+    def merge(self, earlier: Census, later: Census) -> Census:
+        return earlier.merged(later)
 
-    def solve(self, summary: list[np.ndarray] | None) -> Detector:
-        sample = np.concatenate(summary or [np.empty(0)])
-        return replace(self.spectrum, usual=UsualRange.of(sample))
+    def solve(self, summary: Census | None) -> Detector:
+        verdict = Verdict() if summary is None else summary.verdict(self._pixels)
+        return replace(self.spectrum, verdict=verdict)
+
+    @property
+    def _pixels(self) -> int:
+        return math.prod(self.spectrum.grid.shape)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class _MeanPower(FitPass[np.ndarray]):
         return Window.whole(self.spectrum.grid.shape).split(self.spectrum.tile)
 
     def summarise(self, tile: Tile) -> np.ndarray:
-        return self.spectrum.power(tile).sums(tile.local_core, tile.backend)
+        return self.spectrum.power(tile).sums(tile.local_core, tile.fetch)
 
     def merge(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         earlier += later
@@ -131,6 +131,9 @@ class _MeanPower(FitPass[np.ndarray]):
     def solve(self, summary: np.ndarray | None) -> Detector:
         if summary is None:
             return replace(self.spectrum, means=np.zeros(self.spectrum.estimator.basis.channels))
-        means, has_wild_pixels = mean_power(summary)
-        usual = self.spectrum.usual if has_wild_pixels else None
-        return replace(self.spectrum, usual=usual, means=means)
+        verdict = self.spectrum.verdict
+        assert verdict is not None
+        means, has_wild_pixels = mean_power(summary, verdict)
+        if not has_wild_pixels:
+            verdict = replace(verdict, usual=None)
+        return replace(self.spectrum, verdict=verdict, means=means)

@@ -1,0 +1,104 @@
+"""Scoring a batch of the `texture` method's blocks.
+
+Total variation couples distant pixels, so the method solves fixed blocks, whatever the tiles. A
+batch lays its blocks out as a mosaic, with gaps that nothing crosses, and takes each step once.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...backend import Backend
+from ...core.arrays import Array, cut
+from ...core.window import Window
+from ...ops.neighbours import nearest_distance
+from ...ops.resampling import Resampling
+from ...ops.windows import box_sums
+from ..protocol import Tile
+from .cells import BLOCK, CELL, POWER_REACH, CellSpectrum
+from .mosaic import Mosaic
+from .reference import Reference
+
+MARGIN = 48  # pixels solved around a block
+HALO = MARGIN + POWER_REACH
+OWN_GROUND = 48  # references this near may lie on the same anomaly
+
+_SOLVED_SIDE = (BLOCK + 2 * MARGIN) // CELL
+_COARSEST_CELL = 8  # cells to a side of one on the solver's coarsest level, for that side
+_LOCAL_STEP = 16 // CELL
+_BLUR, _NEAR_EDGE = 5, 15  # cells
+
+
+def score_blocks(tile: Tile, estimator: CellSpectrum, reference: Reference) -> Array:
+    """The scores of a tile's core. The tile holds every block that it touches, with `HALO`."""
+    backend = tile.backend
+    image = Window.whole(estimator.image)
+    batch = tile.core.aligned(BLOCK)
+    across = batch.cols // BLOCK
+    blocks = list(batch.split((BLOCK, BLOCK)))
+    cores = [block.clipped(tile.core) for block in blocks]
+    # In cells: what is solved, what the scores are interpolated from, and what their blur reaches.
+    solved = [block.grown((MARGIN, MARGIN)).clipped(image).cells(CELL) for block in blocks]
+    needed = [core.cells(CELL).grown((1, 1)) for core in cores]
+    reach = _NEAR_EDGE // 2
+    near = [x.grown((reach, reach)).clipped(y) for x, y in zip(needed, solved, strict=True)]
+
+    in_tile = Mosaic.in_place(solved, across, tile.window.cells(CELL))
+    solving = Mosaic.in_slots(solved, across, _COARSEST_CELL, _COARSEST_CELL)
+    power, valid = solving.taken_from(in_tile, *estimator.power(tile.pixels, tile.valid, backend))
+    valid = solving.without_gaps(valid)
+    side = min(max(image.cells(CELL).shape), _SOLVED_SIDE)
+    points = reference.points(estimator.solved(power, valid, side, backend), *solving.coordinates())
+
+    references = reference.samples.table(points, np.asarray)[None, ...]
+    if max(image.shape) > BLOCK:
+        references = _with_local(references, points, valid, solving, backend)
+    blurring = Mosaic.in_slots(near, across, reach)
+    points, valid = blurring.taken_from(solving, points, valid)
+    distances = backend.run(
+        nearest_distance, blurring.by_slot(points), references, OWN_GROUND / CELL
+    )
+    blurred = _blurred(blurring.from_slots(distances), blurring.without_gaps(valid), backend)
+
+    enlarging = Mosaic.in_slots(needed, across)
+    scores = _enlarged(*enlarging.taken_from(blurring, *blurred), backend)
+    in_core = Mosaic.in_place(cores, across, tile.core)
+    (scores,) = in_core.taken_from(enlarging.enlarged(CELL), scores)
+    return backend.xp.where(cut(tile.valid, tile.local_core), scores, math.nan)
+
+
+def _with_local(
+    sample: Array, points: Array, valid: Array, mosaic: Mosaic, backend: Backend
+) -> Array:
+    """For each block, a lattice of its own cells and then the scene's `sample`.
+
+    The sample can miss a texture that is rare in the scene, but common around here.
+    """
+    xp = backend.xp
+    lattice = (..., slice(None, None, _LOCAL_STEP), slice(None, None, _LOCAL_STEP))
+    # A reference with no place never counts. Picking the others out would stall a GPU.
+    local = mosaic.by_slot(xp.where(valid[lattice], points[lattice], math.nan))
+    shared = xp.broadcast_to(sample, (local.shape[0], *sample.shape[1:]))
+    return xp.concat([xp.permute_dims(local, (0, 2, 1)), shared], axis=1)
+
+
+def _blurred(distances: Array, valid: Array, backend: Backend) -> tuple[Array, Array]:
+    """The cells' scores, and which cells a distance reaches."""
+    xp = backend.xp
+    searched = valid & xp.isfinite(distances)
+    weight = xp.astype(searched, xp.float32)
+    blurred = box_sums(backend, xp.where(searched, distances, 0.0), (_BLUR, _BLUR))
+    # An island against an edge pays for less of its outline, so noise makes more of them there.
+    cover = box_sums(backend, weight, (_NEAR_EDGE, _NEAR_EDGE))
+    blurred *= cover**1.5 / (_NEAR_EDGE**3 * _BLUR**2)
+    return blurred, box_sums(backend, weight, (_BLUR, _BLUR)) > 0
+
+
+def _enlarged(scores: Array, reached: Array, backend: Backend) -> Array:
+    """The cells' scores at each pixel, or NaN."""
+    rows, cols = scores.shape
+    pixels = Window(0, 0, rows * CELL, cols * CELL)
+    scores, known = Resampling((rows, cols), pixels.shape).apply(backend, scores, reached, pixels)
+    return backend.xp.where(known, scores, math.nan)

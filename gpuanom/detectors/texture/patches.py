@@ -1,0 +1,202 @@
+"""Choosing a bounded sample of a scene's patches, and measuring many of them in one array."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backend import Backend
+from ...core.arrays import Array, cut, namespace
+from ...core.window import Shape, Window
+from ..protocol import Detector, FitPass, Tile
+from .cells import BLOCK, POWER_REACH
+
+PATCH = 64
+
+_MAX_PATCHES = 64
+_MIN_BUSY = 0.25  # the share of a patch's pixels that differ from their neighbour
+_RING = POWER_REACH // 2  # missing pixels around each patch of a sheet, so none sees the next
+_SLOT = 2 * PATCH  # the side of a patch on a sheet, with the widest margin and its ring
+
+
+class _Candidate(NamedTuple):
+    is_blank: bool
+    rank: int  # random, but fixed by the patch's place
+    patch: Window
+
+
+class _Survey(NamedTuple):
+    extent: Window
+    candidates: list[_Candidate]
+
+
+@dataclass(frozen=True)
+class ChoosePatches(FitPass[_Survey]):
+    """A random sample of patches that hold texture, however little of the scene does.
+
+    `then` is also given the smallest window that holds every valid pixel, or None.
+    """
+
+    shape: Shape
+    then: Callable[[tuple[Window, ...], Window | None], Detector]
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        whole = Window.whole(self.shape)
+        return [blocks.clipped(whole) for blocks in map(_blocks_begun_in, tiles) if blocks.size]
+
+    def summarise(self, tile: Tile) -> _Survey:
+        xp = tile.backend.xp
+        core = tile.core
+        down, across = core.cells(PATCH).shape
+        padded = Window(0, 0, down * PATCH, across * PATCH)
+        pixels, valid = (
+            xp.reshape(cut(x, padded), (down, PATCH, across, PATCH))
+            for x in (tile.pixels, tile.valid)
+        )
+        differs = valid[:, :-1, :, :-1] & (pixels[:, :-1, :, :-1] != pixels[:, 1:, :, 1:])
+        counts = [
+            xp.count_nonzero(valid, axis=(1, 3)),
+            xp.count_nonzero(differs, axis=(1, 3)),
+            xp.count_nonzero(valid, axis=(2, 3)),
+            xp.count_nonzero(valid, axis=(0, 1)),
+        ]
+        found = tile.fetch(xp.concat([xp.reshape(x, (-1,)) for x in counts]))
+        filled, busy, in_row, in_col = np.split(
+            found, np.cumsum([down * across] * 2 + [padded.rows])
+        )
+
+        top, bottom = np.flatnonzero(in_row)[[0, -1]].tolist()
+        left, right = np.flatnonzero(in_col)[[0, -1]].tolist()
+        extent = Window(core.top + top, core.left + left, bottom + 1 - top, right + 1 - left)
+        are_blank = (busy < _MIN_BUSY * PATCH**2).tolist()
+        ranked = []
+        for index in np.flatnonzero(filled).tolist():
+            corner = core.top + index // across * PATCH, core.left + index % across * PATCH
+            ranked.append((are_blank[index], zlib.crc32(b"%d %d" % corner), corner))
+        candidates = [
+            _Candidate(is_blank, rank, Window(*corner, PATCH, PATCH).clipped(core))
+            for is_blank, rank, corner in sorted(ranked)[:_MAX_PATCHES]
+        ]
+        return _Survey(extent, candidates)
+
+    def merge(self, earlier: _Survey, later: _Survey) -> _Survey:
+        candidates = sorted(earlier.candidates + later.candidates)[:_MAX_PATCHES]
+        return _Survey(Window.around([earlier.extent, later.extent]), candidates)
+
+    def solve(self, summary: _Survey | None) -> Detector:
+        if summary is None:
+            return self.then((), None)
+        return self.then(tuple(sorted(x.patch for x in summary.candidates)), summary.extent)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Some patches in one plane, each with the pixels around it."""
+
+    pixels: Array  # NaN where not valid
+    places: list[Window]  # of the patches, all of one size
+    side: int  # of the largest area that is joined by valid pixels
+    backend: Backend
+
+    def parts(self, planes: Array, cell: int = 1) -> Array:
+        """The patches of planes that lie on the sheet, stacked along a new first axis.
+
+        A value of the planes stands for a square of `cell` pixels. It is zero beyond their edge.
+        """
+        places = [place.cells(cell) for place in self.places]
+        padded = cut(planes, Window.around([Window(0, 0, 0, 0), *places]))
+        return namespace(planes).stack([padded[(..., *place.slices)] for place in places])
+
+
+Measurements = dict[Window, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Measure(FitPass[Measurements]):
+    """One measurement of each patch. `measure` gives those of a sheet, along its first axis."""
+
+    shape: Shape
+    patches: tuple[Window, ...]
+    margin: int
+    measure: Callable[[Sheet], Array]
+    then: Callable[[list[Window], np.ndarray], Detector]
+
+    @property
+    def halo(self) -> Shape:
+        return self.margin, self.margin
+
+    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
+        if max(self.shape) <= BLOCK:
+            return [Window.whole(self.shape)]
+        corners = np.array(self.patches)[:, :2]
+        windows = []
+        for blocks in map(_blocks_begun_in, tiles):
+            inside = (corners >= blocks[:2]) & (corners < (blocks.bottom, blocks.right))
+            if held := [self.patches[index] for index in np.flatnonzero(inside.all(axis=1))]:
+                windows.append(Window.around(held))
+        return windows
+
+    def summarise(self, tile: Tile) -> Measurements:
+        xp = tile.backend.xp
+        pixels = xp.where(tile.valid, tile.pixels, math.nan)
+        patches = []
+        found = []
+        for group, sheet in self._sheets(pixels, tile):
+            patches += group
+            found.append(self.measure(sheet))
+        values = tile.fetch(xp.concat(found) if len(found) > 1 else found[0])
+        return dict(zip(patches, values, strict=True))
+
+    def merge(self, earlier: Measurements, later: Measurements) -> Measurements:
+        return earlier | later
+
+    def solve(self, summary: Measurements | None) -> Detector:
+        assert summary is not None
+        patches = sorted(summary)
+        return self.then(patches, np.stack([summary[patch] for patch in patches]))
+
+    def _sheets(self, pixels: Array, tile: Tile) -> Iterator[tuple[list[Window], Sheet]]:
+        """The tile's patches, in groups that take no more memory than scoring does."""
+        backend = tile.backend
+        if max(self.shape) <= BLOCK:  # the patches are all of the image, which is then the sheet
+            shape = np.max([patch.shape for patch in self.patches], axis=0).tolist()
+            places = [Window(patch.top, patch.left, *shape) for patch in self.patches]
+            yield list(self.patches), Sheet(pixels, places, max(self.shape), backend)
+            return
+        side = backend.sizes.texture_side
+        groups = defaultdict(list)
+        for patch in self.patches:
+            if patch.clipped(tile.core).size:
+                groups[patch.top // side, patch.left // side].append(patch)
+        padded = tile.core.aligned(PATCH).grown(self.halo)
+        pixels = cut(pixels, padded.within(tile.window), math.nan)
+        most = (side // _SLOT) ** 2
+        for group in groups.values():
+            for first in range(0, len(group), most):
+                patches = group[first : first + most]
+                yield patches, self._sheet(pixels, [x.within(padded) for x in patches], backend)
+
+    def _sheet(self, pixels: Array, patches: list[Window], backend: Backend) -> Sheet:
+        """Patches of `pixels` with their margins, one below another."""
+        xp = backend.xp
+        side = PATCH + 2 * self.margin
+        windows = (patch._replace(rows=PATCH, cols=PATCH) for patch in patches)
+        stack = xp.stack([cut(pixels, window.grown(self.halo)) for window in windows])
+        slot = Window(0, 0, side, side).grown((_RING, _RING))
+        column = xp.reshape(cut(stack, slot, math.nan), (-1, slot.cols))
+        inset = self.margin + _RING
+        places = [Window(n * slot.rows + inset, inset, PATCH, PATCH) for n in range(len(patches))]
+        return Sheet(column, places, side, backend)
+
+
+def _blocks_begun_in(tile: Window) -> Window:
+    """The blocks whose top left corner lies in a tile. Any tiling shares the blocks out so."""
+    top, left = (start + -start % BLOCK for start in tile[:2])
+    whole = tile.aligned(BLOCK)
+    return Window(top, left, whole.bottom - top, whole.right - left)

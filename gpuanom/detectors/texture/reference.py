@@ -1,0 +1,68 @@
+"""The features of the `texture` method, and the sample of them that cells are compared with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.arrays import Array, beside, empty, namespace
+from ...core.tables import Tables
+from ...core.window import Window
+from ...ops.tv import mixed
+from .cells import CELL
+
+_OFFSET = 0.05  # of a channel's mean; it keeps the logarithm from stretching empty channels
+_LAG = 16 // CELL
+_RIDGE = 1e-3
+_MIN_VARIANCE = 0.02  # smoothing leaves even ground almost flat, and its ripples are no anomaly
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Features are ``whitening @ (log(spectrum + offsets) - centre)``."""
+
+    offsets: Tables
+    centre: Tables
+    whitening: Tables
+    samples: Tables  # (n, 2 + channels): a cell's row and column, and its features
+
+    def points(self, spectrum: Array, rows: np.ndarray, cols: np.ndarray) -> Array:
+        """The row, column and features of each cell, as planes."""
+        xp = namespace(spectrum)
+        tables = self.offsets, self.centre, self.whitening
+        offsets, centre, whitening = (each.table(spectrum, np.asarray) for each in tables)
+        points = empty((2 + spectrum.shape[0], *spectrum.shape[1:]), spectrum)
+        points[0, ...] = beside(spectrum, rows[:, None].astype(float))
+        points[1, ...] = beside(spectrum, cols.astype(float))
+        logs = xp.log(spectrum + offsets[:, None, None]) - centre[:, None, None]
+        points[2:, ...] = mixed(whitening, logs)
+        return points
+
+    @classmethod
+    def of(cls, patches: list[Window], spectra: np.ndarray, least: np.ndarray) -> Reference:
+        """From patches of pixels and their `spectra`, ``(patches, channels, rows, cols)``.
+
+        The spectra are NaN where there is no data.
+        """
+        spectra = np.moveaxis(spectra, 1, 0)
+        offsets = _OFFSET * (_complete_columns([spectra]).mean(axis=1) + least)
+        logs = np.log(spectra + offsets[:, None, None, None])
+        # Differences between near cells show how one texture varies, however many the scene has.
+        downs = logs[:, :, _LAG:] - logs[:, :, :-_LAG]
+        changes = _complete_columns([downs, logs[..., _LAG:] - logs[..., :-_LAG]])
+        variances, axes = np.linalg.eigh(changes @ changes.T / max(changes.shape[1], 1))
+        whitening = (axes / np.sqrt(variances + _RIDGE * variances.mean() + _MIN_VARIANCE)).T
+        centre = _complete_columns([logs]).mean(axis=1)
+        corners = np.transpose([patch.cells(CELL)[:2] for patch in patches])
+        places = corners[:, :, None, None] + np.indices(logs.shape[2:])[:, None]
+        samples = _complete_columns([np.vstack([places[..., ::2, ::2], logs[..., ::2, ::2]])]).T
+        samples[:, 2:] = (samples[:, 2:] - centre) @ whitening.T
+        return cls(*map(Tables, (offsets, centre, whitening, samples)))
+
+
+def _complete_columns(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    """A column for each cell that has a finite value in every plane, in float64."""
+    table = np.hstack([x.reshape(len(x), -1) for x in arrays], dtype=np.float64)
+    return np.compress(np.isfinite(table).all(axis=0), table, axis=1)
