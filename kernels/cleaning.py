@@ -9,6 +9,7 @@ from .elementary import any_less
 from .lanes import (
     Lanes,
     Plane,
+    any_positive,
     body,
     constant,
     finite_or,
@@ -59,3 +60,16 @@ def flat_corner_at(plane: Plane, slack: float, row: int, col: int) -> Lanes:
         excess = abs(first - load_inside(plane, row + other // 2, col + other % 2)) - allowed
         flat = where_less(zero, finite_or(excess, flat), zero, flat)
     return flat
+
+
+@body
+def starts_flat_strip(
+    plane: Plane, slack: float, side: int, row: int, col: int, lanes: int
+) -> bool:
+    """Whether one of the first so many `lanes` starts a strip of 2 x `side` equal pixels."""
+    flat = constant(plane, 1)
+    for step in range(side - 1):
+        flat = flat * flat_corner_at(plane, slack, row, col + step)
+        if not any_positive(flat, lanes):
+            return False
+    return True

@@ -10,6 +10,8 @@ import math
 
 import numpy as np
 
+from ..core.arrays import Array, namespace, to_host
+from ..core.window import Shape, Window
 from .lanes import (
     Lanes,
     Plane,
@@ -165,7 +167,57 @@ def judge_cell(
     return leads(scores, down, across, row, col, lanes)
 
 
+@body
+def peak_score(
+    by_cell: Plane, cells: Shape, radius: Shape, separation: Shape, core: Window, cell: int
+) -> Lanes:
+    """The score of a cell's maximum if that is a peak in `core`, or else minus infinity.
+
+    `by_cell` is ``(3, cells down * cells across)``: each maximum's row, column and score, which is
+    NaN in a cell that has none. A peak has no stronger maximum within the ellipse of `separation`.
+    """
+    score = _at(by_cell, 2, cell)
+    no_peak = by_cell.dtype.type(-math.inf)
+    if math.isnan(score):
+        return no_peak
+    row = int(_at(by_cell, 0, cell))
+    col = int(_at(by_cell, 1, cell))
+    if not (0 <= row - core.top < core.rows and 0 <= col - core.left < core.cols):
+        return no_peak
+    down, across = separation
+    first_band = max(row - down, 0) // (radius[0] + 1)
+    last_band = min((row + down) // (radius[0] + 1), cells[0] - 1)
+    leftmost = max(col - across, 0) // (radius[1] + 1)
+    rightmost = min((col + across) // (radius[1] + 1), cells[1] - 1)
+    for band in range(first_band, last_band + 1):
+        for other in range(band * cells[1] + leftmost, band * cells[1] + rightmost + 1):
+            other_score = _at(by_cell, 2, other)
+            if other_score >= score:
+                # In these units, the ellipse is a circle.
+                y = (int(_at(by_cell, 0, other)) - row) * across
+                x = (int(_at(by_cell, 1, other)) - col) * down
+                is_stronger = other_score > score or y < 0 or (y == 0 and x < 0)
+                if is_stronger and y * y + x * x <= down * across * down * across:
+                    return no_peak
+    return score
+
+
 MAX_SIDE = 1 << 24  # float32 holds the numbers of rows and columns exactly up to here
+MAX_SEPARATION_AREA = 1 << 28  # so that the squares in `peak_score` fit in 64 bits
+
+
+def cell_counts(shape: tuple[int, ...], radius: Shape) -> Shape:
+    """How many cells cover the scores, down and across."""
+    return -(-shape[0] // (radius[0] + 1)), -(-shape[1] // (radius[1] + 1))
+
+
+def strongest_peaks(maxima: Array, peak_scores: Array, top: int | None) -> np.ndarray:
+    """The columns of `maxima` that are peaks, and among the `top`. Only those leave the device."""
+    xp = namespace(maxima)
+    least = np.finfo(maxima.dtype).min
+    if top and top < len(peak_scores):
+        least = xp.maximum(xp.sort(peak_scores, stable=False)[-top], least)
+    return to_host(maxima.take(xp.nonzero(peak_scores >= least)[0], axis=1))
 
 
 def least_score(floor: float, dtype: np.dtype) -> np.floating:

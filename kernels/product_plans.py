@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.stencil import Order, Stencil
+from ..core.stencil import Order, Stencil, StencilStack
 from ..core.tables import Tables
 from .products import HALF_PLANES, MOMENTS, SIDE, SYMMETRIC, Job
 
-# A target's launcher takes the plan, the values, the bounded ratios, the variance and its floor.
-Launcher: TypeAlias = Callable[["Plan", Array, Array, Stencil, float], Array]
-
-_UNWEIGHTED = Stencil(Order(0, 0), [], 0, 1)
+UNWEIGHTED = StencilStack([Stencil(Order(0, 0), [], 0, 1)])  # a table for a job that reads none
 
 
 @dataclass(frozen=True)
@@ -27,24 +21,17 @@ class Plan:
     job: Job
     order: Order
     blocks: np.ndarray  # each block's first line down and across, and how many it has across
-    tables: Tables
     places: np.ndarray  # where each entry of the estimator's matrices lies among the sums
+    block_table: Tables  # `blocks`, for a device
+    place_table: Tables
 
 
-def regression_sums(
-    launch: Launcher,
-    values: Array,
-    order: Order,
-    half_planes: bool,
-    variance: Stencil | None = None,
-    floor: float = 0,
-) -> Array:
-    plan = _plan(HALF_PLANES if half_planes else SYMMETRIC, order, variance is not None)
-    return launch(plan, values, values, variance or _UNWEIGHTED, floor)
+def regression_plan(order: Order, half_planes: bool, weighted: bool) -> Plan:
+    return _plan(HALF_PLANES if half_planes else SYMMETRIC, order, weighted)
 
 
-def moment_sums(launch: Launcher, squares: Array, bounded: Array, variance: Stencil) -> Array:
-    return launch(_plan(MOMENTS, variance.order, True), squares, bounded, variance, 0)
+def moment_plan(order: Order) -> Plan:
+    return _plan(MOMENTS, order, True)
 
 
 def _factors(kind: int, lags: int, half: int) -> np.ndarray:
@@ -76,5 +63,7 @@ def _plan(kind: int, order: Order, weighted: bool) -> Plan:
             if first != second or down <= across:
                 i, j = first + down, second + across
                 places[i, j] = places[j, i] = (index * SIDE + down) * SIDE + across
-    job, table = Job(kind, int(weighted), lags, half, lines), np.array(blocks, np.int32)
-    return Plan(job, order, table, Tables(table), places[factors[..., 0], factors[..., 1]])
+    job = Job(kind, int(weighted), lags, half, lines)
+    table = np.array(blocks, np.int32)
+    entries = places[factors[..., 0], factors[..., 1]]
+    return Plan(job, order, table, entries, Tables(table), Tables(entries))

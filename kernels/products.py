@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, Order
+from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, USUAL_BOUNDED, Order
 from .lanes import Lanes, Plane, body, constant, load, maximum, minimum, store, where_less
 from .stencils import around, next_lag
 
@@ -89,7 +89,7 @@ def _moment_features(
     own_slope = own * (one - constant(squares, 0.5) * own)
     own_line, ratio_line = job.lags + 2, 2 * job.lags + 4
     store(lines, 0, at, one)
-    store(lines, 1, at, own)
+    store(lines, 1, at, own - constant(squares, USUAL_BOUNDED))
     store(lines, ratio_line - 1, at, minimum(ratio, largest))
     store(lines, ratio_line, at, ratio_slope * precision)
     store(lines, own_line, at, own_slope * precision)

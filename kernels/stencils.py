@@ -6,8 +6,19 @@ Outputs cover only the pixels that have all their inputs, and NaN spreads to all
 from __future__ import annotations
 
 from ..core.arrays import Array
-from ..core.stencil import CENTRE, FIRST_LAG, OFFSET, RATIO, SQUARE, Order
-from .lanes import Lanes, Plane, body, broadcast, constant, finite_or, load, maximum, sqrt, store
+from ..core.stencil import BOUNDED, CENTRE, FIRST_LAG, OFFSET, SQUARE, Order, WaveletLevel
+from .lanes import (
+    Lanes,
+    Plane,
+    body,
+    broadcast,
+    constant,
+    finite_or,
+    load,
+    maximum,
+    sqrt,
+    store_inside,
+)
 
 
 @body
@@ -42,8 +53,9 @@ def stencil_at(plane: Plane, table: Plane, order: Order, row: int, col: int) -> 
 
 @body
 def in_form(total: Lanes, form: int, plane: Plane, order: Order, row: int, col: int) -> Lanes:
-    if form == RATIO:
-        return load(plane, row + order.down, col + order.across) / total
+    if form == BOUNDED:
+        own = load(plane, row + order.down, col + order.across)
+        return own / (total + constant(plane, 0.5) * own)
     return total * total if form == SQUARE else total
 
 
@@ -57,8 +69,26 @@ def whitened_at(
 
 
 @body
-def subbands_to(out: Array, plane: Plane, taps: Plane, spacing: int, row: int, col: int) -> None:
-    """`taps` has the low-pass filter above the high-pass one."""
+def _store_band(stack: Array, layer: int, row: int, col: int, value: Lanes) -> None:
+    if layer >= 0:
+        store_inside(stack[layer], row, col, value)
+
+
+@body
+def subbands_to(
+    stack: Array,
+    next_plane: Plane,
+    plane: Plane,
+    taps: Plane,
+    spacing: int,
+    level: WaveletLevel,
+    row: int,
+    col: int,
+) -> None:
+    """Filter `plane` both ways with each of `taps`, whose low-pass filter is above the high-pass.
+
+    The four bands go to their layers of `stack`, and the smooth one also to `next_plane`.
+    """
     smooth = horizontal = vertical = diagonal = constant(plane, 0)
     for across in range(taps.shape[1]):
         low = high = constant(plane, 0)
@@ -69,7 +99,16 @@ def subbands_to(out: Array, plane: Plane, taps: Plane, spacing: int, row: int, c
         low_tap, high_tap = broadcast(taps, 0, across), broadcast(taps, 1, across)
         smooth, horizontal = smooth + low_tap * low, horizontal + low_tap * high
         vertical, diagonal = vertical + high_tap * low, diagonal + high_tap * high
-    store(out[0], row, col, smooth)
-    store(out[1], row, col, horizontal)
-    store(out[2], row, col, vertical)
-    store(out[3], row, col, diagonal)
+    low_start = level.low_start
+    high_start = level.high_start
+    store_inside(next_plane, row, col, smooth)
+    _store_band(stack, level.smooth, row - low_start, col - low_start, smooth)
+    _store_band(stack, level.horizontal, row - high_start, col - low_start, horizontal)
+    _store_band(stack, level.vertical, row - low_start, col - high_start, vertical)
+    _store_band(stack, level.diagonal, row - high_start, col - high_start, diagonal)
+
+
+def next_plane_shape(plane: Plane, taps: Plane, spacing: int, is_last: bool) -> tuple[int, int]:
+    """The shape for a level's smooth band. No level reads the last one's, so that gets no room."""
+    lost = (taps.shape[1] - 1) * spacing
+    return (1, 1) if is_last else (plane.shape[0] - lost, plane.shape[1] - lost)

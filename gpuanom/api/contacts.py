@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import array_api_compat
 import numpy as np
 
-from ..contacts.find import SEARCH_TILE, Reader, search
+from ..backend import Backend, already_loaded, failure, select
+from ..contacts.find import Reader, search
 from ..contacts.select import check_selection
 from ..core.arrays import Array, namespace
+from ..core.cards import card_of
 from ..core.window import Shape, Window
+from ..core.xarrays import is_labelled, storage
 from ..errors import InputError, OptionError
 from ..inputs.arrays import as_array, loaded
 from .inputs import on_host
+
+# The array code searches a smaller map in a few milliseconds, and loading Numba takes seconds.
+_MIN_PIXELS_FOR_KERNELS = 1 << 22
+
+
+class ScoreMap(NamedTuple):
+    """A caller's scores."""
+
+    whole: Window
+    read: Reader  # which must be called with `backend` active
+    backend: Backend  # on the device where the scores are searched
 
 
 def find_contacts(
@@ -26,7 +43,7 @@ def find_contacts(
     Parameters
     ----------
     scores : array, ``(rows, cols)``
-        NaN means not searched.
+        NaN means not searched. Scores on a GPU are searched there.
     threshold : float, optional
         The least score of a contact. With none, every peak counts.
     top : int, optional
@@ -48,35 +65,47 @@ def find_contacts(
     >>> gpuanom.find_contacts(scores, threshold=1).tolist()
     [(40, 60, 9.0), (10, 20, 5.0)]
     """
-    whole, read = score_map(scores)
+    whole, read, backend = score_map(scores)
     check_selection(threshold, top)
     separation = separation_in(whole.shape, separation)
-    return search(read, whole, whole.split(SEARCH_TILE), separation, threshold, top)
+    cores = whole.split(backend.sizes.search_tile)
+    return search(read, whole, cores, separation, threshold, top, backend=backend)
 
 
-def score_map(scores: Array) -> tuple[Window, Reader]:
-    """The extent of a caller's scores, and a way to read them by windows. A GPU's can stay."""
+def score_map(scores: Array) -> ScoreMap:
     array = as_array(scores, "scores")
     if len(array.shape) != 2:
         raise InputError(f"scores must have 2 axes, not shape {tuple(array.shape)}")
+    backend = backend_holding(storage(scores) if is_labelled(scores) else array)
 
     def read(window: Window) -> Array:
-        piece = loaded(array[window.slices])
-        piece = piece if _stays_on_gpu(piece) else on_host(piece, "scores")
+        piece = read_onto(backend, array, window, "scores")
         xp = namespace(piece)
         return piece if piece.dtype in (xp.float32, xp.float64) else xp.astype(piece, xp.float64)
 
-    return Window.whole(array.shape), read
+    return ScoreMap(Window.whole(array.shape), read, backend)
 
 
-def _stays_on_gpu(array: Array) -> bool:
-    """The search writes into arrays, which JAX forbids, and CuPy works on its current card."""
+def read_onto(backend: Backend, array: Array, window: Window, name: str) -> Array:
+    """A window of a caller's array, on the device of `backend_holding` it."""
+    piece = loaded(array[window.slices])
+    if not backend.on_gpu:
+        return on_host(piece, name)
+    return piece if namespace(piece) is backend.xp else backend.upload(piece)
+
+
+def backend_holding(array: Array) -> Backend:
+    """A backend on the card that holds `array`; or NumPy's, if the array must come to the host."""
+    if card_of(array) is None:
+        return select("numpy")
+    if math.prod(array.shape) >= _MIN_PIXELS_FOR_KERNELS:
+        fastest = select(near=array)
+        if fastest.on_gpu:
+            return fastest
     if array_api_compat.is_cupy_array(array):
-        import cupy
-
-        return bool(array.device == cupy.cuda.Device())
-    on_gpu = hasattr(array, "__cuda_array_interface__")
-    return on_gpu and array_api_compat.is_writeable_array(array)
+        return select("numpy") if failure("cupy") else select("cupy", near=array)
+    # The array code writes into arrays, which JAX forbids.
+    return already_loaded(array) if array_api_compat.is_writeable_array(array) else select("numpy")
 
 
 def separation_in(shape: Shape, separation: int | Shape) -> Shape:

@@ -26,7 +26,7 @@ from ..ops.arch_fit import (
     arch_estimator,
     moment_bic,
 )
-from .fields import Field
+from .fields import Field, Sample
 
 Result = TypeVar("Result")
 
@@ -90,9 +90,10 @@ def fit_arch(
     method = one_of(method, "method", ARCH_METHODS)
     wanted, largest = _orders(order, max_order)
     field = Field(x, mask, tile_size, backend, jobs)
-    typical = _typical_size(_sample(field))
-    if field.leave_out_uneven_areas(typical):
-        typical = _typical_size(_sample(field))
+    sample = field.sample(with_windows=True)
+    typical = _typical_size(_values(sample))
+    if even_part := field.leave_out_uneven_areas(sample.windows, typical):
+        typical = _typical_size(_values(even_part))
     scaling = Scaling(0, typical, squares=True)
     estimator = arch_estimator(method, wanted or _best_arch_order(field, scaling, largest))
     if method == "tsls":
@@ -134,22 +135,21 @@ def fit_ar(
     method = one_of(method, "method", AR_METHODS)
     wanted, largest = _orders(order, max_order)
     field = Field(image, mask, tile_size, backend, jobs)
-    sample = _sample(field)
+    sample = _values(field.sample())
     centre = _quantile(sample, 0.5)
     scaling = Scaling(centre, _typical_size(sample - centre), _MAX_AR_SIZE)
 
     def sums(order: Order, method: str) -> np.ndarray:
         measure = partial(ar_sums, field.backend, order=order, method=method)
-        return field.total(measure, order.reach, scaling)
+        return np.asarray(field.total(measure, order.reach, scaling)[0])
 
     wanted = wanted or _found(best_ar_order(sums(largest, "whittle"), largest))
     model, _ = _found(solve_ar(sums(wanted, method), wanted, method))
     return replace(model, mean=centre + model.mean * scaling.scale)
 
 
-def _sample(field: Field) -> np.ndarray:
-    sample = field.sample()
-    return _found(sample if len(sample) else None)
+def _values(sample: Sample) -> np.ndarray:
+    return _found(sample.values if len(sample.values) else None)
 
 
 def _typical_size(sample: np.ndarray) -> float:
@@ -177,9 +177,7 @@ def _quantile(values: np.ndarray, share: float, skip: int = 0) -> float:
 
 
 def _arch_sums(field: Field, scaling: Scaling, estimators: Sequence[ArchEstimator]) -> np.ndarray:
-    def measure(squares: Array) -> np.ndarray:
-        return np.array([estimator.sums(squares, field.backend) for estimator in estimators])
-
+    measure = partial(type(estimators[0]).sums, estimators, backend=field.backend)
     return field.total(measure, estimators[0].margin, scaling)
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..contacts.find import SEARCH_TILE, Reader, peaks_of
+from ..backend import Backend, select
+from ..contacts.find import Reader, peaks_of
 from ..contacts.match import matched
 from ..core.truth import Truth, strips
 from ..core.window import Shape, Window
@@ -20,7 +23,8 @@ from ..inputs.arrays import as_array
 from ..ops.maxima import values_at
 from ..ops.peaks import PEAK, reach
 from ..ops.roc import Roc
-from .contacts import score_map, separation_in
+from ..tiling.runner import over_tiles
+from .contacts import backend_holding, read_onto, score_map, separation_in
 from .inputs import on_host
 
 log = logging.getLogger(__name__)
@@ -35,6 +39,7 @@ class Case:
     separation: Shape
     pixel_area: float | None  # in square metres
     peaks: Callable[[], tuple[int, np.ndarray]] | None = None  # the pixels searched, and all peaks
+    backend: Backend = field(default_factory=partial(select, "numpy"))  # for what `read` gives
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +112,20 @@ def _check_rate(rate: float) -> None:
 
 
 def array_case(scores: Any, truth: Any, separation: int | Shape, pixel_area: float | None) -> Case:
-    whole, read = score_map(scores)
+    whole, read, backend = score_map(scores)
     truth = aligned(truth, "truth", scores)
     separation = separation_in(whole.shape, separation)
-    return Case(read, array_truth(truth, whole.shape), separation, pixel_area)
+    return Case(read, array_truth(truth, whole.shape), separation, pixel_area, backend=backend)
 
 
 def array_truth(truth: Any, shape: Shape) -> Truth:
     """A mask of the image's shape, or boxes."""
     truth = as_array(truth, "truth")
     if tuple(truth.shape) == shape:
-        return Truth.from_mask(shape, lambda window: on_host(truth[window.slices], "truth"))
+        backend = backend_holding(truth)
+        read = partial(read_onto, backend, truth, name="truth")
+        with backend.active():
+            return Truth.from_mask(shape, read, math.prod(backend.sizes.search_tile))
     if tuple(truth.shape[1:]) == (4,) or tuple(truth.shape) == (0,):
         return Truth.from_boxes(shape, on_host(truth, "truth"))
     raise InputError(
@@ -129,7 +137,8 @@ def measure(given: Iterable[Case], margin: float) -> Evaluation:
     cases, positives = [], [np.empty(0)]
     for case in given:
         cases.append(case)
-        positives += _positives(case)
+        with case.backend.active():
+            positives += _positives(case)
     roc = Roc(np.concatenate(positives))
     # Backwards, since the file that was read last is still open.
     outcomes = [_compared(case, roc, margin) for case in reversed(cases)][::-1]
@@ -163,7 +172,7 @@ def _positives(case: Case) -> Iterator[np.ndarray]:
     """The scores of the objects' pixels. Only windows that have some are read."""
     if case.read is None:
         return
-    for strip in strips(case.truth.shape):
+    for strip in strips(case.truth.shape, math.prod(case.backend.sizes.search_tile)):
         rows, cols = case.truth.places(strip)
         if len(rows):
             top, left = int(rows[0]), int(cols.min())
@@ -177,10 +186,17 @@ def _compared(case: Case, roc: Roc, margin: float) -> tuple[Any, ...]:
         assert case.peaks is not None
         searched, peaks = case.peaks()
         return searched, *matched(peaks, case.truth.boxes, margin)
-    whole, searched, found = Window.whole(case.truth.shape), 0, [np.empty(0, PEAK)]
-    for core in whole.split(SEARCH_TILE):
+    whole = Window.whole(case.truth.shape)
+    read = case.read
+
+    def search(core: Window) -> tuple[int, np.ndarray]:
         window = core.grown(reach(case.separation)).clipped(whole)
-        scores = case.read(window)
-        searched += roc.add(scores[core.within(window).slices])
-        found.append(peaks_of(scores, window, core, case.separation, -np.inf))
-    return searched, *matched(np.concatenate(found), case.truth.boxes, margin)
+        scores = read(window)
+        peaks = peaks_of(scores, window, core, case.separation, -np.inf)
+        # The ROC comes last, since a core that runs out of memory is done again in parts.
+        return roc.add(scores[core.within(window).slices]), peaks
+
+    cores = list(whole.split(case.backend.sizes.search_tile))
+    results = list(over_tiles(search, cores, case.backend))
+    found = np.concatenate([np.empty(0, PEAK), *(peaks for _, peaks in results)])
+    return sum(count for count, _ in results), *matched(found, case.truth.boxes, margin)

@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TypeVar
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..backend import Backend, select
-from ..core.arrays import Array, clip, cut, only, to_host
+from ..core.arrays import Array, clip, cut, namespace, only, to_host
 from ..core.checks import tile_side
 from ..core.cleaning import Scaling
+from ..core.guesses import Forecast, fetch
 from ..core.threads import thread_count
 from ..core.window import Shape, Window
 from ..errors import InputError
 from ..inputs.arrays import ArraySource, as_array
 from ..inputs.reading import Reading
-from ..ops.cleaning import standardised, without_flats
+from ..ops.cleaning import scaled, without_flats
 from ..ops.evenness import UsualLevel
-from ..ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
+from ..ops.sampling import LEAST_SAMPLE, finite_values, lattice_values, sample_stride, squares_at
+from ..tiling.attempts import until_right
 from ..tiling.runner import over_tiles
 from .dimensions import spread_over
 from .inputs import floating
 
 Result = TypeVar("Result")
 
-_TILE = {False: 512, True: 4096}  # on a CPU, and on a GPU
 _FLAT = 5  # the side of a square of equal values that no random field has
 _THINNING = 8  # the sample sets only the units, so it can be smaller than a detector's
 _WINDOWS = 96  # that show whether the field is even
@@ -37,6 +39,20 @@ _WINDOW = 27
 _EVENNESS = (9, 2.2), (27, 1.22)
 _MAX_SIZE = 4  # times the typical size; larger values count as this, in a level
 _MIN_EVEN_SHARE = 0.05
+
+
+class Sample(NamedTuple):
+    """What one pass shows of the usable values of a field, or of a tile."""
+
+    values: np.ndarray  # the finite ones on a lattice
+    windows: np.ndarray  # (count, side, side), from all over the field; NaN marks a gap
+    may_have_flats: bool
+
+
+class _Plane(NamedTuple):
+    values: Array  # NaN where they are left out
+    window: Window  # where they lie in the field
+    may_have_flats: bool
 
 
 class Field:
@@ -53,97 +69,116 @@ class Field:
             ArraySource(x, mask, reading=Reading(raw=True)),
             Window.whole(x.shape),
         )
-        side = tile_side(tile_size, _TILE[self.backend.on_gpu])
+        side = tile_side(tile_size, self.backend.sizes.field_side)
         rows, cols = (math.ceil(length / math.ceil(length / side)) for length in self._whole.shape)
         self._cores = list(self._whole.split((rows, cols)))
         self._jobs = 1 if self.backend.on_gpu else thread_count(jobs)
-        self._held: Array | None = None  # the only tile, if there is just one
+        self._held: _Plane | None = None  # the only tile, if there is just one
+        self._may_have_flats = True  # until a pass has found none
+        self._forecast = Forecast()
         self._usual_levels: tuple[UsualLevel, ...] = ()
         self._max_size = math.inf
 
-    def leave_out_uneven_areas(self, typical_size: float) -> bool:
-        """Leave out the areas that are much calmer or rougher than the rest, if there are any."""
+    def sample(self, with_windows: bool = False) -> Sample:
+        """Take a sample, with its lattice in float64. It is made denser if it meets little data."""
+        corners = _scattered_corners(self._whole.shape) if with_windows else np.empty((0, 2), int)
+        for stride in sample_stride(_THINNING * self._whole.size), 1:
+            parts = list(self._map(partial(self._checked_sample, stride, corners)))
+            self._may_have_flats = any(part.may_have_flats for part in parts)
+            values = np.concatenate([part.values for part in parts], dtype=np.float64)
+            if len(values) >= LEAST_SAMPLE:
+                break
+        windows = np.concatenate([part.windows for part in parts])
+        return Sample(values, windows, self._may_have_flats)
+
+    def leave_out_uneven_areas(self, windows: np.ndarray, typical_size: float) -> Sample | None:
+        """Leave out the areas that are much calmer or rougher than the rest of these `windows`.
+
+        If there are any, the result is a sample of what is left.
+        """
         self._max_size = _MAX_SIZE * typical_size
-        sizes = self._sizes_in_windows()
+        sizes = self._sizes(windows)
+        kept = None
         for side, tolerance in _EVENNESS:
             usual = UsualLevel.if_uneven(_levels(sizes, side), side, tolerance)
             if usual is None:
                 continue
             before = self._usual_levels
             self._use_levels((*before, usual))
-            left = self._sizes_in_windows()
-            if np.isfinite(left).sum() >= _MIN_EVEN_SHARE * np.isfinite(sizes).sum():
-                sizes = left
+            left = self.sample(with_windows=True)
+            if np.isfinite(left.windows).sum() >= _MIN_EVEN_SHARE * np.isfinite(sizes).sum():
+                sizes = self._sizes(left.windows)
+                kept = left
             else:  # the level varies everywhere, so no part has a better claim than the whole
                 self._use_levels(before)
-        return bool(self._usual_levels)
-
-    def sample(self) -> np.ndarray:
-        """Usable values on a lattice, in float64."""
-
-        def take(core: Window, stride: int) -> np.ndarray:
-            return lattice_sample(cut(*self._usable(core)), core, stride)
-
-        for stride in sample_stride(_THINNING * self._whole.size), 1:
-            sample = np.concatenate(list(self._map(partial(take, stride=stride))), dtype=np.float64)
-            if len(sample) >= LEAST_SAMPLE:
-                break
-        return sample
+        return kept
 
     def total(
-        self, measure: Callable[[Array], np.ndarray], margin: Shape, scaling: Scaling
+        self, measure: Callable[[Array], Array], margin: Shape, scaling: Scaling
     ) -> np.ndarray:
-        """The sum of `measure` over the tiles, each scaled and with a `margin` of neighbours."""
+        """The sum of `measure` over the tiles, which waits for the device once.
 
-        def task(core: Window) -> np.ndarray:
-            return measure(standardised(*self._usable(core.grown(margin)), scaling, self.backend))
+        Each tile is scaled, has a `margin` of neighbours, and comes as a stack of one plane.
+        """
 
-        return np.asarray(sum(self._map(task)))
+        def task(core: Window) -> Array:
+            wanted = core.grown(margin)
+            plane = self._usable(wanted, self.backend)
+            values = self.backend.run(scaled, plane.values, wanted.within(plane.window), scaling)
+            return measure(values[None, ...])
+
+        with self.backend.active():
+            sums = to_host(reduce(operator.add, self._map(task)))
+        return sums.astype(np.float64, copy=False)
 
     def _use_levels(self, levels: tuple[UsualLevel, ...]) -> None:
         self._usual_levels = levels
         self._held = None
 
-    def _sizes_in_windows(self) -> np.ndarray:
-        """(count, side, side): the capped sizes of the values in windows all over the field."""
-        corners = _scattered_corners(self._whole.shape)
+    def _checked_sample(self, stride: int, corners: np.ndarray, core: Window) -> Sample:
+        """Sample one tile. A GPU guesses that it has no flat area, and learns with the sample."""
+        own = corners[((corners >= core[:2]) & (corners < (core.bottom, core.right))).all(axis=1)]
+        wanted = core.grown((_WINDOW, _WINDOW)) if len(own) else core
 
-        def take(core: Window) -> np.ndarray:
-            own = corners[((corners >= core[:2]) & (corners < (core.bottom, core.right))).all(1)]
-            if not len(own):
-                return np.empty((0, _WINDOW, _WINDOW), np.float32)
-            wanted = core.grown((_WINDOW, _WINDOW))
-            plane, place = self._usable(wanted)
-            places = (own - wanted[:2] + place[:2]).tolist()
-            windows = [plane[top : top + _WINDOW, left : left + _WINDOW] for top, left in places]
-            return to_host(self._sizes(self.backend.xp.stack(windows)))
+        def take(backend: Backend) -> Sample:
+            xp = backend.xp
+            plane = self._usable(wanted, backend)
+            lattice = lattice_values(cut(plane.values, core.within(plane.window)), core, stride)
+            values = lattice
+            if len(own):
+                windows = squares_at(plane.values, own - plane.window[:2], _WINDOW)
+                values = xp.concat([lattice, xp.reshape(windows, (-1,))])
+            on_lattice, in_windows = np.split(fetch(values, backend.guesses), [lattice.shape[0]])
+            if len(self._cores) == 1 and plane.window == self._whole:  # a tile can be split
+                self._held = plane
+            in_windows = in_windows.reshape(-1, _WINDOW, _WINDOW)
+            return Sample(finite_values(on_lattice), in_windows, plane.may_have_flats)
 
-        return np.concatenate(list(self._map(take)))
+        return until_right(take, self.backend, self._forecast)
 
     def _sizes(self, values: Array) -> Array:
         """The size of each value, from 0 to 1."""
-        return clip(self.backend.xp.abs(values) / self._max_size, None, 1.0)
+        with np.errstate(over="ignore"):
+            return clip(namespace(values).abs(values) / self._max_size, None, 1.0)
 
     def _map(self, task: Callable[[Window], Result]) -> Iterator[Result]:
         return over_tiles(task, self._cores, self.backend, self._jobs)
 
-    def _usable(self, window: Window) -> tuple[Array, Window]:
-        """A plane with NaN for the values that are left out, and where `window` is in it."""
+    def _usable(self, window: Window, backend: Backend) -> _Plane:
+        """Read as much of `window` as lies in the field, and what is needed to judge it."""
         if self._held is not None:
-            return self._held, window
-        backend = self.backend
+            return self._held
         reach = _FLAT - 1 + sum(usual.reach for usual in self._usual_levels)
         around = window.grown((reach, reach)).clipped(self._whole)
         pixels, masks = self._source.read(around)
-        plane = floating(pixels[0, ...], "the field", backend)
+        given = floating(pixels[0, ...], "the field", backend)
         for mask in masks:
-            plane = backend.xp.where(backend.upload(mask), plane, math.nan)
-        plane = without_flats(plane, _FLAT, backend)
+            given = backend.xp.where(backend.upload(mask), given, math.nan)
+        plane = without_flats(given, _FLAT, backend) if self._may_have_flats else given
+        may_have_flats = plane is not given
         for usual in self._usual_levels:
             plane = backend.xp.where(usual.uneven(self._sizes(plane), backend), math.nan, plane)
-        if len(self._cores) == 1 and around == self._whole:  # a tile can be split
-            self._held = plane
-        return plane, window.within(around)
+        return _Plane(plane, around, may_have_flats)
 
 
 def _scattered_corners(shape: Shape) -> np.ndarray:

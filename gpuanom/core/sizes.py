@@ -29,6 +29,9 @@ class WorkSizes:
     logistic_values: int  # samples in one batch of the array code's logistic fits
 
     product_pixels: int  # in one batch of the array code's sums of products
+    stacked_layers: int  # wavelet layers that are filtered or summed together
+    field_side: int  # of the tiles in which `fit_arch` and `fit_ar` read a field
+    search_tile: tuple[int, int]  # of the scores that are searched for peaks together
 
     sonar_chips: int  # whose responses are held at once; they share the image's FFT
 
@@ -44,6 +47,9 @@ ON_A_CPU = WorkSizes(
     spectra_values=1 << 18,
     logistic_values=1 << 16,
     product_pixels=1 << 14,
+    stacked_layers=1,
+    field_side=512,
+    search_tile=(1024, 4096),  # long rows stream from memory twice as fast as short ones
     sonar_chips=4,
     texture_side=512,
 )
@@ -55,7 +61,10 @@ ON_A_GPU = WorkSizes(
     resampled_values=1 << 25,
     spectra_values=1 << 24,
     logistic_values=1 << 22,
-    product_pixels=1 << 19,
+    product_pixels=1 << 21,
+    stacked_layers=10,
+    field_side=8192,
+    search_tile=(8192, 8192),
     sonar_chips=16,
     texture_side=2048,
 )

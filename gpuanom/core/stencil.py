@@ -15,11 +15,15 @@ from .tables import Tables
 from .window import Shape
 
 OFFSET, CENTRE, FIRST_LAG = range(3)  # places in a stencil's table
-SUM, SQUARE, RATIO = range(3)  # what is made of a stencil's sum: RATIO is the pixel over it
+# What is made of a stencil's sum s at a pixel y: s, its square, or ``y / (s + y/2)``.
+SUM, SQUARE, BOUNDED = range(3)
 
 # In a fit by moments: the most that a pixel's square counts for, over its variance; and the most
 # that its neighbours' count for in the derivatives, where one wild value would stall the steps.
 LARGEST_RATIO, LARGEST_PULL = 16.0, 256.0
+# About the mean of a BOUNDED square. Products are summed about this, so that a covariance is not
+# the small difference of two large float32 sums.
+USUAL_BOUNDED = 0.5
 
 _LARGEST_ORDER = 16
 
@@ -42,6 +46,10 @@ class Order(NamedTuple):
             for down in range(self.down + 1)
             for across in range(-self.across if down else 1, self.across + 1)
         ]
+
+    def inner_shape(self, shape: tuple[int, ...]) -> Shape:
+        """The pixels that have all their neighbours, in the last two axes of `shape`."""
+        return shape[-2] - 2 * self.down, shape[-1] - 2 * self.across
 
     def places(self, smaller: Order) -> list[int]:
         """Where the lags of a smaller order lie among this one's."""
@@ -94,4 +102,45 @@ class Stencil(Tables):
 
     def output_shape(self, shape: tuple[int, ...]) -> Shape:
         """The pixels of a plane of `shape` that have all their neighbours."""
-        return shape[0] - 2 * self.order.down, shape[1] - 2 * self.order.across
+        return self.order.inner_shape(shape)
+
+
+class StencilStack(Tables):
+    """A stencil of one order for each plane of a stack, so that a GPU takes them in one launch.
+
+    A stencil that gives a variance has a floor, which is the least that the variance may be.
+    """
+
+    def __init__(self, stencils: Sequence[Stencil], floors: Sequence[float] | None = None) -> None:
+        self.stencils = tuple(stencils)
+        self.floors = tuple(floors or [0.0] * len(stencils))
+        self.order = stencils[0].order
+        rows = [
+            [stencil.offset, stencil.centre, *stencil.weights, floor]
+            for stencil, floor in zip(self.stencils, self.floors, strict=True)
+        ]
+        super().__init__(np.array(rows))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (self.stencils, self.floors)
+
+    def __len__(self) -> int:
+        return len(self.stencils)
+
+    def beside(self, like: Array) -> Array:
+        """The table that kernels read: each stencil's own in a row, followed by its floor."""
+        return self.table(like, np.asarray)
+
+
+class WaveletLevel(NamedTuple):
+    """Where the four bands of one level of a wavelet transform go in a stack of layers.
+
+    The first four numbers are indices into the stack, or -1 for a band that is not wanted.
+    """
+
+    smooth: int
+    horizontal: int
+    vertical: int
+    diagonal: int
+    low_start: int  # how much of a band is cut off along an axis that the low-pass filter ran on
+    high_start: int

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from .arrays import Array, namespace, to_host
 from .limits import MOST_LABELLED_PIXELS
 from .window import Shape, Window
 
@@ -36,14 +37,21 @@ class Truth:
         return cls(shape, boxes, pixels[np.diff(pixels, prepend=-1) > 0])
 
     @classmethod
-    def from_mask(cls, shape: Shape, read: Callable[[Window], np.ndarray]) -> Truth:
-        """Each patch of touching pixels that are neither zero nor NaN is one object."""
+    def from_mask(
+        cls, shape: Shape, read: Callable[[Window], Array], pixels_at_once: int = _PIXELS_AT_ONCE
+    ) -> Truth:
+        """Each patch of touching pixels that are neither zero nor NaN is one object.
+
+        Only the places of those pixels leave the mask's device.
+        """
         found, count = [_NO_PIXELS], 0
-        for strip in strips(shape):
+        for strip in strips(shape, pixels_at_once):
             values = read(strip)
-            marked = values if values.dtype == bool else (values != 0) & (values == values)
-            found.append(np.flatnonzero(marked) + strip.top * shape[1])
-            _check_count(count := count + len(found[-1]))
+            xp = namespace(values)
+            marked = values if values.dtype == xp.bool else (values != 0) & (values == values)
+            (places,) = xp.nonzero(xp.reshape(marked, (-1,)))
+            _check_count(count := count + places.shape[0])
+            found.append(to_host(places) + strip.top * shape[1])
         pixels = np.concatenate(found)
         return cls(shape, _bounding_boxes(shape, pixels), pixels)
 
@@ -53,9 +61,9 @@ class Truth:
         return np.divmod(self.pixels[start:stop], self.shape[1])
 
 
-def strips(shape: Shape) -> Iterator[Window]:
+def strips(shape: Shape, pixels: int) -> Iterator[Window]:
     cols = max(shape[1], 1)
-    return Window.whole(shape).split((max(_PIXELS_AT_ONCE // cols, 1), cols))
+    return Window.whole(shape).split((max(pixels // cols, 1), cols))
 
 
 def covered(boxes: np.ndarray, shape: Shape) -> list[Window]:

@@ -37,9 +37,9 @@ class ArModel:
         return Stencil(self.order, -gain * self.coef, gain, gain * offset)
 
 
-def ar_sums(backend: Backend, plane: Array, order: Order, method: str) -> np.ndarray:
-    sums: np.ndarray = backend.run(regression_sums, plane, order, method == "half-plane")
-    return sums
+def ar_sums(backend: Backend, planes: Array, order: Order, method: str) -> Array:
+    """What `solve_ar` needs, for each plane of a stack. The sums stay on the device."""
+    return backend.run(regression_sums, planes, order, method == "half-plane")
 
 
 def is_enough(samples: float, order: Order) -> bool:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from ..backend import Backend
 from ..core.arrays import Array
-from ..core.stencil import RATIO, Order, Stencil
+from ..core.stencil import Order, Stencil, StencilStack
 from ..core.window import Shape
 from .ar_fit import is_enough, undifferenced
 from .products import moment_sums, regression_sums
-from .stencils import stencil_sums
 
 ARCH_METHODS = ("moments", "tsls")
 
@@ -55,6 +56,10 @@ class ArchModel:
         return self.c0 > 0 and bool((self.coef >= 0).all()) and self.contraction(kappa) < 1
 
 
+def variance_stencils(models: Sequence[ArchModel]) -> StencilStack:
+    return StencilStack([model.stencil for model in models], [model.floor for model in models])
+
+
 class ArchEstimator(ABC):
     """A fit in progress, to a field whose mean square is about one."""
 
@@ -63,9 +68,14 @@ class ArchEstimator(ABC):
     def margin(self) -> Shape:
         """How much of the plane, on every side, serves only as neighbours."""
 
+    @classmethod
     @abstractmethod
-    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        """What one tile adds to this pass."""
+    def sums(cls, estimators: Sequence[Self], squares: Array, backend: Backend) -> Array:
+        """What one tile adds to this pass of each estimator. The sums stay on the device.
+
+        The estimators share a margin and have made equally many passes. `squares` is a stack,
+        with a plane for each.
+        """
 
     @abstractmethod
     def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
@@ -87,11 +97,11 @@ class TwoStage(ArchEstimator):
     def margin(self) -> Shape:
         return self.order.reach
 
-    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        first = self.preliminary
-        variance, floor = (first.stencil, first.floor) if first else (None, 0)
-        sums: np.ndarray = backend.run(regression_sums, squares, self.order, True, variance, floor)
-        return sums
+    @classmethod
+    def sums(cls, estimators: Sequence[Self], squares: Array, backend: Backend) -> Array:
+        models = [each.preliminary for each in estimators if each.preliminary]
+        variances = variance_stencils(models) if models else None
+        return backend.run(regression_sums, squares, estimators[0].order, True, variances)
 
     def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
         samples = self.preliminary.samples if self.preliminary else round(sums[0, 0, 0])
@@ -130,12 +140,11 @@ class Moments(ArchEstimator):
     def margin(self) -> Shape:
         return 2 * self.model.order.down, 2 * self.model.order.across
 
-    def sums(self, squares: Array, backend: Backend) -> np.ndarray:
-        model = self.model
-        spread = Stencil(model.order, model.coef, 0.5, model.c0)  # u = y / (variance + y / 2)
-        bounded = backend.run(stencil_sums, squares, spread, RATIO)
-        sums: np.ndarray = backend.run(moment_sums, squares, bounded, model.stencil)
-        return sums
+    @classmethod
+    def sums(cls, estimators: Sequence[Self], squares: Array, backend: Backend) -> Array:
+        """One plane of `squares` may also serve all the estimators."""
+        variances = variance_stencils([each.model for each in estimators])
+        return backend.run(moment_sums, squares, variances)
 
     def solve(self, sums: np.ndarray) -> ArchEstimator | ArchModel | None:
         model, samples = self.model, round(sums[0, 0])

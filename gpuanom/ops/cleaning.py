@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -37,28 +35,22 @@ def _flat_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any,
     yield (upload(_example()),)
 
 
+def _strip_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    yield upload(_example()), 3
+    yield upload(_example()), 11
+
+
 @hot_loop("cleaning", _scaling_examples)
 def scaled(plane: Array, window: Window, scaling: Scaling) -> Array:
-    """A window of `plane`, which is zero outside, scaled."""
+    """A window of `plane`, scaled. It is NaN where it reaches outside."""
     xp, limit = namespace(plane), scaling.limit
-    values = cut(plane, window) - scaling.centre
+    values = cut(plane, window, math.nan) - scaling.centre
     values /= scaling.scale
     if scaling.clips:
         values = clip(values, -limit, limit)
     else:
         values = xp.where(xp.abs(values) < limit, values, math.nan)
     return values * values if scaling.squares else values
-
-
-def standardised(plane: Array, window: Window, scaling: Scaling, backend: Backend) -> Array:
-    """`scaled`, with NaN where the window reaches outside."""
-    values = backend.run(scaled, plane, window, scaling)
-    inside = window.clipped(Window.whole(plane.shape)).within(window)
-    if inside.rows < window.rows:
-        values[: inside.top, :] = values[inside.bottom :, :] = math.nan
-    if inside.cols < window.cols:
-        values[:, : inside.left] = values[:, inside.right :] = math.nan
-    return values
 
 
 @hot_loop("cleaning", _gap_examples)
@@ -79,34 +71,48 @@ def bridged(pixels: Array, present: Array) -> Array:
 @hot_loop("cleaning", _flat_examples)
 def flat_corners(plane: Array) -> Array:
     """One where a pixel equals the three to its right and below, and zero elsewhere."""
-    below, right, both = _matches(plane, 1)
-    return namespace(plane).astype(below & right & both, plane.dtype)
+    return namespace(plane).astype(_are_flat(plane[:-1, :], plane[1:, :]), plane.dtype)
+
+
+@hot_loop("cleaning", _strip_examples)
+def has_flat_strip(plane: Array, side: int) -> Array:
+    """A quick test that every flat square of this `side` passes: one or zero, as ``(1, 1)``.
+
+    It seeks 2 x `side` equal pixels, in every pair of rows that starts at a multiple of
+    ``side - 1``.
+    """
+    xp = namespace(plane)
+    corners = _are_flat(plane[: -1 : side - 1, :], plane[1 :: side - 1, :])
+    starts = plane.shape[1] - side + 1
+    strips = corners[:, :starts]
+    for step in range(1, side - 1):
+        strips = strips & corners[:, step : step + starts]
+    return xp.astype(xp.any(strips, keepdims=True), plane.dtype)
 
 
 def without_flats(plane: Array, side: int, backend: Backend) -> Array:
     """`plane`, with NaN in every square of `side` equal pixels. `side` is odd.
 
-    Fill and saturation have no variance, and would drive a fitted model's to zero.
+    Fill and saturation have no variance, and would drive a fitted model's to zero. If the quick
+    test shows that there is no such square, the result is `plane` itself.
     """
-    if min(plane.shape) < side or not (backend.on_gpu or _may_have_flats(plane, side)):
+    if min(plane.shape) < side:
         return plane
-    xp, corners = namespace(plane), backend.run(flat_corners, plane)
+    if backend.can_skip_rare("flat squares", backend.run(has_flat_strip, plane, side)):
+        return plane
+    xp = namespace(plane)
+    corners = backend.run(flat_corners, plane)
     middles = xp.astype(box_sums(backend, corners, (side - 1,) * 2) == (side - 1) ** 2, plane.dtype)
     covered = box_sums(backend, cut(middles, Window.whole(plane.shape)), (side, side)) > 0
     return xp.where(covered, math.nan, plane)
 
 
-def _may_have_flats(plane: Array, side: int) -> bool:
-    """A flat square holds a corner on one lattice, and four neighbouring points of another."""
-    lattices = _matches(plane, side - 1), _matches(plane[:: side // 2, :: side // 2], 1)
-    found = (so_far for matches in lattices for so_far in accumulate(matches, operator.and_))
-    return all(map(namespace(plane).any, found))
-
-
-def _matches(plane: Array, step: int) -> Iterator[Array]:
-    """Where a pixel equals the one below it, the one to its right, and the one beyond both."""
-    xp, here, next_ = namespace(plane), slice(None, -1, step), slice(1, None, step)
-    first = plane[here, here]
-    slack = xp.abs(first) * flat_slack(plane)
-    for other in plane[next_, here], plane[here, next_], plane[next_, next_]:
-        yield xp.abs(first - other) - slack <= 0  # and so not where either is infinite
+def _are_flat(upper: Array, lower: Array) -> Array:
+    """Where a pixel of `upper` equals the one to its right, and the two of `lower` under them."""
+    xp = namespace(upper)
+    first = upper[:, :-1]
+    slack = xp.abs(first) * flat_slack(upper)
+    others = upper[:, 1:], lower[:, :-1], lower[:, 1:]
+    # Subtracting the slack, rather than comparing with it, keeps infinities from being equal.
+    right, below, both = (xp.abs(first - other) - slack <= 0 for other in others)
+    return right & below & both

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backend import Backend
-from ..core.arrays import Array, clip, namespace
+from ..core.arrays import Array, namespace
 from .windows import box_sums
 
 _ACTIVE_QUANTILE = 0.8  # so most of a field may be calm
@@ -54,8 +54,10 @@ class UsualLevel:
 
 def active_level(levels: np.ndarray, tolerance: float) -> float:
     """The median of a sample of levels, without those far below its upper end."""
-    upper = np.quantile(levels, _ACTIVE_QUANTILE, method="lower")
-    return float(np.median(levels[levels >= upper / tolerance]))
+    ordered = np.sort(levels)  # several times quicker than a quantile and then a median
+    upper = ordered[int(_ACTIVE_QUANTILE * (len(ordered) - 1))]
+    active = ordered[ordered >= upper / tolerance]
+    return float(active[(len(active) - 1) // 2] + active[len(active) // 2]) / 2
 
 
 def local_level(sizes: Array, side: int, backend: Backend) -> Array:
@@ -64,4 +66,4 @@ def local_level(sizes: Array, side: int, backend: Backend) -> Array:
     present = xp.isfinite(sizes)
     totals = box_sums(backend, xp.where(present, sizes, 0.0), (side, side))
     counts = box_sums(backend, xp.astype(present, sizes.dtype), (side, side))
-    return xp.where(counts >= side**2 / 4, totals / clip(counts, 1.0, None), math.nan)
+    return xp.where(counts >= side**2 / 4, totals / counts, math.nan)

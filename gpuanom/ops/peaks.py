@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ..backend import already_loaded
-from ..core.arrays import Array
+from ..backend import already_loaded, hot_loop
+from ..core.arrays import Array, dense
 from ..core.window import Shape, Window
-from .maxima import Places, lie_in
-from .reduction import local_maxima
+from .maxima import Places, lie_in, list_maxima
 
 PEAK = np.dtype([("row", np.int64), ("col", np.int64), ("score", np.float64)])
 
 _MAXIMA_AT_ONCE = 1 << 12  # so that their pairs stay in the cache
 _MAX_TABLE_PER_SEARCH = 8  # entries that can be tabulated in the time of one binary search
-_NO_OPEN_SIDES = False, False, False, False
 
 
 def reach(separation: Shape) -> Shape:
@@ -30,20 +29,45 @@ def peak_radius(separation: Shape) -> Shape:
     return max(separation[0] // 3, 1), max(separation[1] // 3, 1)
 
 
-def find_peaks(scores: Array, core: Window, separation: Shape, threshold: float) -> np.ndarray:
+def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    scores = np.random.default_rng(0).integers(30, size=(19, 41)).astype(float)
+    scores[9:, 30:] = np.nan
+    yield upload(scores), Window(1, 2, 17, 38), (1, 2), (4, 7), 20.0, 9
+
+
+@hot_loop("maxima", _examples)
+def list_peaks(
+    scores: Array, core: Window, radius: Shape, separation: Shape, floor: float, top: int | None
+) -> np.ndarray:
+    """Those of `list_maxima` that lie in `core`, and have no stronger one within `separation`.
+
+    With `top`, only so many of the strongest are listed, and any that tie with the last of them.
+    """
+    found = list_maxima.definition(scores, radius, Window.whole(scores.shape), floor)
+    rows, cols = found[:2].astype(np.int64)
+    is_peak = lie_in(core, rows, cols) & without_weaker(rows, cols, found[2], separation)
+    found = found.compress(is_peak, axis=1)
+    if top and top < found.shape[1]:
+        found = found.compress(found[2] >= np.partition(found[2], -top)[-top], axis=1)
+    return np.asarray(found)
+
+
+def find_peaks(
+    scores: Array, core: Window, separation: Shape, threshold: float, top: int | None = None
+) -> np.ndarray:
     """The peaks in `core` that reach `threshold`, and have no stronger peak within `separation`.
 
     The far end of a shadow makes a peak of its own. A wide maximum filter would remove that too,
     but would let the flank of a strong object hide a weak one well beyond `separation`.
     """
-    rows, cols, values = local_maxima(
-        already_loaded(scores), scores, peak_radius(separation), _NO_OPEN_SIDES, threshold
-    )
-    keep = lie_in(core, rows, cols) & without_weaker(rows, cols, values, separation)
-    peaks = np.empty(np.count_nonzero(keep), PEAK)
-    peaks["row"] = rows[keep]
-    peaks["col"] = cols[keep]
-    peaks["score"] = values[keep]
+    rule = core, peak_radius(separation), separation, threshold, top
+    found = already_loaded(scores).run(list_peaks, dense(scores), *rule)
+    # The loop compared in the scores' own precision, which may have rounded the threshold down.
+    found = found.compress(found[2] >= np.float64(threshold), axis=1)
+    peaks = np.empty(found.shape[1], PEAK)
+    peaks["row"] = found[0]
+    peaks["col"] = found[1]
+    peaks["score"] = found[2]
     return peaks
 
 

@@ -1,7 +1,7 @@
 """The sums of products that the AR and ARCH estimators are solved from.
 
-They run over the pixels that have all their neighbours and no NaN among them. They come back on the
-host in float64, and the sums of two tiles add up to those of both.
+They run over the pixels that have all their neighbours and no NaN among them. Each plane of a stack
+gets its own, in float64 and on the planes' device. The sums of two tiles add up to those of both.
 """
 
 from __future__ import annotations
@@ -12,83 +12,118 @@ from typing import Any
 import numpy as np
 
 from ..backend import hot_loop
-from ..core.arrays import Array, clip, namespace, to_host
+from ..core.arrays import Array, clip, device, namespace
 from ..core.sizes import sizes_for
-from ..core.stencil import LARGEST_PULL, LARGEST_RATIO, RATIO, Order, Stencil
+from ..core.stencil import (
+    BOUNDED,
+    LARGEST_PULL,
+    LARGEST_RATIO,
+    USUAL_BOUNDED,
+    Order,
+    Stencil,
+    StencilStack,
+)
 from .stencils import inner, pairs, stencil_sums
 
 
-def _example() -> tuple[np.ndarray, Stencil]:
-    values = np.random.default_rng(0).uniform(0.5, 1.5, (14, 140))
-    values[5, 60] = np.nan
-    return values, Stencil(Order(1, 1), [0.2, 0.1, 0.0, 0.05], 0, 0.3)
+def _example() -> tuple[np.ndarray, StencilStack]:
+    planes = np.random.default_rng(0).uniform(0.5, 1.5, (2, 9, 140))
+    planes[0, 5, 60] = np.nan
+    variances = [Stencil(Order(1, 1), [0.2, 0.1, 0.0, 0.05], 0, c0) for c0 in (0.3, 0.6)]
+    return planes, StencilStack(variances, [0.9, 1.3])
 
 
 def _regression_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    values, variance = _example()
-    yield upload(values), Order(2, 1), False
-    yield upload(values), Order(1, 1), True, variance, 0.9
+    planes, variances = _example()
+    yield upload(planes), Order(2, 1), False
+    yield upload(planes), Order(1, 1), True, variances
 
 
 def _moment_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    values, variance = _example()
-    yield upload(values), upload(stencil_sums.definition(values, variance, RATIO)), variance
+    planes, variances = _example()
+    yield upload(planes), variances
+    yield upload(planes[:1]), variances
 
 
 @hot_loop("products", _regression_examples)
 def regression_sums(
-    values: Array,
-    order: Order,
-    half_planes: bool,
-    variance: Stencil | None = None,
-    floor: float = 0,
-) -> np.ndarray:
-    """Products of ``(1, f, S_k f - 2 f) / s``; or one such matrix for each half-plane.
+    planes: Array, order: Order, half_planes: bool, variances: StencilStack | None = None
+) -> Array:
+    """For each plane f, products of ``(1, f, S_k f - 2 f) / s``; or a matrix for each half-plane.
 
     Differences from the centre keep the digits that smooth data would lose. s is one, or else
     ``max(variance(f), floor)``, for a stencil of the same order.
     """
-    xp, total = namespace(values), []
-    for rows in _strips(values, order):
-        part = values[rows, :]
-        centre = inner(part, order.reach)
-        steps = [(before - centre, after - centre) for before, after in pairs(part, order)]
-        both = [before + after for before, after in steps]
-        usable = xp.isfinite(sum(both, centre))
-        sides = [[step[side] for step in steps] for side in (0, 1)] if half_planes else [both]
-        stacks = [xp.stack([xp.ones_like(centre), centre, *side]) for side in sides]
-        if variance is not None:
-            weight = 1 / clip(stencil_sums.definition(part, variance), floor, None)
-            stacks = [stack * weight for stack in stacks]
-        total.append(xp.stack([flat @ flat.T for flat in (_lines(x, usable) for x in stacks)]))
-    return _added(total)
+    xp = namespace(planes)
+    sums = []
+    for index in range(planes.shape[0]):
+        parts = []
+        for rows in _strips(planes[index, ...], order):
+            values = planes[index, rows, :]
+            weight = None
+            if variances is not None:
+                variance = stencil_sums.definition(values, variances.stencils[index])
+                weight = 1 / clip(variance, variances.floors[index], None)
+            parts.append(_regression_products(values, order, half_planes, weight))
+        sums.append(_added(parts))
+    return xp.stack(sums)
 
 
 @hot_loop("products", _moment_examples)
-def moment_sums(squares: Array, bounded: Array, variance: Stencil) -> np.ndarray:
-    """Products of ``(1, v)`` with ``(1, u, u (1 - u/2) z)``, and a last row of plain sums.
+def moment_sums(planes: Array, variances: StencilStack) -> Array:
+    """For each variance, products of ``(1, v)`` with ``(1, w, u (1 - u/2) z)``, and plain sums.
 
-    That row has ``(u^2, min(e, 16), [e < 16] e z)``. y is `squares`, and u is `bounded`, which has
-    one margin to its two. Then ``s = variance(y)``, ``e = y / s``, ``v = S_k u`` and
-    ``z = (1 / s, min(S_k y / s, 256))``.
+    Those make a last row, of ``(w^2, min(e, 16), [e < 16] e z)``. y is the variance's own plane of
+    squares, or the only one. Then ``s = variance(y)``, ``e = y / s``, ``u = e / (1 + e/2)``,
+    ``w = u - 1/2``, ``v = S_k u`` and ``z = (1 / s, min(S_k y / s, 256))``.
     """
-    xp, order, total = namespace(squares), variance.order, []
-    for rows in _strips(bounded, order):
-        y, u = inner(squares, order.reach)[rows, :], bounded[rows, :]
-        precision = 1 / stencil_sums.definition(y, variance)
-        ratio, own = inner(y, order.reach) * precision, inner(u, order.reach)
-        near = [before + after for before, after in pairs(u, order)]
-        pulls = [clip((a + b) * precision, None, LARGEST_PULL) for a, b in pairs(y, order)]
-        small = ratio < LARGEST_RATIO
-        slopes = own * (1 - 0.5 * own), xp.where(small, ratio, 0.0)
-        own_z, ratio_z = ([slope * z for z in (precision, *pulls)] for slope in slopes)
-        one, usable = xp.ones_like(own), xp.isfinite(sum(near, slopes[0] + precision))
-        plain = [own * own, xp.where(small, ratio, LARGEST_RATIO), *ratio_z]
-        left, right, last = (
-            _lines(xp.stack(each), usable) for each in ([one, *near], [one, own, *own_z], plain)
+    order = variances.order
+    sums = []
+    for index, variance in enumerate(variances.stencils):
+        squares = planes[min(index, planes.shape[0] - 1), ...]
+        bounded = stencil_sums.definition(squares, variance, BOUNDED)
+        squares = inner(squares, order.reach)
+        strips = _strips(bounded, order)
+        sums.append(
+            _added([_moment_products(squares[x, :], bounded[x, :], variance) for x in strips])
         )
-        total.append(xp.concat([left @ right.T, left[:1, :] @ last.T]))
-    return _added(total)
+    return namespace(planes).stack(sums)
+
+
+def _regression_products(
+    values: Array, order: Order, half_planes: bool, weight: Array | None
+) -> Array:
+    xp = namespace(values)
+    centre = inner(values, order.reach)
+    steps = [(before - centre, after - centre) for before, after in pairs(values, order)]
+    both = [before + after for before, after in steps]
+    usable = xp.isfinite(sum(both, centre))
+    sides = [[step[side] for step in steps] for side in (0, 1)] if half_planes else [both]
+    stacks = [xp.stack([xp.ones_like(centre), centre, *side]) for side in sides]
+    if weight is not None:
+        stacks = [stack * weight for stack in stacks]
+    return xp.stack([flat @ flat.T for flat in (_lines(x, usable) for x in stacks)])
+
+
+def _moment_products(y: Array, u: Array, variance: Stencil) -> Array:
+    xp = namespace(y)
+    order = variance.order
+    precision = 1 / stencil_sums.definition(y, variance)
+    ratio = inner(y, order.reach) * precision
+    own = inner(u, order.reach)
+    centred = own - USUAL_BOUNDED
+    near = [before + after for before, after in pairs(u, order)]
+    pulls = [clip((a + b) * precision, None, LARGEST_PULL) for a, b in pairs(y, order)]
+    small = ratio < LARGEST_RATIO
+    slopes = own * (1 - 0.5 * own), xp.where(small, ratio, 0.0)
+    own_z, ratio_z = ([slope * z for z in (precision, *pulls)] for slope in slopes)
+    one = xp.ones_like(own)
+    usable = xp.isfinite(sum(near, slopes[0] + precision))
+    plain = [centred * centred, xp.where(small, ratio, LARGEST_RATIO), *ratio_z]
+    left, right, last = (
+        _lines(xp.stack(each), usable) for each in ([one, *near], [one, centred, *own_z], plain)
+    )
+    return xp.concat([left @ right.T, left[:1, :] @ last.T])
 
 
 def _strips(plane: Array, order: Order) -> Iterator[slice]:
@@ -106,5 +141,8 @@ def _lines(features: Array, usable: Array) -> Array:
     return xp.reshape(features, (features.shape[0], -1))
 
 
-def _added(parts: list[Array]) -> np.ndarray:
-    return np.asarray(to_host(namespace(parts[0]).stack(parts)).sum(axis=0, dtype=np.float64))
+def _added(parts: list[Array]) -> Array:
+    """The sum, in float64 on any device that has it."""
+    xp = namespace(parts[0])
+    floats = xp.__array_namespace_info__().dtypes(device=device(parts[0]), kind="real floating")
+    return xp.sum(xp.stack(parts), axis=0, dtype=floats.get("float64", xp.float32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core.arrays import Array, beside, namespace, to_host
+from ..core.arrays import Array, beside, itemsize, namespace, to_host
 
 _SIDES = ("left", "right")
 
@@ -19,13 +19,19 @@ class Roc:
     def add(self, scores: Array) -> int:
         """Count more of the scores, on their device, positives too. Returns those not NaN."""
         xp = namespace(scores)
-        count = int(xp.count_nonzero(scores == scores))
-        ordered = xp.sort(xp.reshape(scores, (-1,)), stable=False)[:count]  # NaN sorts last
+        known = scores == scores
+        if xp is not np:  # not every library can search among NaN
+            scores = xp.where(known, scores, np.inf)
+        ordered = xp.sort(xp.reshape(scores, (-1,)), stable=False)  # with the unknown ones last
+        # Another map's levels may be finer than these scores, and are then rounded.
         with np.errstate(over="ignore"):
-            levels = beside(scores, self._levels)
-        # Another map's levels may be finer than these scores, and have been rounded.
-        rounded = to_host(levels)
-        under, up_to = (to_host(xp.searchsorted(ordered, levels, side=x)) for x in _SIDES)
+            rounded = self._levels.astype(f"f{itemsize(scores)}")
+        levels = beside(scores, rounded)
+        ranks = [xp.searchsorted(ordered, levels, side=side) for side in _SIDES]
+        known_count = xp.reshape(xp.asarray(xp.count_nonzero(known)), (1,))
+        numbers = to_host(xp.concat([known_count, *ranks]))
+        count = int(numbers[0])
+        under, up_to = np.minimum(numbers[1:], count).reshape(2, -1)
         edges = np.zeros(len(self._all) + 1, int)
         edges[1:-1:2] = np.where(rounded < self._levels, up_to, under)
         edges[2:-1:2], edges[-1] = np.where(rounded > self._levels, under, up_to), count

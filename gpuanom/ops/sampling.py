@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ..core.arrays import Array, namespace, to_host
+from ..core.arrays import Array, beside, namespace, to_host
 from ..core.window import Window
 
 LEAST_SAMPLE = 256  # with fewer values than this, a caller looks at every pixel
@@ -20,14 +21,33 @@ def sample_stride(pixels: int) -> int:
     return min(math.isqrt(pixels // _WANTED) | 1, _WIDEST_STRIDE)
 
 
-def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
-    """The finite values of a plane that lies at `window`, on a lattice fixed to the image."""
-    top, left = -window.top % stride, -window.left % stride
-    if top >= window.rows or left >= window.cols:
-        return np.empty(0, np.float32)
-    values = to_host(plane[top::stride, left::stride])
+def lattice_values(plane: Array, window: Window, stride: int) -> Array:
+    """The values of a plane that lies at `window`, on a lattice fixed to the image, in one line."""
+    top = min(-window.top % stride, window.rows)
+    left = min(-window.left % stride, window.cols)
+    xp = namespace(plane)
+    if top == window.rows or left == window.cols:
+        return xp.reshape(plane[:0, :], (0,))
+    return xp.reshape(plane[top::stride, left::stride], (-1,))
+
+
+def finite_values(values: np.ndarray) -> np.ndarray:
+    """A copy, without NaN and infinities."""
     finite = np.isfinite(values)
-    return values.flatten() if finite.all() else np.asarray(values[finite])
+    return values.copy() if finite.all() else np.asarray(values[finite])
+
+
+def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
+    """The finite ones of `lattice_values`, on the host."""
+    return finite_values(to_host(lattice_values(plane, window, stride)))
+
+
+def squares_at(plane: Array, corners: np.ndarray, side: int) -> Array:
+    """The squares of `plane` that have these top left corners, as ``(count, side, side)``."""
+    if isinstance(plane, np.ndarray):
+        return sliding_window_view(plane, (side, side))[corners[:, 0], corners[:, 1]]
+    lines = beside(plane, corners.T[..., None] + np.arange(side))
+    return plane[lines[0, :, :, None], lines[1, :, None, :]]
 
 
 def valid_sample(pixels: Array, valid: Array, window: Window, stride: int) -> np.ndarray:

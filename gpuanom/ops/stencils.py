@@ -6,14 +6,14 @@ masks and borders need no weights, and no data is invented for them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..backend import hot_loop
 from ..core.arrays import Array, clip, namespace
-from ..core.stencil import RATIO, SQUARE, SUM, Order, Stencil
+from ..core.stencil import BOUNDED, SQUARE, SUM, Order, Stencil, StencilStack
 from ..core.window import Shape
 
 
@@ -35,32 +35,64 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     yield upload(rng.random((13, 75))), Stencil(Order(2, 1), rng.random(7), 0.5, 2)
 
 
+def _example_layers() -> tuple[np.ndarray, StencilStack]:
+    layers = np.random.default_rng(0).standard_normal((2, 15, 75))
+    layers[0, 5, 40] = np.nan
+    return layers, StencilStack([Stencil(Order(1, 0), [weight], 1, 0.1) for weight in (-0.2, 0.3)])
+
+
+def _residual_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    layers, filters = _example_layers()
+    yield upload(layers), filters
+
+
 def _whitening_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    layer = np.random.default_rng(0).standard_normal((15, 75))
-    layer[5, 40] = np.nan
-    variance = Stencil(Order(1, 1), [0.2, -0.1, 0.1, 0.05], 0, 0.3)
-    yield upload(layer), Stencil(Order(1, 0), [-0.2], 1, 0.1), variance, 0.25, 0.0
+    layers, filters = _example_layers()
+    variances = [Stencil(Order(1, 1), [0.2, -0.1, 0.1, 0.05], 0, c0) for c0 in (0.3, 0.6)]
+    yield upload(layers), filters, StencilStack(variances, [0.25, 0.5]), 0.0
 
 
 @hot_loop("stencils", _examples)
 def stencil_sums(plane: Array, stencil: Stencil, form: int = SUM) -> Array:
-    """The stencil's value at each pixel, the square of that, or the pixel over it."""
-    total = stencil.centre * inner(plane, stencil.order.reach)
+    """The stencil's value s at each pixel y; or by its `form`, ``s^2`` or ``y / (s + y/2)``."""
+    own = inner(plane, stencil.order.reach)
+    total = (stencil.centre + (0.5 if form == BOUNDED else 0)) * own
     total += stencil.offset
     weights = stencil.weights.tolist()
     for weight, (before, after) in zip(weights, pairs(plane, stencil.order), strict=True):
         pair = before + after
         pair *= weight
         total += pair
-    if form == RATIO:
-        return inner(plane, stencil.order.reach) / total
+    if form == BOUNDED:
+        return own / total
     return total * total if form == SQUARE else total
 
 
+@hot_loop("stencils", _residual_examples)
+def residual_squares(layers: Array, filters: StencilStack) -> Array:
+    """The square of each layer's residual under its own filter: ``(layers, rows, cols)``."""
+    return _stacked(
+        [
+            stencil_sums.definition(layers[index, ...], stencil, SQUARE)
+            for index, stencil in enumerate(filters.stencils)
+        ]
+    )
+
+
 @hot_loop("stencils", _whitening_examples)
-def whitened(layer: Array, residual: Stencil, variance: Stencil, floor: float, gap: float) -> Array:
-    """``x / sqrt(max(variance(x^2), floor))`` for ``x = residual(layer)``; `gap` if not finite."""
-    xp, x = namespace(layer), stencil_sums.definition(layer, residual)
-    deviation = xp.sqrt(clip(stencil_sums.definition(x * x, variance), floor, None))
-    ratio = inner(x, variance.order.reach) / deviation
-    return xp.where(xp.isfinite(ratio), ratio, gap)
+def whitened(layers: Array, filters: StencilStack, variances: StencilStack, gap: float) -> Array:
+    """``x / sqrt(max(variance(x^2), floor))`` for each layer's residual x; `gap` if not finite."""
+    xp = namespace(layers)
+    planes = []
+    for index, variance in enumerate(variances.stencils):
+        x = stencil_sums.definition(layers[index, ...], filters.stencils[index])
+        variance_of_x = stencil_sums.definition(x * x, variance)
+        deviation = xp.sqrt(clip(variance_of_x, variances.floors[index], None))
+        ratio = inner(x, variance.order.reach) / deviation
+        planes.append(xp.where(xp.isfinite(ratio), ratio, gap))
+    return _stacked(planes)
+
+
+def _stacked(planes: Sequence[Array]) -> Array:
+    """Like ``stack``, but one plane is not copied."""
+    return planes[0][None, ...] if len(planes) == 1 else namespace(planes[0]).stack(planes)

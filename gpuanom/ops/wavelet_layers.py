@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..backend import Backend, hot_loop
-from ..core.arrays import Array, cut, namespace
+from ..core.arrays import Array, cut, empty
+from ..core.stencil import WaveletLevel
 from ..core.tables import Tables
 from ..core.window import Window
 from ..errors import OptionError
@@ -20,29 +21,49 @@ _WIDEST_MARGIN = 512
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
-    yield upload(rng.random((17, 75))), Tables(rng.standard_normal((2, 4))), 2
+    levels = WaveletLevel(-1, 0, -1, 1, 4, 5), WaveletLevel(3, -1, 2, -1, 0, 0)
+    yield upload(rng.random((19, 75))), Tables(rng.standard_normal((2, 4))), levels, (4, 10, 66)
 
 
 @hot_loop("stencils", _examples)
-def subbands(plane: Array, filters: Tables, spacing: int) -> Array:
-    """One level: the smooth, horizontal, vertical and diagonal bands, in PyWavelets' order.
+def wavelet_stack(
+    plane: Array, filters: Tables, levels: Sequence[WaveletLevel], shape: tuple[int, int, int]
+) -> Array:
+    """A stack of this `shape`, with the bands that `levels` name. Each is cut to fit.
 
-    `filters` has the low-pass taps above the high-pass ones, which lie `spacing` apart.
+    `filters` has the low-pass taps above the high-pass ones. Each level filters the smooth band of
+    the level before it, with the taps twice as far apart.
     """
     taps = filters.table(plane, np.asarray)
+    stack = empty(shape, plane)
+    for index, level in enumerate(levels):
+        spacing = 2**index
+        starts = {LOW: level.low_start, HIGH: level.high_start}
+        layers = {
+            (LOW, LOW): level.smooth,
+            (HIGH, LOW): level.horizontal,
+            (LOW, HIGH): level.vertical,
+            (HIGH, HIGH): level.diagonal,
+        }
+        halves = {down: _filtered(plane, taps[down, :], spacing, axis=0) for down in (LOW, HIGH)}
+        plane = _filtered(halves[LOW], taps[LOW, :], spacing, axis=1)
+        for (down, across), layer in layers.items():
+            if layer >= 0:
+                is_smooth = down == across == LOW
+                band = plane if is_smooth else _filtered(halves[down], taps[across, :], spacing, 1)
+                stack[layer, ...] = cut(band, Window(starts[down], starts[across], *shape[1:]))
+    return stack
 
-    def along(values: Array, band: int, axis: int) -> Array:
-        count = values.shape[axis] - (taps.shape[1] - 1) * spacing
-        spans = (slice(n * spacing, n * spacing + count) for n in range(taps.shape[1]))
-        parts = (values[span, :] if axis == 0 else values[:, span] for span in spans)
-        total = next(parts) * taps[band, 0]
-        for index, part in enumerate(parts, 1):
-            total += part * taps[band, index]
-        return total
 
-    halves = along(plane, LOW, 0), along(plane, HIGH, 0)
-    bands = [along(half, band, 1) for band in (LOW, HIGH) for half in halves]
-    return namespace(plane).stack(bands)
+def _filtered(values: Array, taps: Array, spacing: int, axis: int) -> Array:
+    """The correlation along one axis, where all the taps lie inside."""
+    count = values.shape[axis] - (taps.shape[0] - 1) * spacing
+    spans = (slice(n * spacing, n * spacing + count) for n in range(taps.shape[0]))
+    parts = (values[span, :] if axis == 0 else values[:, span] for span in spans)
+    total = next(parts) * taps[0]
+    for index, part in enumerate(parts, 1):
+        total += part * taps[index]
+    return total
 
 
 @dataclass(frozen=True)
@@ -74,18 +95,40 @@ class WaveletLayers:
             for lead in leads
         )
 
-    def of(self, plane: Array, backend: Backend) -> Iterator[Array]:
-        """The layers of `plane`, each smaller by the margin on every side."""
+    def of(self, plane: Array, backend: Backend, wanted: Sequence[int] | None = None) -> Array:
+        """A stack of the `wanted` layers of `plane`, or of all. They lack the margin."""
+        wanted = range(len(self)) if wanted is None else wanted
+        slots = {layer: slot for slot, layer in enumerate(wanted)}
+        per_level = 2 if self.merged else 3
+        needed_levels = min(max(wanted) // per_level + 1, self.levels)
         margin = self.margin
-        shape = plane.shape[0] - 2 * margin, plane.shape[1] - 2 * margin
+        levels = []
+        # The slots of horizontal details, and the spare ones that hold the vertical.
+        merges: list[tuple[int, int]] = []
+        for index, (low, high) in enumerate(centres(self.wavelet, self.levels)[:needed_levels]):
+            smooth = slots.get(len(self) - 1, -1) if index == self.levels - 1 else -1
+            horizontal = slots.get(index * per_level, -1)
+            diagonal = slots.get((index + 1) * per_level - 1, -1)
+            vertical = -1 if self.merged else slots.get(index * per_level + 1, -1)
+            if self.merged and horizontal >= 0:
+                vertical = len(wanted) + len(merges)
+                merges.append((horizontal, vertical))
+            starts = margin - low, margin - high
+            levels.append(WaveletLevel(smooth, horizontal, vertical, diagonal, *starts))
 
-        def placed(band: Array, down: int, across: int) -> Array:
-            return cut(band, Window(margin - down, margin - across, *shape))
+        shape = len(wanted) + len(merges), plane.shape[0] - 2 * margin, plane.shape[1] - 2 * margin
+        stack = backend.run(wavelet_stack, plane, filter_tables(self.wavelet), levels, shape)
+        for horizontal, vertical in merges:
+            layer = stack[horizontal, ...]  # a view on every backend
+            layer += stack[vertical, ...]
+        return stack[: len(wanted), ...]
 
-        for level, (low, high) in enumerate(centres(self.wavelet, self.levels)):
-            bands = backend.run(subbands, plane, filter_tables(self.wavelet), 2**level)
-            plane = bands[0, ...]
-            details = placed(bands[1, ...], high, low), placed(bands[2, ...], low, high)
-            yield from [details[0] + details[1]] if self.merged else details
-            yield placed(bands[3, ...], high, high)
-        yield placed(plane, low, low)
+    def in_groups(
+        self, plane: Array, backend: Backend, wanted: Sequence[int]
+    ) -> Iterator[tuple[Sequence[int], Array]]:
+        """The `wanted` layers, in stacks as deep as suits the device, each with its indices."""
+        stack = self.of(plane, backend, wanted)
+        step = backend.sizes.stacked_layers
+        for start in range(0, len(wanted), step):
+            stop = min(start + step, len(wanted))
+            yield wanted[start:stop], stack[start:stop, ...]

@@ -29,7 +29,7 @@ class _Tiles(NamedTuple):
 _ON_A_CPU = _Tiles(512, 1 << 28)  # smaller ones repeat too much halo; larger ones leave the cache
 _WITH_A_WIDE_HALO = _Tiles(1024, 1 << 28)  # scoring takes as long, and reading a third less
 _SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 16))  # other threads decode while one computes
-_HELD_ON_A_GPU = _Tiles(4096, 1 << 30, (2, 2))  # queueing a tile must take less time than it runs
+_HELD_ON_A_GPU = _Tiles(4096, 7 << 28, (2, 2))  # queueing a tile must take less time than it runs
 _A_CUBE_ON_A_GPU = _Tiles(4096, 3 << 30, (1, 1))  # a tile is one piece, and keeps the card busy
 _GPU_BYTES_PER_VALUE = 8  # of a cube, in float64 for its covariance
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from ...core.arrays import Array, empty
+import math
+
+from ...core.arrays import Array, empty, full
 from ...core.cleaning import Scaling, flat_slack
 from ...core.window import Window
-from ..cleaning import bridged_at, flat_corner_at, in_precision, scaled_at
+from ..cleaning import bridged_at, flat_corner_at, in_precision, scaled_at, starts_flat_strip
 from ..lanes import Plane, store_inside
 from .stencils import aligned_rows
 from .target import kernel, with_dense_rows
@@ -33,9 +35,24 @@ def _flat_corners(plane: Plane, slack: float, out: Plane) -> None:
             store_inside(out, row, col, flat_corner_at(plane, slack, row, col))
 
 
+@kernel(registers=2)
+def _flat_strips(plane: Plane, slack: float, side: int, found: Plane) -> None:
+    starts = plane.shape[1] - side + 1
+    for row in range(0, plane.shape[0] - 1, side - 1):
+        for col in range(0, starts, lane_count(plane)):
+            if starts_flat_strip(plane, slack, side, row, col, starts - col):
+                found[0, 0] = 1
+                return
+
+
 def scaled(plane: Array, window: Window, scaling: Scaling) -> Array:
     out = aligned_rows(window.shape, plane)
     _scaled(with_dense_rows(plane), window.top, window.left, in_precision(scaling, plane), out)
+    inside = window.clipped(Window.whole(plane.shape)).within(window)
+    if inside.rows < window.rows:
+        out[: inside.top] = out[inside.bottom :] = math.nan
+    if inside.cols < window.cols:
+        out[:, : inside.left] = out[:, inside.right :] = math.nan
     return out
 
 
@@ -49,3 +66,9 @@ def flat_corners(plane: Array) -> Array:
     out = empty((plane.shape[0] - 1, plane.shape[1] - 1), plane)
     _flat_corners(with_dense_rows(plane), flat_slack(plane), out)
     return out
+
+
+def has_flat_strip(plane: Array, side: int) -> Array:
+    found = full((1, 1), 0, plane)
+    _flat_strips(with_dense_rows(plane), flat_slack(plane), side, found)
+    return found

@@ -21,11 +21,15 @@ from ..lanes import (
     where_less,
 )
 from ..maxima import (
+    MAX_SEPARATION_AREA,
     MAX_SIDE,
+    cell_counts,
     greatest_down,
     in_reading_order,
     judge_cell,
     least_score,
+    peak_score,
+    strongest_peaks,
     summarise_band,
 )
 from .memory import scratch
@@ -97,15 +101,55 @@ def _search(
     count[0] = slot
 
 
-def list_maxima(
-    scores: Array, radius: Shape, enclosed: Window, floor: float
-) -> Array | NotImplementedType:
-    rows, cols = scores.shape
-    if max(rows, cols) > MAX_SIDE:
-        return NotImplemented
-    cells = (rows // (radius[0] + 1) + 1) * (cols // (radius[1] + 1) + 1)
-    found = np.empty((3, cells), scores.dtype)
+@kernel()
+def _suppress(
+    found: Plane,
+    cells: Shape,
+    radius: Shape,
+    separation: Shape,
+    core: Window,
+    by_cell: Plane,
+    peak_scores: Array,
+) -> None:
+    """`found` lists the maxima, as ``(3, n)``. All are put in their cells before any is judged."""
+    own_cells = np.empty(found.shape[1], np.int64)
+    for slot in range(found.shape[1]):
+        band = int(found[0, slot]) // (radius[0] + 1)
+        own_cells[slot] = band * cells[1] + int(found[1, slot]) // (radius[1] + 1)
+        for line in range(3):
+            by_cell[line, own_cells[slot]] = found[line, slot]
+    for slot in range(found.shape[1]):
+        peak_scores[slot] = peak_score(by_cell, cells, radius, separation, core, own_cells[slot])
+
+
+def _listed(scores: Array, radius: Shape, enclosed: Window, floor: float) -> np.ndarray:
+    """The maxima, cell by cell."""
+    found = np.empty((3, math.prod(cell_counts(scores.shape, radius))), scores.dtype)
     count = np.empty(1, np.int64)
     bounds = enclosed.top, enclosed.bottom, enclosed.left, enclosed.right
     _search(with_dense_rows(scores), radius, bounds, least_score(floor, scores.dtype), found, count)
-    return in_reading_order(found[:, : count[0]], rows)
+    return found[:, : count[0]]
+
+
+def list_maxima(
+    scores: Array, radius: Shape, enclosed: Window, floor: float
+) -> Array | NotImplementedType:
+    if max(scores.shape) > MAX_SIDE:
+        return NotImplemented
+    return in_reading_order(_listed(scores, radius, enclosed, floor), len(scores))
+
+
+def list_peaks(
+    scores: Array, core: Window, radius: Shape, separation: Shape, floor: float, top: int | None
+) -> Array | NotImplementedType:
+    if max(scores.shape) > MAX_SIDE or math.prod(separation) > MAX_SEPARATION_AREA:
+        return NotImplemented
+    found = _listed(scores, radius, Window.whole(scores.shape), floor)
+    if not found.size:
+        return found
+    cells = cell_counts(scores.shape, radius)
+    by_cell = np.empty((3, math.prod(cells)), scores.dtype)
+    by_cell[2] = math.nan
+    peak_scores = np.empty(found.shape[1], scores.dtype)
+    _suppress(found, cells, radius, separation, core, by_cell, peak_scores)
+    return in_reading_order(strongest_peaks(found, peak_scores, top), len(scores))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from types import NotImplementedType
 
 import numpy as np
 
 from ...core.arrays import Array, cut, empty
-from ...core.stencil import Order, Stencil
+from ...core.stencil import BOUNDED, Order, Stencil, StencilStack
 from ...core.window import Window
 from .. import product_plans as plans
 from ..elementary import any_less
@@ -24,6 +24,7 @@ from ..products import (
     write_features,
 )
 from .memory import scratch, with_registers
+from .stencils import stencil_sums
 from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
@@ -91,23 +92,44 @@ def _products(
                     _add_run(sums, index, narrow_lines, blocks, length, False, SIDE)
 
 
-def _widened(plane: Array, more: int) -> Array:
-    if more > 0:
-        return cut(plane, Window(0, 0, plane.shape[0], plane.shape[1] + more), math.nan)
+def _widened(plane: Array, margin: int) -> Array:
+    """`plane`, with NaN added on the right if it would not fill one vector between its margins."""
+    least = _FEATURE_REGISTERS * _MOST_LANES + 2 * margin
+    if plane.shape[1] < least:
+        return cut(plane, Window(0, 0, plane.shape[0], least), math.nan)
     return with_dense_rows(plane)
 
 
-def _launch(
+def _sums(
     plan: plans.Plan, values: Array, bounded: Array, variance: Stencil, floor: float
 ) -> Array:
-    order, (rows, cols) = plan.order, bounded.shape
-    lacking = _FEATURE_REGISTERS * _MOST_LANES + 2 * order.across - cols  # to fill one vector
-    out = empty((-(-rows // _BAND), len(plan.blocks) * SIDE**2, _MOST_LANES), values)
+    out = empty((-(-len(bounded) // _BAND), len(plan.blocks) * SIDE**2, _MOST_LANES), values)
     out.fill(0)
-    planes = _widened(values, lacking), _widened(bounded, lacking), variance.beside(values)
-    _products(*planes, float(floor), order, plan.job, plan.blocks, out)
+    table = variance.beside(values)
+    _products(values, bounded, table, float(floor), plan.order, plan.job, plan.blocks, out)
     return out.sum(axis=0).sum(axis=1, dtype=np.float64)[plan.places]
 
 
-regression_sums = partial(plans.regression_sums, _launch)
-moment_sums = partial(plans.moment_sums, _launch)
+def regression_sums(
+    planes: Array, order: Order, half_planes: bool, variances: StencilStack | None = None
+) -> Array:
+    plan = plans.regression_plan(order, half_planes, variances is not None)
+    variances = variances or plans.UNWEIGHTED
+    sums = []
+    for index, plane in enumerate(planes):
+        values = _widened(plane, order.across)
+        row = min(index, len(variances) - 1)
+        sums.append(_sums(plan, values, values, variances.stencils[row], variances.floors[row]))
+    return np.array(sums)
+
+
+def moment_sums(planes: Array, variances: StencilStack) -> Array | NotImplementedType:
+    plan = plans.moment_plan(variances.order)
+    sums = []
+    for index, variance in enumerate(variances.stencils):
+        squares = _widened(planes[min(index, len(planes) - 1)], 2 * plan.order.across)
+        bounded = stencil_sums(squares, variance, BOUNDED)
+        if bounded is NotImplemented:
+            return NotImplemented
+        sums.append(_sums(plan, squares, bounded, variance, 0))
+    return np.array(sums)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import NotImplementedType
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, empty
-from ...core.stencil import SUM, Order, Stencil
+from ...core.stencil import SQUARE, SUM, Order, Stencil, StencilStack, WaveletLevel
 from ...core.tables import Tables
 from ..lanes import Plane, store
-from ..stencils import in_form, stencil_at, subbands_to, whitened_at
-from .target import Kernel, inlined, kernel, with_dense_rows
+from ..stencils import in_form, next_plane_shape, stencil_at, subbands_to, whitened_at
+from .target import inlined, kernel, with_dense_rows
 from .vectors import lane_count
 
 _NARROWEST = 32  # the most lanes that a vector of these kernels can have
@@ -62,11 +62,17 @@ def _whitened(
 
 
 @kernel(registers=2)
-def _subbands(plane: Plane, taps: Plane, spacing: int, out: Array) -> None:
+def _subbands(
+    plane: Plane, taps: Plane, spacing: int, level: WaveletLevel, next_plane: Plane, stack: Array
+) -> None:
     lanes = lane_count(plane)
-    for row in range(out.shape[1]):
-        for col in range(0, out.shape[2], lanes):
-            subbands_to(out, plane, taps, spacing, row, min(col, out.shape[2] - lanes))
+    lost = (taps.shape[1] - 1) * spacing
+    cols = plane.shape[1] - lost
+    for row in range(plane.shape[0] - lost):
+        # In step with the cache lines of the layers, which take most of the stores.
+        for left in range(level.high_start % lanes - lanes, cols, lanes):
+            col = min(max(left, 0), cols - lanes)
+            subbands_to(stack, next_plane, plane, taps, spacing, level, row, col)
 
 
 def aligned_rows(shape: tuple[int, ...], like: Array) -> Array:
@@ -74,32 +80,55 @@ def aligned_rows(shape: tuple[int, ...], like: Array) -> Array:
     return empty((*shape[:-1], shape[-1] + -shape[-1] % 16), like)[..., : shape[-1]]
 
 
-def _run(run: Kernel, plane: Array, stencil: Stencil, *options: Any) -> Array | NotImplementedType:
-    shape = stencil.output_shape(plane.shape)
-    if shape[0] < _ROWS or shape[1] < _NARROWEST:
-        return NotImplemented
-    out = aligned_rows(shape, plane)
-    run(with_dense_rows(plane), stencil.beside(plane), stencil.order, *options, out)
-    return out
+def _is_too_small(shape: tuple[int, int]) -> bool:
+    return shape[0] < _ROWS or shape[1] < _NARROWEST
 
 
 def stencil_sums(plane: Array, stencil: Stencil, form: int = SUM) -> Array | NotImplementedType:
-    return _run(_stencil_sums, plane, stencil, form)
+    shape = stencil.output_shape(plane.shape)
+    if _is_too_small(shape):
+        return NotImplemented
+    out = aligned_rows(shape, plane)
+    _stencil_sums(with_dense_rows(plane), stencil.beside(plane), stencil.order, form, out)
+    return out
+
+
+def residual_squares(layers: Array, filters: StencilStack) -> Array | NotImplementedType:
+    shape = filters.order.inner_shape(layers.shape)
+    if _is_too_small(shape):
+        return NotImplemented
+    out = aligned_rows((len(filters), *shape), layers)
+    for layer, stencil, squares in zip(with_dense_rows(layers), filters.stencils, out, strict=True):
+        _stencil_sums(layer, stencil.beside(layer), stencil.order, SQUARE, squares)
+    return out
 
 
 def whitened(
-    layer: Array, residual: Stencil, variance: Stencil, floor: float, gap: float
+    layers: Array, filters: StencilStack, variances: StencilStack, gap: float
 ) -> Array | NotImplementedType:
-    if (x := stencil_sums(layer, residual)) is NotImplemented:
+    order = variances.order
+    shape = order.inner_shape(filters.order.inner_shape(layers.shape))
+    if _is_too_small(shape):
         return NotImplemented
-    return _run(_whitened, x, variance, float(floor), float(gap))
-
-
-def subbands(plane: Array, filters: Tables, spacing: int) -> Array | NotImplementedType:
-    taps = filters.table(plane, np.asarray)
-    lost = (taps.shape[1] - 1) * spacing
-    if plane.shape[1] - lost < _NARROWEST:
-        return NotImplemented
-    out = aligned_rows((4, plane.shape[0] - lost, plane.shape[1] - lost), plane)
-    _subbands(with_dense_rows(plane), taps, spacing, out)
+    out = aligned_rows((len(filters), *shape), layers)
+    for index, layer in enumerate(layers):
+        residual = stencil_sums(layer, filters.stencils[index])
+        table = variances.stencils[index].beside(layer)
+        _whitened(residual, table, order, float(variances.floors[index]), float(gap), out[index])
     return out
+
+
+def wavelet_stack(
+    plane: Array, filters: Tables, levels: Sequence[WaveletLevel], shape: tuple[int, int, int]
+) -> Array | NotImplementedType:
+    if shape[2] < _NARROWEST:
+        return NotImplemented
+    taps = filters.table(plane, np.asarray)
+    stack = aligned_rows(shape, plane)
+    plane = with_dense_rows(plane)
+    for index, level in enumerate(levels):
+        is_last = index == len(levels) - 1
+        next_plane = aligned_rows(next_plane_shape(plane, taps, 2**index, is_last), plane)
+        _subbands(plane, taps, 2**index, level, next_plane, stack)
+        plane = next_plane
+    return stack

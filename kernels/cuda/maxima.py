@@ -5,15 +5,21 @@ from __future__ import annotations
 import math
 from types import NotImplementedType
 
+import numpy as np
+
 from ...core.arrays import Array, empty, to_host
 from ...core.window import Shape, Window
 from ..lanes import Lanes, Plane, constant, greater, store
 from ..maxima import (
+    MAX_SEPARATION_AREA,
     MAX_SIDE,
+    cell_counts,
     greatest_down,
     in_reading_order,
     judge_cell,
     least_score,
+    peak_score,
+    strongest_peaks,
     summarise_band,
 )
 from .pixels import BLOCK, blocks_for, pixel_of
@@ -65,23 +71,49 @@ def _judge(
     band = cell // cells_across
     left = cell % cells_across * (radius[1] + 1)
     if not judge_cell(scores, summary, 2 * band, left, radius, enclosed, floor, found, cell, 1):
-        store(found, 0, cell, constant(scores, math.nan))
+        store(found, 2, cell, constant(scores, math.nan))
+
+
+@kernel(block=(_THREADS, 1))
+def _suppress(
+    by_cell: Plane, cells: Shape, radius: Shape, separation: Shape, core: Window, peak_scores: Array
+) -> None:
+    cell = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    if cell < len(peak_scores):
+        peak_scores[cell] = peak_score(by_cell, cells, radius, separation, core, cell)
+
+
+def _by_cell(scores: Array, radius: Shape, enclosed: Window, floor: float) -> Array:
+    """The row, column and score of each cell's maximum. The score is NaN if it has none."""
+    bands, cells_across = cell_counts(scores.shape, radius)
+    cols = scores.shape[1]
+    summary = empty((2 * bands, cols), scores)
+    _summarise(bands * pieces(cols, _THREADS), scores, radius[0], summary)
+
+    found = empty((3, bands * cells_across), scores)
+    bounds = enclosed.top, enclosed.bottom, enclosed.left, enclosed.right
+    least = least_score(floor, scores.dtype)
+    _judge(pieces(found.shape[1], _THREADS), scores, summary, radius, bounds, least, found)
+    return found
 
 
 def list_maxima(
     scores: Array, radius: Shape, enclosed: Window, floor: float
 ) -> Array | NotImplementedType:
-    rows, cols = scores.shape
-    if max(rows, cols) > MAX_SIDE:
+    if max(scores.shape) > MAX_SIDE:
         return NotImplemented
-    bands = pieces(rows, radius[0] + 1)
-    summary = empty((2 * bands, cols), scores)
-    _summarise(bands * pieces(cols, _THREADS), scores, radius[0], summary)
+    by_cell = to_host(_by_cell(scores, radius, enclosed, floor))
+    return in_reading_order(by_cell.compress(~np.isnan(by_cell[2]), axis=1), len(scores))
 
-    cells = bands * pieces(cols, radius[1] + 1)
-    found = empty((3, cells), scores)
-    bounds = enclosed.top, enclosed.bottom, enclosed.left, enclosed.right
-    least = least_score(floor, scores.dtype)
-    _judge(pieces(cells, _THREADS), scores, summary, radius, bounds, least, found)
-    by_cell = to_host(found)
-    return in_reading_order(by_cell.compress(by_cell[0] < rows, axis=1), rows)
+
+def list_peaks(
+    scores: Array, core: Window, radius: Shape, separation: Shape, floor: float, top: int | None
+) -> Array | NotImplementedType:
+    if max(scores.shape) > MAX_SIDE or math.prod(separation) > MAX_SEPARATION_AREA:
+        return NotImplemented
+    by_cell = _by_cell(scores, radius, Window.whole(scores.shape), floor)
+    cells = cell_counts(scores.shape, radius)
+    peak_scores = empty((by_cell.shape[1],), scores)
+    blocks = pieces(len(peak_scores), _THREADS)
+    _suppress(blocks, by_cell, cells, radius, separation, core, peak_scores)
+    return in_reading_order(strongest_peaks(by_cell, peak_scores, top), len(scores))

@@ -1,22 +1,22 @@
 """Sums of products on a GPU.
 
-A thread block walks down a band. For each row, every thread puts one pixel's features in shared
-memory; then teams of threads each add to one block of products, which they keep in registers.
+A thread block walks down a band of one layer. For each row, every thread puts one pixel's features
+in shared memory; then teams of threads each add to one block of products, kept in registers.
 """
 
 from __future__ import annotations
 
-from functools import partial
 from types import NotImplementedType
 
 import numpy as np
 
-from ...core.arrays import Array, empty, to_host
-from ...core.stencil import Order, Stencil
+from ...core.arrays import Array, empty
+from ...core.stencil import BOUNDED, Order, StencilStack
 from .. import product_plans as plans
 from ..lanes import Plane, constant
 from ..products import SIDE, Job, add_products, clear, clear_gaps, store_block, write_features
-from .target import cuda, kernel, pieces, scalar_like
+from .stencils import stacked_sums
+from .target import cuda, kernel, pieces
 
 _TEAM, _TEAMS = 8, 16
 _RUN = _TEAM * _TEAMS
@@ -27,21 +27,34 @@ _BAND = 64
 
 @kernel(block=(_TEAM, _TEAMS))
 def _products(
-    values: Plane,
-    bounded: Plane,
-    variance: Plane,
-    floor: float,
+    planes: Array,
+    bounded_planes: Array,
+    variances: Plane,
     order: Order,
     job: Job,
     blocks: Array,
     out: Array,
 ) -> None:
-    lines = cuda.shared.array((_MOST_LINES, _PADDED), values.dtype)
-    rows, cols = bounded.shape[0] - 2 * order.down, bounded.shape[1] - 2 * order.across
-    patch, across = cuda.blockIdx.x % len(out), pieces(cols, _RUN)
-    index = cuda.blockIdx.x // len(out) * _TEAMS + cuda.threadIdx.y
+    """`out` is ``(layers, patches, products, team)``.
+
+    `bounded_planes` has every layer. `planes` and `variances` may have one that serves them all.
+    """
+    lines = cuda.shared.array((_MOST_LINES, _PADDED), planes.dtype)
+    layers, patches = out.shape[:2]
+    patch = cuda.blockIdx.x % patches
+    layer = cuda.blockIdx.x // patches % layers
+    index = cuda.blockIdx.x // patches // layers * _TEAMS + cuda.threadIdx.y
+
+    values = planes[min(layer, len(planes) - 1)]
+    bounded = bounded_planes[layer]
+    variance = variances[min(layer, len(variances) - 1) :]
+    floor = variance[0, variance.shape[1] - 1]
+    rows = bounded.shape[0] - 2 * order.down
+    cols = bounded.shape[1] - 2 * order.across
+    across = pieces(cols, _RUN)
     at = cuda.threadIdx.y * _TEAM + cuda.threadIdx.x
-    top, col = patch // across * _BAND, patch % across * _RUN + at
+    top = patch // across * _BAND
+    col = patch % across * _RUN + at
     zero = constant(values, 0)
     zeros = zero, zero, zero, zero
     block = zeros, zeros, zeros, zeros
@@ -59,22 +72,32 @@ def _products(
                 block = add_products(block, lines, first, second, place, False, SIDE)
         cuda.syncthreads()
     if index < len(blocks):
-        store_block(out[patch], index * SIDE * SIDE, cuda.threadIdx.x, block)
+        store_block(out[layer, patch], index * SIDE * SIDE, cuda.threadIdx.x, block)
 
 
-def _launch(
-    plan: plans.Plan, values: Array, bounded: Array, variance: Stencil, floor: float
+def _sums(plan: plans.Plan, planes: Array, bounded: Array, variances: StencilStack) -> Array:
+    layers = len(bounded)
+    rows, cols = plan.order.inner_shape(bounded.shape)
+    patches = pieces(rows, _BAND) * pieces(cols, _RUN)
+    out = empty((layers, patches, len(plan.blocks) * SIDE**2, _TEAM), planes)
+    grid = layers * patches * pieces(len(plan.blocks), _TEAMS)
+    blocks = plan.block_table.table(out, np.asarray)
+    _products(grid, planes, bounded, variances.beside(planes), plan.order, plan.job, blocks, out)
+    totals = out.sum(axis=(1, 3), dtype=np.float64)
+    return totals.take(plan.place_table.table(out, np.asarray), axis=1)
+
+
+def regression_sums(
+    planes: Array, order: Order, half_planes: bool, variances: StencilStack | None = None
 ) -> Array | NotImplementedType:
+    plan = plans.regression_plan(order, half_planes, variances is not None)
     if plan.job.lines > _MOST_LINES:
         return NotImplemented
-    order, (rows, cols) = plan.order, bounded.shape
-    patches = pieces(rows - 2 * order.down, _BAND) * pieces(cols - 2 * order.across, _RUN)
-    out = empty((patches, len(plan.blocks) * SIDE**2, _TEAM), values)
-    given = values, bounded, variance.beside(values), scalar_like(values, floor), order, plan.job
-    grid = patches * pieces(len(plan.blocks), _TEAMS)
-    _products(grid, *given, plan.tables.table(out, np.asarray), out)
-    return to_host(out.sum(axis=(0, 2), dtype=np.float64))[plan.places]
+    return _sums(plan, planes, planes, variances or plans.UNWEIGHTED)
 
 
-regression_sums = partial(plans.regression_sums, _launch)
-moment_sums = partial(plans.moment_sums, _launch)
+def moment_sums(planes: Array, variances: StencilStack) -> Array | NotImplementedType:
+    plan = plans.moment_plan(variances.order)
+    if plan.job.lines > _MOST_LINES:
+        return NotImplemented
+    return _sums(plan, planes, stacked_sums(planes, variances, BOUNDED), variances)

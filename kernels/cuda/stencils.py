@@ -1,16 +1,17 @@
-"""Stencils and wavelet levels on a GPU, with a thread for each output."""
+"""Stencils and wavelet levels on a GPU. A thread takes one pixel through every layer."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import NotImplementedType
 
 import numpy as np
 
 from ...core.arrays import Array, empty
-from ...core.stencil import SUM, Order, Stencil
+from ...core.stencil import SQUARE, SUM, Order, Stencil, StencilStack, WaveletLevel
 from ...core.tables import Tables
 from ..lanes import Plane, store
-from ..stencils import in_form, stencil_at, subbands_to, whitened_at
+from ..stencils import in_form, next_plane_shape, stencil_at, subbands_to, whitened_at
 from .pixels import BLOCK, COLS, ROWS, blocks_for, pixel_of
 from .target import cuda, kernel, scalar_like
 
@@ -19,66 +20,95 @@ _HELD_ROWS, _HELD_COLS = ROWS + 2 * _FURTHEST, COLS + 2 * _FURTHEST
 
 
 @kernel(block=BLOCK)
-def _stencil_sums(plane: Plane, table: Plane, order: Order, form: int, out: Plane) -> None:
-    row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
-    if row < out.shape[0] and col < out.shape[1]:
-        total = stencil_at(plane, table, order, row, col)
-        store(out, row, col, in_form(total, form, plane, order, row, col))
-
-
-@kernel(block=BLOCK)
-def _whitened(
-    layer: Plane,
-    ar_table: Plane,
-    ar_order: Order,
-    table: Plane,
-    order: Order,
-    floor: float,
-    gap: float,
-    out: Plane,
-) -> None:
-    """The residual never leaves shared memory."""
-    residual = cuda.shared.array((_HELD_ROWS, _HELD_COLS), layer.dtype)
-    x, y = cuda.threadIdx.x, cuda.threadIdx.y
-    top, left = pixel_of(out, cuda.blockIdx.x, 0, 0)
-    rows, cols = min(out.shape[0] - top, ROWS), min(out.shape[1] - left, COLS)
-    held_cols = cols + 2 * order.across
-    for place in range(y * COLS + x, (rows + 2 * order.down) * held_cols, ROWS * COLS):
-        row, col = place // held_cols, place % held_cols
-        store(residual, row, col, stencil_at(layer, ar_table, ar_order, top + row, left + col))
-    cuda.syncthreads()
-    if y < rows and x < cols:
-        store(out, top + y, left + x, whitened_at(residual, table, order, floor, gap, y, x))
-
-
-@kernel(block=BLOCK)
-def _subbands(plane: Plane, taps: Plane, spacing: int, out: Array) -> None:
+def _stencil_sums(planes: Array, tables: Plane, order: Order, form: int, out: Array) -> None:
+    """A layer of `out` for each row of `tables`. There is a plane for each, or one for all."""
     row, col = pixel_of(out, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
     if row < out.shape[1] and col < out.shape[2]:
-        subbands_to(out, plane, taps, spacing, row, col)
+        for layer in range(len(out)):
+            plane = planes[min(layer, len(planes) - 1)]
+            total = stencil_at(plane, tables[layer : layer + 1], order, row, col)
+            store(out[layer], row, col, in_form(total, form, plane, order, row, col))
+
+
+@kernel(block=BLOCK, resident=4)
+def _whitened(
+    layers: Array,
+    ar_tables: Plane,
+    ar_order: Order,
+    tables: Plane,
+    order: Order,
+    gap: float,
+    out: Array,
+) -> None:
+    """``x / sqrt(variance(x^2))`` for each layer. Its residual x never leaves shared memory."""
+    residual = cuda.shared.array((_HELD_ROWS, _HELD_COLS), layers.dtype)
+    x = cuda.threadIdx.x
+    y = cuda.threadIdx.y
+    top, left = pixel_of(out, cuda.blockIdx.x, 0, 0)
+    rows = min(out.shape[1] - top, ROWS)
+    cols = min(out.shape[2] - left, COLS)
+    held_cols = cols + 2 * order.across
+    for layer in range(len(out)):
+        ar_table = ar_tables[layer : layer + 1]
+        for place in range(y * COLS + x, (rows + 2 * order.down) * held_cols, ROWS * COLS):
+            row = place // held_cols
+            col = place % held_cols
+            value = stencil_at(layers[layer], ar_table, ar_order, top + row, left + col)
+            store(residual, row, col, value)
+        cuda.syncthreads()
+        if y < rows and x < cols:
+            floor = tables[layer, tables.shape[1] - 1]
+            value = whitened_at(residual, tables[layer : layer + 1], order, floor, gap, y, x)
+            store(out[layer], top + y, left + x, value)
+        cuda.syncthreads()
+
+
+@kernel(block=BLOCK, resident=4)
+def _subbands(
+    plane: Plane, taps: Plane, spacing: int, level: WaveletLevel, next_plane: Plane, stack: Array
+) -> None:
+    row, col = pixel_of(plane, cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y)
+    lost = (taps.shape[1] - 1) * spacing
+    if row < plane.shape[0] - lost and col < plane.shape[1] - lost:
+        subbands_to(stack, next_plane, plane, taps, spacing, level, row, col)
+
+
+def stacked_sums(planes: Array, stencils: Stencil | StencilStack, form: int) -> Array:
+    """`stencil_sums` for each stencil, on its own plane or on the only one."""
+    tables = stencils.beside(planes)
+    out = empty((len(tables), *stencils.order.inner_shape(planes.shape)), planes)
+    _stencil_sums(blocks_for(out), planes, tables, stencils.order, form, out)
+    return out
 
 
 def stencil_sums(plane: Array, stencil: Stencil, form: int = SUM) -> Array:
-    out = empty(stencil.output_shape(plane.shape), plane)
-    _stencil_sums(blocks_for(out), plane, stencil.beside(plane), stencil.order, form, out)
-    return out
+    return stacked_sums(plane[None], stencil, form)[0]
+
+
+def residual_squares(layers: Array, filters: StencilStack) -> Array:
+    return stacked_sums(layers, filters, SQUARE)
 
 
 def whitened(
-    layer: Array, residual: Stencil, variance: Stencil, floor: float, gap: float
+    layers: Array, filters: StencilStack, variances: StencilStack, gap: float
 ) -> Array | NotImplementedType:
-    if max(variance.order) > _FURTHEST:
+    if max(variances.order) > _FURTHEST:
         return NotImplemented
-    out = empty(variance.output_shape(residual.output_shape(layer.shape)), layer)
-    stencils = residual.beside(layer), residual.order, variance.beside(layer), variance.order
-    limits = scalar_like(layer, floor), scalar_like(layer, gap)
-    _whitened(blocks_for(out), layer, *stencils, *limits, out)
+    shape = variances.order.inner_shape(filters.order.inner_shape(layers.shape))
+    out = empty((len(filters), *shape), layers)
+    stencils = filters.beside(layers), filters.order, variances.beside(layers), variances.order
+    _whitened(blocks_for(out), layers, *stencils, scalar_like(layers, gap), out)
     return out
 
 
-def subbands(plane: Array, filters: Tables, spacing: int) -> Array:
+def wavelet_stack(
+    plane: Array, filters: Tables, levels: Sequence[WaveletLevel], shape: tuple[int, int, int]
+) -> Array:
     taps = filters.table(plane, np.asarray)
-    lost = (taps.shape[1] - 1) * spacing
-    out = empty((4, plane.shape[0] - lost, plane.shape[1] - lost), plane)
-    _subbands(blocks_for(out), plane, taps, spacing, out)
-    return out
+    stack = empty(shape, plane)
+    for index, level in enumerate(levels):
+        is_last = index == len(levels) - 1
+        next_plane = empty(next_plane_shape(plane, taps, 2**index, is_last), plane)
+        _subbands(blocks_for(plane), plane, taps, 2**index, level, next_plane, stack)
+        plane = next_plane
+    return stack

@@ -58,8 +58,8 @@ def test_layers_are_the_bands_of_pywavelets(backend, rng, wavelet, levels):
     layers = WaveletLayers(Wavelet.of(wavelet), levels, merged=False).of(
         backend.upload(image[:45, :101]), backend
     )
-    for layer, band in zip(layers, bands, strict=True):
-        assert_a_shifted_copy(to_host(layer), band)
+    for layer, band in zip(to_host(layers), bands, strict=True):
+        assert_a_shifted_copy(layer, band)
 
 
 @pytest.mark.parametrize("wavelet", ["haar", "db6", "coif2", "rbio3.5"])
@@ -68,6 +68,15 @@ def test_layers_are_centred_on_their_pixel(wavelet):
     for layer in transform.of(spike, select("numpy")):
         offset = np.subtract(ndimage.center_of_mass(layer**2), 120 - transform.margin)
         assert (abs(offset) <= 0.511).all()
+
+
+@pytest.mark.parametrize("merged", [False, True])
+@pytest.mark.parametrize("wanted", [[0], [1, 2], [2, 4]])
+def test_some_layers_are_the_same_as_among_all(backend, rng, merged, wanted):
+    image = rng.standard_normal((20, 60)).astype(np.float32)
+    transform = WaveletLayers(Wavelet.of("db2"), 2, merged)
+    found = transform.of(backend.upload(image), backend, wanted)
+    assert_close(to_host(found), transform.of(image, select("numpy"))[wanted])
 
 
 def test_the_papers_form_is_its_equations(backend, rng):
@@ -141,6 +150,14 @@ def test_gaps_and_flats_are_not_searched_and_raise_no_alarm(rng):
     assert np.isnan(scores[:40, 190:]).mean() > 0.99
     assert np.isfinite(scores[135:][valid[135:]]).mean() > 0.99
     assert_contacts_at(gpuanom.find_contacts(scores, threshold=1100), TARGETS)
+
+
+def test_the_fit_knows_of_a_gap_that_fills_a_whole_tile():
+    image = IMAGE.copy()
+    image[:90, :90] = np.nan
+    assert fitted(image)[0].background.faults == (True, False)
+    assert fitted(IMAGE)[0].background.faults == (False, False)
+    assert_close(score(image, tile_size=90), score(image))
 
 
 def test_a_wild_pixel_hides_no_target():

@@ -7,7 +7,7 @@ from scipy import ndimage
 from gpuanom.core.arrays import to_host
 from gpuanom.core.cleaning import Scaling
 from gpuanom.core.window import Window
-from gpuanom.ops.cleaning import bridged, standardised, without_flats
+from gpuanom.ops.cleaning import bridged, has_flat_strip, scaled, without_flats
 
 
 @pytest.mark.parametrize("clips", [False, True])
@@ -18,7 +18,7 @@ def test_a_window_is_scaled_and_limited_with_nan_outside(backend, rng, clips):
     expected = expected.clip(-2, 2) if clips else np.where(abs(expected) < 2, expected, np.nan)
     window, scaling = Window(-2, 2, 13, 72), Scaling(0.25, 0.5, 2, clips)
     with backend.active():
-        found = standardised(backend.upload(plane), window, scaling, backend)
+        found = backend.run(scaled, backend.upload(plane), window, scaling)
     np.testing.assert_allclose(to_host(found), expected, rtol=1e-6)
 
 
@@ -41,3 +41,17 @@ def test_flat_squares_go_and_narrower_patches_stay(backend, rng):
     with backend.active():
         found = without_flats(backend.upload(plane), 5, backend)
     np.testing.assert_array_equal(to_host(found), np.where(flat, np.nan, plane))
+
+
+def test_the_quick_test_sees_a_flat_square_wherever_it_lies(backend, rng):
+    noise = rng.random((12, 37), np.float32)
+    noise[:, -4:] = 0  # too narrow, unless the zeros beyond the edge were to count
+
+    def verdict(plane):
+        return to_host(backend.run(has_flat_strip, backend.upload(plane), 5)).item()
+
+    assert not verdict(noise)
+    for top, left in enumerate([0, 32, 5, 12, 15, 16, 27, 32]):
+        plane = noise.copy()
+        plane[top : top + 5, left : left + 5] = 0.5
+        assert verdict(plane)

@@ -203,8 +203,9 @@ def test_scores_on_a_device_are_not_copied_from_it(backend, rng, monkeypatch):
     scores[rng.random(scores.shape) < 0.1], scores[:30, :40] = np.nan, 7
     boxes = np.array([(40, 50, 50, 70), (0, 0, 4, 4)])
     peaks, expected = gpuanom.find_contacts(scores, threshold=5), gpuanom.evaluate(scores, boxes)
-    monkeypatch.setattr(contacts, "_stays_on_gpu", lambda array: True)
-    monkeypatch.delattr(contacts, "on_host")
+    monkeypatch.setattr(contacts, "backend_holding", lambda array: backend)
+    if backend.on_gpu:
+        monkeypatch.delattr(contacts, "on_host")
     assert gpuanom.find_contacts(backend.upload(scores), threshold=5).tolist() == peaks.tolist()
     found = gpuanom.evaluate(backend.upload(scores), boxes)
     assert (found.auc, *found.object_scores) == (expected.auc, *expected.object_scores)

@@ -9,27 +9,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...backend import Backend
-from ...core.arrays import Array, cut, only, to_host
+from ...core.arrays import Array, cut, only
 from ...core.cleaning import Scaling
-from ...core.stencil import SQUARE, Order, Stencil
+from ...core.stencil import Order, Stencil, StencilStack
 from ...core.window import Shape, Window
 from ...ops.ar_fit import ar_sums, solve_ar
-from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator
-from ...ops.cleaning import bridged, standardised, without_flats
+from ...ops.arch_fit import ArchEstimator, ArchModel, arch_estimator, variance_stencils
+from ...ops.cleaning import scaled
 from ...ops.outliers import UsualRange
-from ...ops.sampling import LEAST_SAMPLE, lattice_sample, sample_stride
-from ...ops.stencils import stencil_sums, whitened
+from ...ops.sampling import LEAST_SAMPLE, finite_values, lattice_values, sample_stride
+from ...ops.stencils import residual_squares, whitened
 from ...ops.wavelet_layers import WaveletLayers
 from ..protocol import Detector, FitPass, Tile
 from . import calm
 from .calm import Calm
+from .first_look import ANY_FAULT, FLAT_SIDE, Faults, FirstLook, usable_pixels
 
-_FLAT = 21  # the side of a square of equal pixels that is too large to be a shadow
+Summary = TypeVar("Summary")
+
 _WILD = 8  # pixels are clipped to this many times the 1-99% range from the median
 _MAX_HIGHLIGHT = 4  # in the same unit; pixels further out than a target's highlight are not fitted
 
@@ -37,8 +39,6 @@ _MIN_LEVEL_STRIDE = 5
 _BLOCK = 512
 _FITTED_PIXELS = 1 << 25  # a few dozen parameters gain nothing from more
 _LEAST_FITTED_PIXELS = 1 << 20
-
-_Parts: TypeAlias = list[np.ndarray]
 
 
 class Sampling(NamedTuple):
@@ -69,6 +69,7 @@ class Background:
     sampling: Sampling
     scaling: Scaling | None = None
     usual: UsualRange | None = None  # None if no pixel is wild
+    faults: Faults = ANY_FAULT  # that the passes may meet
     knows_calm: bool = False
     calm: Calm | None = None
     filters: tuple[Stencil | None, ...] | None = None  # None in a layer that cannot be fitted
@@ -86,7 +87,7 @@ class Background:
     @property
     def cleaning_halo(self) -> Shape:
         """How far from a pixel the data can lie that shows it to be flat or calm."""
-        reach = _FLAT + (calm.REACH if self.calm else 0)
+        reach = FLAT_SIDE + (calm.REACH if self.calm else 0)
         return reach, reach
 
     @property
@@ -96,11 +97,11 @@ class Background:
     def plane(self, tile: Tile, window: Window) -> Array:
         """What `whitened` needs, to give the layers over a window of the image."""
         adjust = self.calm.amplified if self.calm else None
-        return self._normalised(tile, window.grown(self.margin), adjust)
+        return self._normalised(tile, window.grown(self.margin), adjust, ANY_FAULT)
 
     def flat(self, tile: Tile) -> Array:
         """Which pixels of the core lie in flat areas, if they are valid."""
-        return tile.backend.xp.isnan(cut(_usable(tile), tile.local_core))
+        return tile.backend.xp.isnan(cut(usable_pixels(tile, ANY_FAULT), tile.local_core))
 
     @property
     def obstacle(self) -> str | None:
@@ -113,117 +114,132 @@ class Background:
 
     def whitened(self, plane: Array, backend: Backend, gap: float) -> Iterator[tuple[int, Array]]:
         """The index of each layer that could be fitted, and its residual over its deviation."""
-        for index, (layer, stencil, model) in enumerate(self._fitted_layers(plane, backend)):
-            if stencil and isinstance(model, ArchModel):
-                yield index, backend.run(whitened, layer, stencil, model.stencil, model.floor, gap)
+        models = {n: each for n, each in enumerate(self.variances) if isinstance(each, ArchModel)}
+        if not models:
+            return
+        for indices, layers in self.layers.in_groups(plane, backend, list(models)):
+            variances = variance_stencils([models[index] for index in indices])
+            stack = backend.run(whitened, layers, self._filter_stack(indices), variances, gap)
+            for slot, index in enumerate(indices):
+                yield index, stack[slot, ...]
 
     def next_pass(self, then: Callable[[Background], Detector]) -> FitPass[Any] | None:
         if self.scaling is None:
-            return _Pass(self, (0, 0), Background._sample, _joined, Background._ranged, then)
+            return _Pass(self, (0, 0), Background._look, _joined, Background._ranged, then)
         if self.filters is None and not self.knows_calm:
             margin = calm.REACH // 2, calm.REACH // 2
             return _Pass(self, margin, Background._levels, _joined, Background._levelled, then)
         if self.filters is None:
             margin = _total(self._layer_margin, self.ar_order.reach)
-            return _Pass(self, margin, Background._ar_sums, _added, Background._filtered, then)
-        for estimator in self.variances:
-            if isinstance(estimator, ArchEstimator):
-                margin = _total(self._layer_margin, self.ar_order.reach, estimator.margin)
-                return _Pass(self, margin, Background._arch_sums, _added, Background._stepped, then)
+            return _Pass(self, margin, Background._ar_sums, np.add, Background._filtered, then)
+        for estimator in self._estimators.values():
+            margin = _total(self._layer_margin, self.ar_order.reach, estimator.margin)
+            return _Pass(self, margin, Background._arch_sums, np.add, Background._stepped, then)
         return None
+
+    @property
+    def _estimators(self) -> dict[int, ArchEstimator]:
+        """Those that need another pass, by the index of their layer."""
+        return {n: x for n, x in enumerate(self.variances) if isinstance(x, ArchEstimator)}
 
     @property
     def _layer_margin(self) -> Shape:
         return self.layers.margin, self.layers.margin
 
+    def _filter_stack(self, indices: Iterable[int]) -> StencilStack:
+        filters = self.filters or ()
+        return StencilStack([stencil for index in indices if (stencil := filters[index])])
+
     def _normalised(
-        self, tile: Tile, window: Window, adjust: Callable[[Array, Backend], Array] | None
+        self,
+        tile: Tile,
+        window: Window,
+        adjust: Callable[[Array, Backend], Array] | None,
+        faults: Faults,
     ) -> Array:
+        wider = window if adjust is None else window.grown((calm.REACH, calm.REACH))
         scaling = self.scaling or Scaling(0, 1)
-        if adjust is None:
-            return standardised(_usable(tile), window.within(tile.window), scaling, tile.backend)
-        wider = window.grown((calm.REACH, calm.REACH))
-        return cut(adjust(self._normalised(tile, wider, None), tile.backend), window.within(wider))
+        usable = usable_pixels(tile, faults)
+        plane = tile.backend.run(scaled, usable, wider.within(tile.window), scaling)
+        return plane if adjust is None else cut(adjust(plane, tile.backend), window.within(wider))
 
     def _to_fit(self, tile: Tile, window: Window) -> Array:
         """A window of the image without its wild pixels and its calm areas."""
         if self.usual is not None:
             valid = tile.valid & ~self.usual.excludes(tile.pixels, _MAX_HIGHLIGHT)
             tile = replace(tile, pixels=only(tile.pixels, valid), valid=valid)
-        return self._normalised(tile, window, self.calm.left_out if self.calm else None)
+        adjust = self.calm.left_out if self.calm else None
+        return self._normalised(tile, window, adjust, self.faults)
 
-    def _fitted_layers(
-        self, plane: Array, backend: Backend
-    ) -> Iterator[tuple[Array, Stencil | None, ArchEstimator | ArchModel | None]]:
-        return zip(self.layers.of(plane, backend), self.filters or (), self.variances, strict=True)
+    def _look(self, tile: Tile, window: Window) -> list[FirstLook]:
+        return [FirstLook.at(tile, self.sampling.pixels)]
 
-    def _sample(self, tile: Tile, window: Window) -> _Parts:
-        plane = cut(_usable(tile), window.within(tile.window))
-        xp = tile.backend.xp
-        present = cut(tile.pixels, tile.local_core)
-        if not tile.backend.can_skip(~tile.valid):
-            present = present[cut(tile.valid, tile.local_core)]
-        extremes = to_host(xp.stack([xp.min(present), xp.max(present)]))
-        return [lattice_sample(plane, window, self.sampling.pixels), extremes]
-
-    def _ranged(self, parts: _Parts | None) -> Background:
-        """`parts` has each tile's sample, followed by its least and its greatest pixel."""
-        parts = parts or [np.empty(0)] * 2
-        sample = np.concatenate(parts[::2], dtype=np.float64)
+    def _ranged(self, looks: list[FirstLook] | None) -> Background:
+        looks = looks or []
+        sample = np.concatenate([np.empty(0), *(look.sample for look in looks)])
         if denser := self.sampling.denser(len(sample)):
             return replace(self, sampling=denser)
         if not (len(sample) and np.ptp(sample)):
             return replace(self, scaling=Scaling(0, 1))._filtered(None)
         usual = UsualRange.of(sample)
         scaling = Scaling(usual.median, usual.spread or float(np.ptp(sample)), _WILD, clips=True)
-        extremes = np.concatenate(parts[1::2], dtype=np.float64)
-        has_wild_pixels = usual.excludes(extremes, _MAX_HIGHLIGHT).any()
-        return replace(self, scaling=scaling, usual=usual if has_wild_pixels else None)
+        extremes = np.concatenate([look.extremes for look in looks], dtype=np.float64)
+        if usual.excludes(extremes, _MAX_HIGHLIGHT).any():
+            # Leaving wild pixels out makes gaps, and bridging those can complete a flat area.
+            return replace(self, scaling=scaling, usual=usual)
+        faults = Faults.seen(looks, self.shape) if self.sampling.blocks == 1 else ANY_FAULT
+        return replace(self, scaling=scaling, faults=faults)
 
-    def _levels(self, tile: Tile, window: Window) -> _Parts:
+    def _levels(self, tile: Tile, window: Window) -> list[np.ndarray]:
         levels = calm.texture_level(self._to_fit(tile, window), tile.backend)
         stride = max(self.sampling.pixels, _MIN_LEVEL_STRIDE)
-        return [lattice_sample(cut(levels, tile.core.within(window)), tile.core, stride)]
+        lattice = lattice_values(cut(levels, tile.core.within(window)), tile.core, stride)
+        return [finite_values(tile.fetch(lattice))]
 
-    def _levelled(self, parts: _Parts | None) -> Background:
+    def _levelled(self, parts: list[np.ndarray] | None) -> Background:
         levels = np.concatenate(parts or [np.empty(0)])
         return replace(self, knows_calm=True, calm=Calm.among(levels))
 
-    def _ar_sums(self, tile: Tile, window: Window) -> _Parts:
+    def _ar_sums(self, tile: Tile, window: Window) -> np.ndarray:
         layers = self.layers.of(self._to_fit(tile, window), tile.backend)
-        return [ar_sums(tile.backend, layer, self.ar_order, self.ar_method) for layer in layers]
+        sums = ar_sums(tile.backend, layers, self.ar_order, self.ar_method)
+        return tile.fetch(sums).astype(np.float64, copy=False)
 
-    def _filtered(self, parts: _Parts | None) -> Background:
-        fits = [solve_ar(sums, self.ar_order, self.ar_method) for sums in parts or []]
+    def _filtered(self, sums: np.ndarray | None) -> Background:
+        by_layer = [] if sums is None else list(sums)
+        fits = [solve_ar(each, self.ar_order, self.ar_method) for each in by_layer]
         fits += [None] * (len(self.layers) - len(fits))
         filters = tuple(fit and fit[0].residual(gain=fit[1] ** -0.5) for fit in fits)
         estimator = arch_estimator(self.arch_method, self.arch_order)
         return replace(self, filters=filters, variances=tuple(fit and estimator for fit in fits))
 
-    def _arch_sums(self, tile: Tile, window: Window) -> _Parts:
-        backend, plane = tile.backend, self._to_fit(tile, window)
-        return [
-            estimator.sums(backend.run(stencil_sums, layer, stencil, SQUARE), backend)
-            for layer, stencil, estimator in self._fitted_layers(plane, backend)
-            if stencil and isinstance(estimator, ArchEstimator)
-        ]
+    def _arch_sums(self, tile: Tile, window: Window) -> np.ndarray:
+        """The sums of each of `_estimators`."""
+        backend = tile.backend
+        estimators = self._estimators
+        plane = self._to_fit(tile, window)
+        parts = []
+        for indices, layers in self.layers.in_groups(plane, backend, list(estimators)):
+            squares = backend.run(residual_squares, layers, self._filter_stack(indices))
+            group = [estimators[index] for index in indices]
+            parts.append(type(group[0]).sums(group, squares, backend))
+        sums = parts[0] if len(parts) == 1 else backend.xp.concat(parts)
+        return tile.fetch(sums).astype(np.float64, copy=False)
 
-    def _stepped(self, parts: _Parts | None) -> Background:
-        sums = iter(parts or [])
-        variances = (
-            each.solve(next(sums)) if isinstance(each, ArchEstimator) else each
-            for each in self.variances
-        )
+    def _stepped(self, sums: np.ndarray | None) -> Background:
+        variances = list(self.variances)
+        for slot, (index, estimator) in enumerate(self._estimators.items()):
+            variances[index] = None if sums is None else estimator.solve(sums[slot])
         return replace(self, variances=tuple(variances))
 
 
 @dataclass(frozen=True)
-class _Pass(FitPass[_Parts]):
+class _Pass(FitPass[Summary], Generic[Summary]):
     background: Background
     margin: Shape
-    measure: Callable[[Background, Tile, Window], _Parts]
-    combine: Callable[[_Parts, _Parts], _Parts]
-    conclude: Callable[[Background, _Parts | None], Background]
+    measure: Callable[[Background, Tile, Window], Summary]
+    combine: Callable[[Summary, Summary], Summary]
+    conclude: Callable[[Background, Summary | None], Background]
     then: Callable[[Background], Detector]
 
     @property
@@ -238,31 +254,19 @@ class _Pass(FitPass[_Parts]):
         chosen = np.random.default_rng(0).permutation(len(blocks))[::stride]
         return [blocks[index] for index in sorted(chosen)]
 
-    def summarise(self, tile: Tile) -> _Parts:
+    def summarise(self, tile: Tile) -> Summary:
         return self.measure(self.background, tile, tile.core.grown(self.margin))
 
-    def merge(self, earlier: _Parts, later: _Parts) -> _Parts:
+    def merge(self, earlier: Summary, later: Summary) -> Summary:
         return self.combine(earlier, later)
 
-    def solve(self, summary: _Parts | None) -> Detector:
+    def solve(self, summary: Summary | None) -> Detector:
         return self.then(self.conclude(self.background, summary))
 
 
-def _usable(tile: Tile) -> Array:
-    """The tile, with NaN in its gaps and flat areas."""
-    backend, plane = tile.backend, tile.pixels
-    if not backend.can_skip(~tile.valid):  # one missing pixel would blank a patch of every layer
-        plane = backend.run(bridged, plane, backend.xp.astype(tile.valid, plane.dtype))
-    return without_flats(plane, _FLAT, backend)
-
-
-def _joined(earlier: _Parts, later: _Parts) -> _Parts:
+def _joined(earlier: list[Summary], later: list[Summary]) -> list[Summary]:
     earlier += later
     return earlier
-
-
-def _added(earlier: _Parts, later: _Parts) -> _Parts:
-    return [first + second for first, second in zip(earlier, later, strict=True)]
 
 
 def _total(*margins: Shape) -> Shape:

@@ -13,8 +13,10 @@ import numpy as np
 
 from ...backend import Backend
 from ...core.arrays import Array, clip, cut
+from ...core.stencil import Order, Stencil
 from ...core.window import Window
 from ...ops.evenness import active_level, local_level
+from ...ops.stencils import stencil_sums
 from ...ops.windows import box_sums
 
 _SIDE = 21
@@ -22,6 +24,8 @@ _SIDE = 21
 _TOLERANCE = 3.0
 _MIN_SHARE = 0.08
 _MAX_GAIN = 100.0
+# A pixel less the mean of all four that are next to it, so that a mirror image has the same level.
+_LESS_NEIGHBOURS = Stencil(Order(1, 1), [-0.25, 0, -0.25, 0], centre=1, offset=0)
 
 REACH = 2 * _SIDE
 """How far from a pixel the data can lie that the functions here use for it."""
@@ -29,10 +33,9 @@ REACH = 2 * _SIDE
 
 def texture_level(plane: Array, backend: Backend) -> Array:
     """The local mean of each pixel's distance from its neighbours. `plane` is NaN in its gaps."""
-    xp = backend.xp
-    steps = (0, 1), (0, -1), (1, 0), (-1, 0)  # all four, so that a mirror image has the same level
-    around = sum(cut(plane, Window(*step, *plane.shape), math.nan) for step in steps)
-    return local_level(clip(xp.abs(plane - around / 4), None, 1.0), _SIDE, backend)
+    padded = cut(plane, Window.whole(plane.shape).grown((1, 1)), math.nan)
+    distances = backend.xp.abs(backend.run(stencil_sums, padded, _LESS_NEIGHBOURS))
+    return local_level(clip(distances, None, 1.0), _SIDE, backend)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class ArArch(Detector):
 
     @property
     def bytes_per_pixel(self) -> int:
-        return 96
+        return 56 + 4 * len(self.background.layers)
 
     @property
     def threshold(self) -> float:

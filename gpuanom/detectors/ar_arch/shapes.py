@@ -48,7 +48,5 @@ def _drawn_layers(layers: WaveletLayers, order: Order) -> np.ndarray:
     objects = []
     for (breadth, length), heading in product(_OBJECTS, _HEADINGS):
         highlight, shadow = drawn_echo(breadth, length, heading)
-        objects.append(
-            list(layers.of(cut(_HIGHLIGHT * highlight - shadow, needed), select("numpy")))
-        )
+        objects.append(layers.of(cut(_HIGHLIGHT * highlight - shadow, needed), select("numpy")))
     return np.stack(objects, axis=-1)
