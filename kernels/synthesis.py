@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..core.stencil import OFFSET, Order
-from .lanes import Lanes, Plane, body, broadcast, constant, load_inside, sqrt, store_inside
+from ..core.stencil import FIRST_LAG, OFFSET, Order
+from .lanes import Lanes, Plane, body, broadcast, constant, sqrt
 
-_ZERO, _C0, _GIVEN = range(3)
+ZERO, C0, GIVEN = range(3)
+USUAL_TABLE = FIRST_LAG + 4  # the length of the table of order (1, 1)
 
 
 class Sweep(NamedTuple):
@@ -19,13 +20,13 @@ class Sweep(NamedTuple):
 
 def sweeps(count: int, most: int, resumes: bool, finishes: bool) -> Iterator[Sweep]:
     """`count` iterations, shared evenly among the fewest passes of at most `most`."""
-    start = _GIVEN if resumes else _ZERO
-    if start == _ZERO and count > 1:  # the first iterate's variance is c0, and needs no work
-        start, count = _C0, count - 1
+    start = GIVEN if resumes else ZERO
+    if start == ZERO and count > 1:  # the first iterate's variance is c0, and needs no work
+        start, count = C0, count - 1
     for passes_left in range(-(-count // most), 0, -1):
         now = count // passes_left
         yield Sweep(now, start, int(finishes and passes_left == 1))
-        count, start = count - now, _GIVEN
+        count, start = count - now, GIVEN
 
 
 def most_iterations(order: Order, halo: int) -> int:
@@ -33,21 +34,17 @@ def most_iterations(order: Order, halo: int) -> int:
 
 
 @body
-def squared_noise(noise: Plane, row: int, col: int) -> Lanes:
-    value = load_inside(noise, row, col)
-    return value * value
+def first_variance(table: Plane, sweep: Sweep) -> Lanes:
+    """The variance at every pixel before a sweep, unless that is `GIVEN`."""
+    return broadcast(table, 0, OFFSET) if sweep.start == C0 else constant(table, 0)
 
 
 @body
-def first_variance(variance: Plane, table: Plane, sweep: Sweep, row: int, col: int) -> Lanes:
-    if sweep.start == _GIVEN:
-        return load_inside(variance, row, col)
-    return broadcast(table, 0, OFFSET) if sweep.start == _C0 else constant(table, 0)
+def pixel_from(variance: Lanes, noise: Lanes) -> Lanes:
+    return sqrt(variance) * noise
 
 
 @body
-def write_result(
-    out: Plane, noise: Plane, sweep: Sweep, row: int, col: int, variance: Lanes
-) -> None:
-    result = sqrt(variance) * load_inside(noise, row, col) if sweep.finishes else variance
-    store_inside(out, row, col, result)
+def nan_unless_finite(pixel: Lanes) -> Lanes:
+    """Zero if the pixel's square is finite. A sum of these checks a field as it is written."""
+    return (pixel - pixel) * (pixel * pixel)

@@ -37,6 +37,7 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     rng = np.random.default_rng(0)
     noise, stencil = rng.uniform(-2, 2, (45, 70)), Stencil(Order(2, 1), rng.random(7) / 20, 0, 1.5)
     yield upload(noise), None, stencil, 5, True
+    yield upload(noise), None, Stencil(Order(1, 1), rng.random(4) / 20, 0, 1.5), 3, True
 
 
 @hot_loop("synthesis", _examples)
@@ -45,7 +46,8 @@ def arch_iterations(
 ) -> Array:
     """Apply eq. 8 `count` times to ``sqrt(variance) * noise``, or to zero. It is zero outside.
 
-    The result is the field if `finish`, and otherwise its variance, to go on from.
+    The result is the field if `finish`, and otherwise its variance, to go on from. A field whose
+    squares are not all finite raises FloatingPointError, so that the kernels check as they write.
     """
     squares, whole = noise * noise, Window.whole(noise.shape)
     padded = whole.grown(stencil.order.reach)
@@ -54,7 +56,13 @@ def arch_iterations(
         if variance is not None:
             field[whole.within(padded).slices] = squares * variance
         variance = stencil_sums.definition(field, stencil)
-    return namespace(noise).sqrt(variance) * noise if finish else variance
+    if not finish:
+        return variance
+    xp = namespace(noise)
+    field = xp.sqrt(variance) * noise
+    if not math.isfinite(xp.max(field * field)):
+        raise FloatingPointError("the field is not finite")
+    return field
 
 
 def arch_field(backend: Backend, noise: Array, stencil: Stencil, num_iter: int | None) -> Array:
@@ -64,10 +72,10 @@ def arch_field(backend: Backend, noise: Array, stencil: Stencil, num_iter: int |
         return xp.sqrt(_settled_variance(backend, noise, stencil)) * noise
     if num_iter == 0:
         return xp.zeros_like(noise)
-    field = backend.run(arch_iterations, noise, None, stencil, num_iter, True)
-    if not math.isfinite(xp.max(xp.vecdot(field, field))):
-        raise _failure(noise, stencil)
-    return field
+    try:
+        return backend.run(arch_iterations, noise, None, stencil, num_iter, True)
+    except FloatingPointError:
+        raise _failure(noise, stencil) from None
 
 
 def _settled_variance(backend: Backend, noise: Array, stencil: Stencil) -> Array:

@@ -8,20 +8,30 @@ from __future__ import annotations
 
 from types import NotImplementedType
 
+import numpy as np
+
 from ...core.arrays import Array, empty
-from ...core.stencil import FIRST_LAG, Order, Stencil
-from ..lanes import Plane, constant, load, store, store_inside
+from ...core.stencil import Order, Stencil
+from ..lanes import Plane, constant, load, load_inside, store, store_inside
 from ..stencils import around
-from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
+from ..synthesis import (
+    GIVEN,
+    USUAL_TABLE,
+    Sweep,
+    first_variance,
+    most_iterations,
+    nan_unless_finite,
+    pixel_from,
+    sweeps,
+)
 from .memory import prefetch, private_copy, scratch
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count
+from .vectors import WIDEST_VECTOR, lane_count
 
 _HALO = 16  # also the padding that keeps a strip's vectors on cache lines
 _WIDEST = 416  # columns in a strip, with their halo
 _BAND = 48  # rows between scrolls; few enough for the buffers to stay in the cache
 _ROWS = 8
-_USUAL_TABLE = FIRST_LAG + 4  # the length for order (1, 1)
 
 
 @inlined
@@ -65,6 +75,7 @@ def _advance(
     noise: Plane,
     top: int,
     out: Plane,
+    checks: Plane,
 ) -> None:
     """Bring each iterate down as far as the rows just read, from `first`, allow."""
     last = sweep.iterations
@@ -74,12 +85,17 @@ def _advance(
             break
         at = first - behind
         if level == last:
-            for row in range(max(at, behind + _ROWS), at + _ROWS):
+            check = load(checks, 0, 0)
+            for row in range(max(at, behind + _ROWS), min(at + _ROWS, len(out) - top)):
                 for col in range(0, out.shape[1], lane_count(field)):
                     place = _start(last - 1) + _HALO + col
                     result = around(field, table, order, source + row, place)
-                    write_result(out, noise, sweep, top + row, col, result)
+                    if sweep.finishes:
+                        result = pixel_from(result, load_inside(noise, top + row, col))
+                        check = check + nan_unless_finite(result)
+                    store_inside(out, top + row, col, result)
                     prefetch(out, top + row + _ROWS, col)
+            store(checks, 0, 0, check)
         elif level % 2:
             _iterate(field, source + at, squares, at, table, order, 1)
         else:
@@ -96,7 +112,14 @@ def _scroll(buffer: Plane, start: int, stop: int) -> None:
 
 @kernel()
 def _arch_sweep(
-    noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, step: int, out: Plane
+    noise: Plane,
+    variance: Plane,
+    table: Plane,
+    order: Order,
+    sweep: Sweep,
+    step: int,
+    out: Plane,
+    checks: Plane,
 ) -> None:
     """Row 0 of the buffers is row `top` of the image. The first few rows are only slack."""
     lanes, reach = lane_count(noise), sweep.iterations * order.down
@@ -109,6 +132,7 @@ def _arch_sweep(
             store_inside(all_squares, row, col, constant(noise, 0))
 
     squares = all_squares[:, : step + 2 * _HALO]
+    begun = first_variance(table, sweep)
     for left in range(0, out.shape[1], step):
         strip, core = out[:, left : left + step], noise[:, left:]
         top, first = -above, _ROWS
@@ -120,16 +144,20 @@ def _arch_sweep(
             for row in range(first, first + _ROWS):
                 for col in range(0, squares.shape[1], lanes):
                     place = left - _HALO + col
-                    squared = squared_noise(noise, top + row, place)
+                    value = load_inside(noise, top + row, place)
+                    squared = value * value
                     store(squares, row, col, squared)
-                    begun = first_variance(variance, table, sweep, top + row, place)
+                    if sweep.start == GIVEN:
+                        begun = load_inside(variance, top + row, place)
                     store(field, reach + row, _start(0) + col, squared * begun)
                     prefetch(noise, top + row + _ROWS, place)
             if order.across == order.down == 1:  # constant bounds let the lags unroll
-                weights = private_copy(table, _USUAL_TABLE)
-                _advance(field, squares, first, weights, Order(1, 1), sweep, core, top, strip)
+                weights = private_copy(table, USUAL_TABLE)
+                _advance(
+                    field, squares, first, weights, Order(1, 1), sweep, core, top, strip, checks
+                )
             else:
-                _advance(field, squares, first, table, order, sweep, core, top, strip)
+                _advance(field, squares, first, table, order, sweep, core, top, strip, checks)
             first += _ROWS
 
 
@@ -146,8 +174,11 @@ def arch_iterations(
         return NotImplemented
     noise, table, step = with_dense_rows(noise), stencil.beside(noise), _even_step(noise.shape[1])
     state = noise if variance is None else with_dense_rows(variance)
+    checks = np.zeros((1, WIDEST_VECTOR), noise.dtype)
     for sweep in sweeps(count, most, variance is not None, finish):
         out = empty(noise.shape, noise)
-        _arch_sweep(noise, state, table, stencil.order, sweep, step, out)
+        _arch_sweep(noise, state, table, stencil.order, sweep, step, out, checks)
         state = out
+    if np.isnan(checks).any():
+        raise FloatingPointError("the field is not finite")
     return state

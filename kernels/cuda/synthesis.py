@@ -1,87 +1,215 @@
-"""Synthesis on a GPU: a thread block iterates one tile in shared memory, as its halo wears away.
+"""Synthesis on a GPU: a thread block iterates one tile, as its halo wears away.
 
-A thread owns eight pixels of a column, whose stencils share most of their loads. It keeps their
-noise in registers, so global memory is touched only at the start and the end.
+A thread keeps some pixels of one column in registers: their squared noise and their variance. It
+gets its neighbours' squares through shared memory, so global memory is touched only at the start
+and the end. The rim of the shared tile is never written. The halo absorbs whatever it holds.
 """
 
 from __future__ import annotations
 
+import math
 from types import NotImplementedType
+from typing import NamedTuple
 
-from ...core.arrays import Array, empty
-from ...core.stencil import Order, Stencil
-from ..lanes import Lanes, Plane, body, load, store
-from ..stencils import around
-from ..synthesis import Sweep, first_variance, most_iterations, squared_noise, sweeps, write_result
-from .target import cuda, kernel, pieces
+import numpy as np
 
-_ROWS, _COLS = 80, 64  # with more threads, float64 would run out of registers
-_OWNED = 8
-_GROUPS = _ROWS // _OWNED
-_HALO = 8
+from ...core.arrays import Array, empty, to_host
+from ...core.stencil import FIRST_LAG, OFFSET, Order, Stencil
+from ..lanes import Plane, body, constant, load, load_inside, store
+from ..stencils import around, next_lag
+from ..synthesis import (
+    GIVEN,
+    USUAL_TABLE,
+    Sweep,
+    first_variance,
+    most_iterations,
+    nan_unless_finite,
+    pixel_from,
+    sweeps,
+)
+from .target import Kernel, cuda, inlined, kernel, pieces
+
+_COLS, _GROUPS = 64, 8  # threads across and down
+_OWNED_BYTES = 48  # of a column, to a thread: twelve pixels in float32
+_HALO = 8  # the most that one sweep may wear away, and so the widest reach of a stencil
+_MOST_PIXELS = 1 << 31  # indices have 32 bits
+
+
+class _Grid(NamedTuple):
+    """An image, and the pieces of it that blocks keep when their halos have worn away."""
+
+    rows: int
+    cols: int
+    kept_rows: int
+    kept_cols: int
+    blocks_across: int
 
 
 @body
-def _squares(noise: Plane, row: int, col: int) -> tuple[Lanes, ...]:
-    def at(down: int) -> Lanes:
-        return squared_noise(noise, row + down, col)
-
-    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+def _is_below(index: int, end: int) -> bool:
+    """``0 <= index < end`` in one comparison: as unsigned numbers, negative ones are too large."""
+    return bool(np.uint32(index) < np.uint32(end))
 
 
 @body
-def _variances(tile: Plane, table: Plane, order: Order, row: int, col: int) -> tuple[Lanes, ...]:
-    def at(down: int) -> Lanes:
-        return around(tile, table, order, row + down, col)
+def _load_owned(image: Array, grid: _Grid, row: int, col: int, values: Array) -> None:
+    """Fill `values` from a flat `image`, down from (row, col), with zero outside it."""
+    rows = grid.rows if _is_below(col, grid.cols) else 0
+    for k in range(len(values)):
+        is_inside = _is_below(row + k, rows)
+        # Every thread loads something, so that no load waits behind a branch.
+        at = np.uint32((row + k) * grid.cols + col) if is_inside else np.uint32(0)
+        value = image[at]
+        values[k] = value if is_inside else constant(image, 0)
 
-    return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 
-
-@kernel(block=(_COLS, _GROUPS))
-def _arch_sweep(
-    noise: Plane, variance: Plane, table: Plane, order: Order, sweep: Sweep, out: Plane
+@body
+def _usual_variances(
+    tile: Plane, row: int, col: int, near: Plane, table: Plane, variances: Array
 ) -> None:
-    tile = cuda.shared.array((_ROWS, _COLS), noise.dtype)
-    halo_rows, halo_cols = sweep.iterations * order.down, sweep.iterations * order.across
-    across = pieces(out.shape[1], _COLS - 2 * halo_cols)
-    top = cuda.blockIdx.x // across * (_ROWS - 2 * halo_rows) - halo_rows
-    left = cuda.blockIdx.x % across * (_COLS - 2 * halo_cols) - halo_cols
-    lane = cuda.threadIdx.x
-    for row in range(cuda.threadIdx.y, _ROWS, _GROUPS):
-        begun = first_variance(variance, table, sweep, top + row, left + lane)
-        store(tile, row, lane, begun * squared_noise(noise, top + row, left + lane))
+    """For order (1, 1). The owned squares are in the middle of `near`, and `tile` has the rest."""
+    owned = len(variances)
+    for k in range(owned + 2):
+        near[k, 0] = load(tile, row + k - 1, col - 1)
+        near[k, 2] = load(tile, row + k - 1, col + 1)
+    near[0, 1] = load(tile, row - 1, col)
+    near[owned + 1, 1] = load(tile, row + owned, col)
+    for k in range(owned):
+        variances[k] = around(near, table, Order(1, 1), k + 1, 1)
 
-    # Threads at the tile's rim move inwards, where they repeat their neighbours' work.
-    first = min(max(cuda.threadIdx.y * _OWNED, order.down), _ROWS - order.down - _OWNED)
-    col = min(max(lane, order.across), _COLS - order.across - 1)
-    squares = _squares(noise, top + first, left + col)
-    for to_come in range(sweep.iterations - 1, -1, -1):
+
+@body
+def _any_variances(
+    tile: Plane, row: int, col: int, table: Plane, order: Order, variances: Array
+) -> None:
+    """For any order: `around`, with the lags outermost, so that the loop over rows unrolls."""
+    for k in range(len(variances)):
+        variances[k] = load(table, 0, OFFSET)
+    down = across = 0
+    for index in range(FIRST_LAG, table.shape[1]):
+        down, across = next_lag(order, down, across)
+        for k in range(len(variances)):
+            after = load(tile, row + k + down, col + across)
+            before = load(tile, row + k - down, col - across)
+            variances[k] += load(table, 0, index) * (after + before)
+
+
+@inlined
+def _iterate(
+    squares: Array,
+    variances: Array,
+    table: Plane,
+    order: Order,
+    iterations: int,
+    tile: Plane,
+    near: Plane,
+) -> None:
+    """Apply ``variance = c0 + sum_k coef[k] S_k (variance * squares)`` to the owned pixels."""
+    row = _HALO + cuda.threadIdx.y * len(squares)
+    col = _HALO + cuda.threadIdx.x
+    usual_table = cuda.local.array((1, USUAL_TABLE), table.dtype)
+    for index in range(USUAL_TABLE):
+        usual_table[0, index] = load_inside(table, 0, index)
+    for _ in range(iterations):
         cuda.syncthreads()
-        if order.across == order.down == 1:  # constant bounds let the lags unroll
-            variances = _variances(tile, table, Order(1, 1), first, col)
+        for k in range(len(squares)):
+            near[k + 1, 1] = variances[k] * squares[k]
+            store(tile, row + k, col, near[k + 1, 1])
+        cuda.syncthreads()
+        if order.across == order.down == 1:
+            _usual_variances(tile, row, col, near, usual_table, variances)
         else:
-            variances = _variances(tile, table, order, first, col)
-        cuda.syncthreads()
-        for down in range(_OWNED):
-            value = variances[down]
-            store(tile, first + down, col, value * squares[down] if to_come else value)
-    cuda.syncthreads()
-    if halo_cols <= lane < _COLS - halo_cols:
-        for row in range(halo_rows + cuda.threadIdx.y, _ROWS - halo_rows, _GROUPS):
-            write_result(out, noise, sweep, top + row, left + lane, load(tile, row, lane))
+            _any_variances(tile, row, col, table, order, variances)
+
+
+def _sweep_kernel(owned: int, resident: int) -> Kernel:
+    """A kernel whose threads each keep `owned` pixels."""
+    tile_rows = _GROUPS * owned + 2 * _HALO
+    tile_cols = _COLS + 2 * _HALO
+    near_rows = owned + 2
+
+    @kernel(block=(_COLS, _GROUPS), resident=resident)
+    def _arch_sweep(
+        noise: Array,
+        variance: Array,
+        table: Plane,
+        order: Order,
+        sweep: Sweep,
+        grid: _Grid,
+        out: Array,
+        checks: Array,
+    ) -> None:
+        """One `sweep` of eq. 8. `noise`, `variance` and `out` are flat, which is quicker to index.
+
+        ``checks[block]`` becomes NaN if the square of a result is not finite, and otherwise zero.
+        """
+        tile = cuda.shared.array((tile_rows, tile_cols), noise.dtype)
+        near = cuda.local.array((near_rows, 3), noise.dtype)
+        noises = cuda.local.array(owned, noise.dtype)
+        squares = cuda.local.array(owned, noise.dtype)
+        results = cuda.local.array(owned, noise.dtype)
+        block = np.uint32(cuda.blockIdx.x)
+        block_row = block // np.uint32(grid.blocks_across)
+        top = block_row * grid.kept_rows
+        left = (block - block_row * grid.blocks_across) * grid.kept_cols
+        # From the corner of what the block keeps to the thread's first pixel.
+        down = cuda.threadIdx.y * owned - sweep.iterations * order.down
+        across = cuda.threadIdx.x - sweep.iterations * order.across
+        row = top + down
+        col = left + across
+
+        _load_owned(noise, grid, row, col, noises)
+        for k in range(owned):
+            squares[k] = noises[k] * noises[k]
+            results[k] = first_variance(table, sweep)
+        if sweep.start == GIVEN:
+            _load_owned(variance, grid, row, col, results)
+        _iterate(squares, results, table, order, sweep.iterations, tile, near)
+        if sweep.finishes:
+            _load_owned(noise, grid, row, col, noises)  # again, to spare the registers meanwhile
+            for k in range(owned):
+                results[k] = pixel_from(results[k], noises[k])
+
+        check = constant(table, 0)
+        is_kept = _is_below(across, min(grid.kept_cols, grid.cols - left))
+        kept_rows = min(grid.kept_rows, grid.rows - top) if is_kept else 0
+        for k in range(owned):
+            if _is_below(down + k, kept_rows):
+                out[np.uint32((row + k) * grid.cols + col)] = results[k]
+                check += nan_unless_finite(results[k])
+        has_failed = cuda.syncthreads_or(np.int32(math.isnan(check)))
+        if cuda.threadIdx.x == cuda.threadIdx.y == 0:
+            checks[block] = constant(table, math.nan) if has_failed else constant(table, 0)
+
+    return _arch_sweep
+
+
+# With two blocks resident, one iterates while the other loads.
+_SWEEP_IN_FLOAT32 = _sweep_kernel(_OWNED_BYTES // 4, resident=2)
+_SWEEP_IN_FLOAT64 = _sweep_kernel(_OWNED_BYTES // 8, resident=1)
 
 
 def arch_iterations(
     noise: Array, variance: Array | None, stencil: Stencil, count: int, finish: bool
 ) -> Array | NotImplementedType:
     order = stencil.order
-    if not (most := most_iterations(order, _HALO)):
+    most = most_iterations(order, _HALO)
+    if not most or noise.size > _MOST_PIXELS:
         return NotImplemented
-    state = noise if variance is None else variance
+    launch = _SWEEP_IN_FLOAT32 if noise.itemsize == 4 else _SWEEP_IN_FLOAT64
+    rows, cols = noise.shape
+    table = stencil.beside(noise)
+    flat = noise.reshape(-1)
+    state = flat if variance is None else variance.reshape(-1)
     for sweep in sweeps(count, most, variance is not None, finish):
-        out = empty(noise.shape, noise)
-        down = pieces(out.shape[0], _ROWS - 2 * sweep.iterations * order.down)
-        across = pieces(out.shape[1], _COLS - 2 * sweep.iterations * order.across)
-        _arch_sweep(down * across, noise, state, stencil.beside(noise), order, sweep, out)
+        kept_rows = _GROUPS * _OWNED_BYTES // noise.itemsize - 2 * sweep.iterations * order.down
+        kept_cols = _COLS - 2 * sweep.iterations * order.across
+        grid = _Grid(rows, cols, kept_rows, kept_cols, pieces(cols, kept_cols))
+        blocks = pieces(rows, kept_rows) * grid.blocks_across
+        out = empty(flat.shape, noise)
+        checks = empty((blocks,), noise)
+        launch(blocks, flat, state, table, order, sweep, grid, out, checks)
         state = out
-    return state
+    if finish and np.isnan(to_host(checks)).any():
+        raise FloatingPointError("the field is not finite")
+    return state.reshape(rows, cols)

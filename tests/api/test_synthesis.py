@@ -41,6 +41,18 @@ def test_iterates_are_those_of_eq_8(backend, dtype, rng, order, count, shape):
     )
 
 
+def test_blocks_meet_without_a_seam_and_each_checks_its_own_pixels(backend, dtype, rng):
+    noise = uniform(rng, (170, 105)).astype(dtype)
+    options = {"num_iter": 15, "backend": backend}
+    x = simulate_arch(noise.shape, 1, P1, noise=noise, **options)
+    assert_close(x, oracles.iterate(noise, 1, P1, (1, 1), 15), 20 * np.finfo(dtype).eps)
+    for place, value in [((0, 0), np.nan), ((169, 104), -np.inf)]:
+        spoiled = noise.copy()
+        spoiled[place] = value
+        with pytest.raises(InputError, match="noise must be finite"):
+            simulate_arch(noise.shape, 1, P1, noise=spoiled, **options | {"num_iter": 1})
+
+
 @pytest.mark.parametrize("options", [{"jobs": 1}, {"tile_size": 300, "jobs": 2}])
 @pytest.mark.parametrize("count", [0, 1, 16])
 def test_a_field_of_several_strips_bands_and_tiles(rng, count, options):
