@@ -4,16 +4,32 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
+from .lanes import Lanes, Plane, body, load, maximum, minimum, primitive
 
-from .lanes import Lanes, Plane, load, primitive
+
+@primitive
+def rough_quotient(a: Lanes, b: Lanes) -> Lanes:
+    """``a / b``. On a card, float32 errs by up to two last places, and needs b in 1e-37 to 1e37."""
+    return a / b
 
 
 @primitive
 def chance_against(x: Lanes, odds: Lanes) -> Lanes:
     """``1 / (1 + odds 2**x)``. On the CPU, x is held to ``+-100``, or ``+-860`` in float64."""
-    one = np.int8(1)  # which widens no float
+    one = type(x)(1)
     return one / (one + odds * math.exp2(x))
+
+
+@body
+def lowered(least: Lanes, x: Lanes) -> Lanes:
+    """A running minimum, which starts as a number and leaves out NaN."""
+    return minimum(least, x)
+
+
+@body
+def raised(most: Lanes, x: Lanes) -> Lanes:
+    """A running maximum, which starts as a number and leaves out NaN."""
+    return maximum(most, x)
 
 
 @primitive

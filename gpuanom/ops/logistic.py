@@ -46,6 +46,7 @@ class _Line(NamedTuple):
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     rng = np.random.default_rng(0)
     yield upload(rng.normal(0.5, 0.2, (150, 9))), upload(rng.normal(0.3, 0.2, (150, 20))), 0.2
+    yield upload(rng.normal(0.5, 0.2, (5, 450))), upload(rng.normal(0.3, 0.2, (5, 20))), 0.2
 
 
 @hot_loop("logistic", _examples)

@@ -83,6 +83,7 @@ def _asin_of_root(builder: Any, vector: Vector, square: Any) -> Any:
     return code.where_less(complement, square, builder.fsub(code.number(math.pi / 2), angle), angle)
 
 
+elementwise(elementary.rough_quotient, 2, lambda builder, vector, a, b: builder.fdiv(a, b))
 elementwise(elementary.chance_against, 2, _chance_against)
 elementwise(elementary.asin_of_root, 1, _asin_of_root)
 

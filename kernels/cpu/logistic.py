@@ -7,7 +7,8 @@ from types import NotImplementedType
 from ...core import newton
 from ...core.arrays import Array, empty
 from ..lanes import Plane, constant
-from ..logistic import MOST_SAMPLES, fit_pair
+from ..logistic import MOST_SAMPLES, describe, fit_line
+from ..logistic_steps import write_fit
 from .memory import scratch
 from .staging import stage_pixels
 from .target import kernel, with_dense_rows
@@ -16,13 +17,20 @@ from .vectors import lane_count
 
 @kernel()
 def _fit_pairs(test: Plane, reference: Plane, tau: float, tolerance: float, out: Plane) -> None:
-    lanes, split = lane_count(out), reference.shape[1]
+    """Fit ``(pairs, n)`` samples into ``(4, pairs)``. Each lane has its own pair."""
+    lanes = lane_count(out)
+    split = reference.shape[1]
     end = split + test.shape[1]
-    square, work = scratch(out, lanes, lanes), scratch(out, end + lanes, lanes)
+    square = scratch(out, lanes, lanes)
+    work = scratch(out, end + lanes, lanes)
+    floor = constant(out, tau)
     for first in range(0, out.shape[1], lanes):
         stage_pixels(reference, True, first, square, work[:split], 0)
         stage_pixels(test, True, first, square, work[split:end], 0)
-        fit_pair(work[:end], 0, split, constant(out, tau), constant(out, tolerance), out, first)
+        x0 = describe(work, 0, 0, split)
+        x1 = describe(work, 0, split, end)
+        line, chi2 = fit_line(work, 0, split, end, x0, x1, floor, constant(out, tolerance))
+        write_fit(out, first, line, chi2, x0, x1)
 
 
 def fit_pairs(test: Array, reference: Array, tau: float) -> Array | NotImplementedType:

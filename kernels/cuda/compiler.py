@@ -28,6 +28,7 @@ from numba.misc.appdirs import AppDirs
 from .. import lanes
 from ..cache_key import cache_key
 from ..compiling import announce_compilation
+from .elementary import meaning_of
 from .ranges import branchless_ranges
 
 if not hasattr(np, "row_stack"):
@@ -61,7 +62,8 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     if function not in _registered:
         _registered.add(function)
         options = {"forceinline": True}
-        overload(function, target="cuda", strict=False, jit_options=options)(lambda *args: function)
+        register = overload(function, target="cuda", strict=False, jit_options=options)
+        register(lambda *kinds: meaning_of(function, *kinds))
     return function
 
 

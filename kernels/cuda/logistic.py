@@ -1,50 +1,218 @@
-"""Logistic fits on a GPU: a thread for each pair of samples, which it keeps in a `workspace`."""
+"""Logistic fits on a GPU: a group of adjacent threads for each pair of samples.
+
+Each thread sums over its own share of the values, and the sums meet by shuffles. Every thread of
+the group then takes the same step. A share of up to `_HELD` float32 values is kept in registers.
+"""
 
 from __future__ import annotations
 
+import math
 from types import NotImplementedType
+
+import numpy as np
 
 from ...core import newton
 from ...core.arrays import Array, empty
-from ..lanes import Plane, load, load_inside, store, store_inside
-from ..logistic import MOST_SAMPLES, fit_pair
-from .target import cuda, kernel, scalar_like
-from .workspace import workspace
+from ...core.newton import MOST_STEPS
+from ..lanes import Lanes, Plane, body, constant
+from ..logistic import (
+    MOST_SAMPLES,
+    Extent,
+    Misfit,
+    above_least,
+    against,
+    derivatives,
+    extent_of,
+    finite_or_nan,
+    joined,
+    misfit_at,
+    no_extent,
+    no_misfit,
+    no_powers,
+    pooled_moments,
+    sample_of,
+    with_misfit,
+    with_moments,
+)
+from ..logistic_steps import (
+    Line,
+    Powers,
+    Problem,
+    Sample,
+    advanced,
+    conclusion,
+    first_guess,
+    line_to_try,
+    problem_of,
+    write_fit,
+)
+from .target import cuda, inlined, kernel, pieces, scalar_like
+from .warps import WARP, WHOLE_WARP
 
-_THREADS = 64
-_WARP = 32
-_TILE_WIDTH = _WARP + 1  # so that a column lies in all the banks
+_THREADS = 128
+_HELD = 13  # so that eight threads hold the 104 values of SemiP's default cells
+_MOST_VALUES = 1 << 31  # indices have 32 bits
+
+
+@inlined
+def _across(value: Lanes, distance: int) -> Lanes:
+    """The value that another thread has. Doubling the `distance` reaches all of a group."""
+    return cuda.shfl_xor_sync(WHOLE_WARP, value, distance)
+
+
+@inlined
+def _plus_across(a: Powers, distance: int) -> Powers:
+    first = a[0] + _across(a[0], distance)
+    second = a[1] + _across(a[1], distance)
+    third = a[2] + _across(a[2], distance)
+    return first, second, third, a[3] + _across(a[3], distance)
+
+
+@body
+def _value(share: Array, k: int) -> Lanes:
+    return finite_or_nan(share, share[k])
+
+
+@inlined
+def _describe(share: Array, group: int) -> Sample:
+    extent = no_extent(share)
+    for k in range(len(share)):
+        extent = joined(extent, extent_of(share, _value(share, k)))
+    distance = np.int32(1)
+    while distance < group:
+        size = _across(extent.size, distance)
+        least = _across(extent.least, distance)
+        most = _across(extent.most, distance)
+        extent = joined(extent, Extent(size, least, most))
+        distance = np.int32(2 * distance)
+    total = constant(share, 0)
+    for k in range(len(share)):
+        total += above_least(share, _value(share, k), extent)
+    distance = np.int32(1)
+    while distance < group:
+        total += _across(total, distance)
+        distance = np.int32(2 * distance)
+    return sample_of(extent, total)
+
+
+@body
+def _moments(share: Array, problem: Problem) -> Powers:
+    sums = no_powers(share)
+    for k in range(len(share)):
+        sums = with_moments(share, sums, _value(share, k), problem)
+    return sums
+
+
+@body
+def _misfit(share: Array, line: Line, odds: Lanes) -> Misfit:
+    sums = no_misfit(share)
+    for k in range(len(share)):
+        u, r = misfit_at(share, _value(share, k), line, odds)
+        sums = with_misfit(share, sums, u, r)
+    return sums
+
+
+@inlined
+def fit_in_group(
+    test: Array, reference: Array, group: int, tau: Lanes, tolerance: Lanes
+) -> tuple[Line, Lanes, Sample, Sample]:
+    """The line, chi2, x0 and x1, from the shares of both samples that `group` threads have."""
+    x0 = _describe(reference, group)
+    x1 = _describe(test, group)
+    problem = problem_of(test, x0, x1, tau)
+    moments = pooled_moments(_moments(reference, problem), _moments(test, problem))
+    distance = np.int32(1)
+    while distance < group:
+        moments = _plus_across(moments, distance)
+        distance = np.int32(2 * distance)
+    climb = first_guess(test, problem, moments)
+    for _ in range(MOST_STEPS):
+        if not cuda.any_sync(WHOLE_WARP, climb.live > constant(test, 0)):
+            break
+        line, odds = against(test, line_to_try(climb), x0, x1, -1)
+        in_reference = _misfit(reference, line, odds)
+        line, odds = against(test, line_to_try(climb), x1, x0, 1)
+        r, w, k = derivatives(test, in_reference, _misfit(test, line, odds))
+        distance = np.int32(1)
+        while distance < group:
+            r = _plus_across(r, distance)
+            w = _plus_across(w, distance)
+            k = _plus_across(k, distance)
+            distance = np.int32(2 * distance)
+        climb = advanced(test, problem, climb, r, w, k, tolerance)
+    line, chi2 = conclusion(test, problem, climb, moments[0])
+    return line, chi2, x0, x1
+
+
+@body
+def _hold(samples: Array, size: int, pair: int, member: int, group: int, share: Array) -> None:
+    """Fill `share` with every `group`-th value of a pair's sample, and then with NaN."""
+    last = np.uint32(pair * size + size - 1)
+    for k in range(len(share)):
+        at = np.uint32(pair * size + member + k * group)
+        # Every thread loads something, so that no load waits behind a branch.
+        value = samples[min(at, last)]
+        share[k] = value if at <= last else constant(share, math.nan)
+
+
+@body
+def _place(thread: int, halvings: int) -> tuple[int, int, np.int32]:
+    """A thread's pair, its place in the pair's group, and the size of that group."""
+    group = np.int32(1 << halvings)
+    return thread >> halvings, thread & (group - 1), group
+
+
+@kernel(block=(_THREADS, 1), resident=4)
+def _fit_held_pairs(
+    test: Array,
+    reference: Array,
+    sizes: tuple[int, int],
+    halvings: int,
+    tau: float,
+    tolerance: float,
+    out: Plane,
+) -> None:
+    """Fit into ``(4, pairs)``, with ``2**halvings`` threads to a pair.
+
+    The samples are flat, which is quicker to index. Each pair has `sizes` of their values.
+    """
+    own_test = cuda.local.array(_HELD, out.dtype)
+    own_reference = cuda.local.array(_HELD, out.dtype)
+    pair, member, group = _place(cuda.blockIdx.x * _THREADS + cuda.threadIdx.x, halvings)
+    read = min(pair, out.shape[1] - 1)  # the whole warp must make each shuffle
+    _hold(test, sizes[0], read, member, group, own_test)
+    _hold(reference, sizes[1], read, member, group, own_reference)
+    line, chi2, x0, x1 = fit_in_group(own_test, own_reference, group, tau, tolerance)
+    if member == 0:
+        write_fit(out, pair, line, chi2, x0, x1)
 
 
 @kernel(block=(_THREADS, 1))
-def _fit_pairs(
-    test: Plane, reference: Plane, tau: float, tolerance: float, work: Plane, out: Plane
+def _fit_streamed_pairs(
+    test: Plane, reference: Plane, halvings: int, tau: float, tolerance: float, out: Plane
 ) -> None:
-    """Samples lie along rows. They are read that way, and turned in shared memory."""
-    tile = cuda.shared.array((_THREADS, _TILE_WIDTH), out.dtype)
-    thread, first_lane = cuda.threadIdx.x, cuda.blockIdx.x * _THREADS
-    lane, split = first_lane + thread, reference.shape[1]
-    for first in range(first_lane, out.shape[1], work.shape[1]):
-        for start in range(0, work.shape[0], _WARP):
-            sample = start + thread % _WARP
-            for row in range(thread // _WARP, _THREADS, _THREADS // _WARP):
-                if sample < split:
-                    value = load_inside(reference, first + row, sample)
-                else:
-                    value = load_inside(test, first + row, sample - split)
-                store(tile, row, thread % _WARP, value)
-            cuda.syncthreads()
-            for col in range(_WARP):
-                store_inside(work, start + col, lane, load(tile, thread, col))
-            cuda.syncthreads()
-        fit_pair(work, lane, split, tau, tolerance, out, first + thread)
+    """The same for ``(pairs, n)`` samples of any size, which each sum reads from the cache."""
+    pair, member, group = _place(cuda.blockIdx.x * _THREADS + cuda.threadIdx.x, halvings)
+    read = min(pair, out.shape[1] - 1)
+    own_test = test[read, member::group]
+    own_reference = reference[read, member::group]
+    line, chi2, x0, x1 = fit_in_group(own_test, own_reference, group, tau, tolerance)
+    if member == 0:
+        write_fit(out, pair, line, chi2, x0, x1)
 
 
 def fit_pairs(test: Array, reference: Array, tau: float) -> Array | NotImplementedType:
-    if max(test.shape[1], reference.shape[1]) > MOST_SAMPLES:
+    pairs = test.shape[0]
+    sizes = test.shape[1], reference.shape[1]
+    longest = max(sizes)
+    if longest > MOST_SAMPLES:
         return NotImplemented
-    out = empty((4, test.shape[0]), test)
-    blocks, work = workspace(test.shape[1] + reference.shape[1], len(test), _THREADS, test)
-    settings = scalar_like(test, tau), scalar_like(test, newton.tolerance(test))
-    _fit_pairs(blocks, test, reference, *settings, work, out)
+    out = empty((4, pairs), test)
+    halvings = (min(pieces(longest, _HELD), WARP) - 1).bit_length()
+    blocks = pieces(pairs << halvings, _THREADS)
+    others = halvings, scalar_like(test, tau), scalar_like(test, newton.tolerance(test)), out
+    if test.itemsize == 4 and longest <= _HELD * WARP and pairs * longest <= _MOST_VALUES:
+        _fit_held_pairs(blocks, test.reshape(-1), reference.reshape(-1), sizes, *others)
+    else:
+        _fit_streamed_pairs(blocks, test, reference, *others)
     return out

@@ -28,6 +28,20 @@ def test_a_batch_matches_a_general_optimiser(backend, dtype, rng, tau):
     np.testing.assert_allclose(found, expected, rtol=slack, atol=slack)
 
 
+@pytest.mark.parametrize("size", [2, 13, 14, 104, 105, 416, 417])
+def test_no_value_is_lost_however_many_threads_share_a_pair(backend, rng, size):
+    test = rng.normal(0.5, 0.1, (5, size)).astype(np.float32)
+    reference = rng.normal(0.4, 0.1, (5, 7)).astype(np.float32)
+    test[:, -1] += 1  # so that the last value counts
+    reference[2, 3] = NAN
+    expected = [
+        oracles.logistic_fit(x1, x0[~np.isnan(x0)], 0.2)
+        for x1, x0 in zip(test, reference, strict=True)
+    ]
+    found = fitted(test, reference, tau=0.2, backend=backend)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
 def test_it_agrees_with_statsmodels(rng):
     models = pytest.importorskip("statsmodels.discrete.discrete_model")
     test, reference = rng.gamma(5, size=17), rng.gamma(3, size=60)
