@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.arrays import Array, empty, to_host
 from ...core.stencil import FIRST_LAG, OFFSET, Order, Stencil
-from ..lanes import Plane, body, constant, load, load_inside, store
+from ..lanes import Lanes, Plane, body, constant, load, load_inside, store
 from ..stencils import around, next_lag
 from ..synthesis import (
     GIVEN,
@@ -45,6 +45,15 @@ class _Grid(NamedTuple):
     blocks_across: int
 
 
+class _Column(NamedTuple):
+    """A thread's pixels in a flat image. Pixel k counts if ``0 <= row + k < rows``."""
+
+    start: np.int32
+    stride: np.int32
+    row: np.int32
+    rows: np.int32
+
+
 @body
 def _is_below(index: int, end: int) -> bool:
     """``0 <= index < end`` in one comparison: as unsigned numbers, negative ones are too large."""
@@ -52,15 +61,42 @@ def _is_below(index: int, end: int) -> bool:
 
 
 @body
-def _load_owned(image: Array, grid: _Grid, row: int, col: int, values: Array) -> None:
-    """Fill `values` from a flat `image`, down from (row, col), with zero outside it."""
-    rows = grid.rows if _is_below(col, grid.cols) else 0
+def _columns(grid: _Grid, block: int, down: int, across: int) -> tuple[_Column, _Column]:
+    """The thread's pixels that are in the image, and those that its block keeps.
+
+    The first lies (down, across) from the corner of what the block keeps.
+    """
+    block_row = np.uint32(block) // np.uint32(grid.blocks_across)
+    top = block_row * grid.kept_rows
+    left = (block - block_row * grid.blocks_across) * grid.kept_cols
+    start = np.int32((top + down) * grid.cols + left + across)
+    stride = np.int32(grid.cols)
+    rows = grid.rows if _is_below(left + across, grid.cols) else 0
+    is_kept = _is_below(across, min(grid.kept_cols, grid.cols - left))
+    inside = _Column(start, stride, np.int32(top + down), np.int32(rows))
+    kept_rows = np.int32(min(grid.kept_rows, grid.rows - top))
+    none = np.int32(0)
+    kept = _Column(start, stride, np.int32(down), kept_rows)
+    return inside, kept if is_kept else _Column(none, stride, none, none)
+
+
+@body
+def _load_column(image: Array, column: _Column, values: Array) -> None:
+    """Fill `values` from a flat `image`. Pixels that do not count get some other pixel's value."""
+    last = np.uint32(len(image) - 1)
+    for k in range(len(values)):  # every thread loads, so that no load waits behind a branch
+        values[k] = image[min(np.uint32(column.start + k * column.stride), last)]
+
+
+@body
+def _store_column(values: Array, column: _Column, image: Array) -> Lanes:
+    """Store the pixels that count. Return NaN if the square of one is not finite."""
+    check = constant(image, 0)
     for k in range(len(values)):
-        is_inside = _is_below(row + k, rows)
-        # Every thread loads something, so that no load waits behind a branch.
-        at = np.uint32((row + k) * grid.cols + col) if is_inside else np.uint32(0)
-        value = image[at]
-        values[k] = value if is_inside else constant(image, 0)
+        if _is_below(column.row + k, column.rows):
+            image[np.uint32(column.start + k * column.stride)] = values[k]
+            check += nan_unless_finite(values[k])
+    return check
 
 
 @body
@@ -148,38 +184,27 @@ def _sweep_kernel(owned: int, resident: int) -> Kernel:
         noises = cuda.local.array(owned, noise.dtype)
         squares = cuda.local.array(owned, noise.dtype)
         results = cuda.local.array(owned, noise.dtype)
-        block = np.uint32(cuda.blockIdx.x)
-        block_row = block // np.uint32(grid.blocks_across)
-        top = block_row * grid.kept_rows
-        left = (block - block_row * grid.blocks_across) * grid.kept_cols
-        # From the corner of what the block keeps to the thread's first pixel.
         down = cuda.threadIdx.y * owned - sweep.iterations * order.down
         across = cuda.threadIdx.x - sweep.iterations * order.across
-        row = top + down
-        col = left + across
+        inside, kept = _columns(grid, cuda.blockIdx.x, down, across)
 
-        _load_owned(noise, grid, row, col, noises)
+        _load_column(noise, inside, noises)
         for k in range(owned):
-            squares[k] = noises[k] * noises[k]
+            is_inside = _is_below(inside.row + k, inside.rows)
+            squares[k] = noises[k] * noises[k] if is_inside else constant(noise, 0)
             results[k] = first_variance(table, sweep)
         if sweep.start == GIVEN:
-            _load_owned(variance, grid, row, col, results)
+            _load_column(variance, inside, results)
         _iterate(squares, results, table, order, sweep.iterations, tile, near)
         if sweep.finishes:
-            _load_owned(noise, grid, row, col, noises)  # again, to spare the registers meanwhile
+            _load_column(noise, kept, noises)  # again, to spare the registers meanwhile
             for k in range(owned):
                 results[k] = pixel_from(results[k], noises[k])
 
-        check = constant(table, 0)
-        is_kept = _is_below(across, min(grid.kept_cols, grid.cols - left))
-        kept_rows = min(grid.kept_rows, grid.rows - top) if is_kept else 0
-        for k in range(owned):
-            if _is_below(down + k, kept_rows):
-                out[np.uint32((row + k) * grid.cols + col)] = results[k]
-                check += nan_unless_finite(results[k])
+        check = _store_column(results, kept, out)
         has_failed = cuda.syncthreads_or(np.int32(math.isnan(check)))
         if cuda.threadIdx.x == cuda.threadIdx.y == 0:
-            checks[block] = constant(table, math.nan) if has_failed else constant(table, 0)
+            checks[cuda.blockIdx.x] = constant(out, math.nan) if has_failed else constant(out, 0)
 
     return _arch_sweep
 
