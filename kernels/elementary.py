@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .lanes import Lanes, Plane, body, load, maximum, minimum, primitive
 
 
