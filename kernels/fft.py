@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.tables import Tables
-from .lanes import Lanes, Plane, body, broadcast, constant, load, store
+from .lanes import Lanes, Plane, body, broadcast, constant, load, multiply_add, store
 
 SIZE = 64
 OCTETS = 8
@@ -21,6 +21,7 @@ SPREAD = 8  # octet g is rows g, g + 8, ...
 PACKED = 1  # octet g is rows 8 g, 8 g + 1, ...
 
 Complex: TypeAlias = tuple[Lanes, Lanes]
+Quartet: TypeAlias = tuple[Complex, ...]
 Octet: TypeAlias = tuple[Complex, ...]
 Block: TypeAlias = tuple[Plane, Plane]  # real and imaginary parts
 
@@ -39,17 +40,17 @@ def _twiddles() -> np.ndarray:
 
 
 @body
-def _plus(a: Complex, b: Complex) -> Complex:
+def plus(a: Complex, b: Complex) -> Complex:
     return a[0] + b[0], a[1] + b[1]
 
 
 @body
-def _minus(a: Complex, b: Complex) -> Complex:
+def minus(a: Complex, b: Complex) -> Complex:
     return a[0] - b[0], a[1] - b[1]
 
 
 @body
-def _times(a: Complex, b: Complex) -> Complex:
+def times(a: Complex, b: Complex) -> Complex:
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
@@ -60,33 +61,47 @@ def _turned(a: Complex) -> Complex:
 
 
 @body
-def _dft4(a: Complex, b: Complex, c: Complex, d: Complex) -> tuple[Complex, ...]:
-    even, odd = _plus(a, c), _plus(b, d)
-    even_step, odd_step = _minus(a, c), _turned(_minus(b, d))
-    return (
-        _plus(even, odd),
-        _plus(even_step, odd_step),
-        _minus(even, odd),
-        _minus(even_step, odd_step),
-    )
+def _plus_scaled(a: Complex, b: Complex, scale: Lanes) -> Complex:
+    return multiply_add(b[0], scale, a[0]), multiply_add(b[1], scale, a[1])
 
 
 @body
-def _eighth_turned(a: Complex, root_half: Lanes) -> Complex:
-    """``exp(-i pi / 4) a``"""
-    return (a[0] + a[1]) * root_half, (a[1] - a[0]) * root_half
+def even_frequencies(sums: Quartet) -> Quartet:
+    """Terms 0, 2, 4 and 6 of the DFT of an octet, from the sums ``x[j] + x[j + 4]``."""
+    even = plus(sums[0], sums[2])
+    even_step = minus(sums[0], sums[2])
+    odd = plus(sums[1], sums[3])
+    odd_step = _turned(minus(sums[1], sums[3]))
+    return plus(even, odd), plus(even_step, odd_step), minus(even, odd), minus(even_step, odd_step)
+
+
+@body
+def odd_frequencies(differences: Quartet, block: Block) -> Quartet:
+    """Terms 1, 3, 5 and 7, from the differences ``x[j] - x[j + 4]``, in `block`'s precision."""
+    root_half = constant(block[0], 0.7071067811865476)
+    even = plus(differences[0], _turned(differences[2]))
+    even_step = minus(differences[0], _turned(differences[2]))
+    outer = plus(differences[1], differences[3])
+    inner = minus(differences[1], differences[3])
+    # The eighths of a turn each have a factor of `root_half`, which is left to the last step.
+    odd = plus(inner, _turned(outer))
+    odd_step = _turned(plus(outer, _turned(inner)))
+    return (
+        _plus_scaled(even, odd, root_half),
+        _plus_scaled(even_step, odd_step, root_half),
+        _plus_scaled(even, odd, -root_half),
+        _plus_scaled(even_step, odd_step, -root_half),
+    )
 
 
 @body
 def dft8(x: Octet, block: Block) -> Octet:
     """The DFT of `x`, in the precision of `block`."""
-    root_half = constant(block[0], 0.7071067811865476)
-    e0, e1, e2, e3 = _dft4(x[0], x[2], x[4], x[6])
-    o0, o1, o2, o3 = _dft4(x[1], x[3], x[5], x[7])
-    o1, o2, o3 = _eighth_turned(o1, root_half), _turned(o2), _turned(_eighth_turned(o3, root_half))
-    low = _plus(e0, o0), _plus(e1, o1), _plus(e2, o2), _plus(e3, o3)
-    high = _minus(e0, o0), _minus(e1, o1), _minus(e2, o2), _minus(e3, o3)
-    return low + high
+    sums = plus(x[0], x[4]), plus(x[1], x[5]), plus(x[2], x[6]), plus(x[3], x[7])
+    differences = minus(x[0], x[4]), minus(x[1], x[5]), minus(x[2], x[6]), minus(x[3], x[7])
+    even = even_frequencies(sums)
+    odd = odd_frequencies(differences, block)
+    return even[0], odd[0], even[1], odd[1], even[2], odd[2], even[3], odd[3]
 
 
 @body
@@ -95,10 +110,20 @@ def octet_row(octet: int, spacing: int, place: int) -> int:
 
 
 @body
+def load_complex(block: Block, row: int, col: int) -> Complex:
+    return load(block[0], row, col), load(block[1], row, col)
+
+
+@body
+def store_complex(block: Block, row: int, col: int, value: Complex) -> None:
+    store(block[0], row, col, value[0])
+    store(block[1], row, col, value[1])
+
+
+@body
 def load_octet(block: Block, octet: int, spacing: int, col: int) -> Octet:
     def at(place: int) -> Complex:
-        row = octet_row(octet, spacing, place)
-        return load(block[0], row, col), load(block[1], row, col)
+        return load_complex(block, octet_row(octet, spacing, place), col)
 
     return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 
@@ -106,9 +131,7 @@ def load_octet(block: Block, octet: int, spacing: int, col: int) -> Octet:
 @body
 def store_octet(block: Block, octet: int, spacing: int, col: int, x: Octet) -> None:
     for place in range(8):
-        row = octet_row(octet, spacing, place)
-        store(block[0], row, col, x[place][0])
-        store(block[1], row, col, x[place][1])
+        store_complex(block, octet_row(octet, spacing, place), col, x[place])
 
 
 @body
@@ -122,7 +145,7 @@ def load_twiddles(table: Block, octet: int) -> Octet:
 @body
 def product(x: Octet, y: Octet) -> Octet:
     def at(place: int) -> Complex:
-        return _times(x[place], y[place])
+        return times(x[place], y[place])
 
     return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 
@@ -130,7 +153,7 @@ def product(x: Octet, y: Octet) -> Octet:
 @body
 def total(x: Octet, y: Octet) -> Octet:
     def at(place: int) -> Complex:
-        return _plus(x[place], y[place])
+        return plus(x[place], y[place])
 
     return at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
 

@@ -100,6 +100,12 @@ def constant(plane: Plane, number: float) -> Lanes:
 
 
 @primitive
+def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """``a * b + c`` in one instruction, even where the same product is used again."""
+    return a * b + c
+
+
+@primitive
 def sqrt(value: Lanes) -> Lanes:
     return math.sqrt(value)
 

@@ -12,8 +12,8 @@ from ..core.limits import check_basis
 from ..core.tables import FilterBank
 from ..core.threads import thread_count
 from ..errors import InputError
+from ..ops.correlation import correlation_energy
 from ..ops.subspace import principal_chips
-from ..ops.wild_correlation import guarded_energy
 from .dimensions import spread_over
 from .inputs import floating, on_host
 
@@ -68,7 +68,7 @@ def chip_glrt(
             variance = _variance_like(image, spread_over(variance, "variance", residual), chosen)
         if 0 not in image.shape:
             threads = 1 if chosen.on_gpu else threads
-            image = guarded_energy(image, variance, bank, chosen, threads)
+            image = chosen.run(correlation_energy, image, variance, bank, threads, True)
         return deliver(image, residual)
 
 
@@ -84,8 +84,8 @@ def _orthonormal(values: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> Filt
 def _variance_like(image: Array, variance: Array, backend: Backend) -> Array:
     xp = backend.xp
     variance = floating(variance, "variance", backend, like=image)
-    if xp.any(variance < 0):
-        raise InputError("variance must not be negative")
+    if variance.shape == image.shape:
+        return variance
     try:
         return xp.broadcast_to(variance, image.shape)
     except ValueError:

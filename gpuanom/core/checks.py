@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import OptionError
+from ..errors import InputError, OptionError
 
 
 def whole_number(value: Any, name: str, least: int, most: float = math.inf) -> int:
@@ -53,3 +53,9 @@ def generator(rng: Any) -> np.random.Generator:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise OptionError(f"rng must be a seed or a NumPy generator, not {rng!r}") from None
+
+
+def check_variance(*, is_negative: object) -> None:
+    """Report a negative variance, whether array code or a kernel has found it."""
+    if is_negative:
+        raise InputError("variance must not be negative")

@@ -14,9 +14,11 @@ import numpy as np
 
 from ..backend import hot_loop
 from ..core.arrays import Array, cut, empty, namespace, only
+from ..core.checks import check_variance
 from ..core.tables import FilterBank
 from ..core.threads import for_each_band
 from ..core.window import Shape, Window
+from .wild_correlation import guarded_energy
 
 _HOST_BLOCKS = 256, 128  # for a few filters and for many, so that the responses stay in cache
 _DEVICE_BLOCK = 1152  # keeps a GPU busy
@@ -38,7 +40,10 @@ def _correlate_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple
 
 def _energy_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     for bank in _example_banks():
-        yield upload(_example_image()), upload(_example_image()), bank, 1
+        yield upload(_example_image()), upload(_example_image()), bank, 1, True
+    spiked = _example_image()
+    spiked[20, 30] = 1e8  # enough for the guard, in float64 too
+    yield upload(spiked), None, bank, 1, True
 
 
 @hot_loop("correlation", _correlate_examples)
@@ -58,9 +63,21 @@ def correlate(image: Array, bank: FilterBank, region: Window, weight: Array | No
 
 @hot_loop("correlation", _energy_examples)
 def correlation_energy(
-    image: Array, variance: Array | None, bank: FilterBank, threads: int
+    image: Array, variance: Array | None, bank: FilterBank, threads: int, guard: bool = False
 ) -> Array:
-    """The sum of squared responses to ``image / sqrt(variance)``; NaN where that is not finite."""
+    """The sum of squared responses to ``image / sqrt(variance)``; NaN where that is not finite.
+
+    `guard` is for data that nothing has cleaned. With it, a wild value affects only the chips that
+    cover it, and a negative variance is an error.
+    """
+    if not guard:
+        return _energy(image, variance, bank, threads)
+    if variance is not None:
+        check_variance(is_negative=namespace(image).any(variance < 0))
+    return guarded_energy(_energy, image, variance, bank, threads)
+
+
+def _energy(image: Array, variance: Array | None, bank: FilterBank, threads: int) -> Array:
     xp = namespace(image)
     if variance is not None:
         image = image / xp.sqrt(variance)

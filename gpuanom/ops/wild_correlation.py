@@ -1,50 +1,42 @@
-"""`correlation_energy` for an image that may hold wild values.
+"""The array code of `correlation_energy`, for an image that may hold wild values.
 
 An FFT spreads the rounding error of its largest value over its whole block, far beyond the chips
 that cover that value. So the image is searched for such values first, which costs one read.
+The kernels need none of this, since each of their blocks guards itself.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from ..backend import Backend
 from ..core.arrays import Array, itemsize, namespace, only, to_host
 from ..core.tables import FilterBank
 from ..core.threads import for_each_band
 from ..core.window import Window
-from .correlation import correlation_energy
-from .windows import box_sums
+
+Energy: TypeAlias = Callable[[Array, Array | None, FilterBank, int], Array]
 
 _SAMPLE_SIDE = 16
 _VALUES_IN_CACHE = 1 << 16
 
 
 def guarded_energy(
-    image: Array, variance: Array | None, bank: FilterBank, backend: Backend, threads: int
+    energy_of: Energy, image: Array, variance: Array | None, bank: FilterBank, threads: int
 ) -> Array:
-    """The energy, in which a wild value affects only the chips that cover it."""
-    if not _sums_directly(bank, backend) and _may_be_wild(image, variance, threads):
-        whitened = image if variance is None else image / backend.xp.sqrt(variance)
-        return _energy_in_tiers(whitened, bank, backend, threads)
-    return backend.run(correlation_energy, image, variance, bank, threads)
+    """``energy_of(image, ...)``, in which a wild value affects only the chips that cover it."""
+    if _may_be_wild(image, variance, threads):
+        whitened = image if variance is None else image / namespace(image).sqrt(variance)
+        return _energy_in_tiers(energy_of, whitened, bank, threads)
+    return energy_of(image, variance, bank, threads)
 
 
 def _max_ratio(like: Array) -> float:
     """How many times the typical size a value can be, and still do little harm to far results."""
     return 1e4 if itemsize(like) == 4 else 1e6
-
-
-def _sums_directly(bank: FilterBank, backend: Backend) -> bool:
-    """Whether the kernels take this bank, and use no FFT for it."""
-    if backend.name not in ("numba", "cuda"):
-        return False
-    from ..kernels.correlation import array_code_cost, blocks_cost, direct_cost
-
-    is_cheapest = direct_cost(bank) <= min(blocks_cost(bank), array_code_cost(bank))
-    return is_cheapest and max(bank.shape) <= 32  # a GPU has no room for a longer chip
 
 
 def _may_be_wild(image: Array, variance: Array | None, threads: int) -> bool:
@@ -82,27 +74,28 @@ def _extremes(plane: Array, threads: int) -> tuple[Array, Array]:
     return np.fmin.reduce(found, keepdims=True), np.fmax.reduce(found, keepdims=True)
 
 
-def _energy_in_tiers(image: Array, bank: FilterBank, backend: Backend, threads: int) -> Array:
+def _energy_in_tiers(energy_of: Energy, image: Array, bank: FilterBank, threads: int) -> Array:
     """Compute once without the wild values, and again for each tier of their sizes.
 
     A chip takes its result from the run whose largest values are about as large as its own.
     """
-    xp = backend.xp
+    xp = namespace(image)
     finite = xp.isfinite(image)
     sizes = only(xp.abs(image), finite)
     ratio = _max_ratio(image)
     floor = ratio * _typical(sizes)
     peak = float(xp.max(sizes))
     if peak <= floor:
-        return backend.run(correlation_energy, image, None, bank, threads)
-    energy = backend.run(correlation_energy, only(image, sizes <= floor), None, bank, threads)
+        return energy_of(image, None, bank, threads)
+    energy = energy_of(only(image, sizes <= floor), None, bank, threads)
+    box = FilterBank(np.ones(bank.shape))
     while floor < peak:
         above = sizes > floor
         ceiling = min(ratio * float(xp.min(xp.where(above, sizes, math.inf))), peak)
         kept = sizes <= ceiling
         unit = max(ceiling / ratio, floor)  # in which no transform overflows
-        tier = backend.run(correlation_energy, only(image, kept) / unit, None, bank, threads)
-        covered = box_sums(backend, xp.astype(above & kept, image.dtype), bank.shape) > 0.5
+        tier = energy_of(only(image, kept) / unit, None, bank, threads)
+        covered = energy_of(xp.astype(above & kept, image.dtype), None, box, threads) > 0.5
         energy = xp.where(covered, tier * unit * unit, energy)
         floor = ceiling
     return xp.where(finite, energy, math.nan)

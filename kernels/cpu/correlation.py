@@ -1,152 +1,71 @@
-"""Correlation on the CPU: a block or tile at a time, so that it stays in the nearest cache."""
+"""Correlation on the CPU: a block or tile at a time, so that it stays in the nearest caches."""
 
 from __future__ import annotations
 
+import math
 from types import NotImplementedType
 
+import numpy as np
+
 from ...core.arrays import Array, empty
+from ...core.checks import check_variance
 from ...core.tables import FilterBank
 from ...core.threads import for_each_band
-from ...core.window import Window
-from .. import correlation as shared
-from ..correlation import ROWS_AT_ONCE, Job, direct_to, filtered, under_first_tap, write_output
-from ..fft import (
-    OCTETS,
-    PACKED,
-    SIZE,
-    SPREAD,
-    Block,
-    first_pass,
-    load_octet,
-    load_twiddles,
-    second_pass,
-    squares,
-    store_octet,
-    total,
-)
-from ..lanes import Plane, load, store
-from .memory import prefetch, scratch, transpose_square
+from ...core.window import Shape, Window
+from ..correlation import Job, direct_cost, plan
+from ..direct_correlation import ROWS_AT_ONCE, direct_outputs, direct_table
+from ..lanes import Plane, constant, store
+from ..outlier_guard import RUN, can_guard
+from . import block_correlation
+from .block_correlation import by_blocks
+from .correlation_pixels import first_tap, read_tile, write_rows
+from .memory import prefetch, scratch, window_at
 from .target import inlined, kernel, with_dense_rows
-from .vectors import all_finite, lane_count
+from .vectors import CACHE_LINE, lane_count
 
-_DIRECT_TILE = (ROWS_AT_ONCE, 256)
-
-
-@inlined
-def _read(image: Plane, companion: Plane, job: Job, top: int, left: int, tile: Plane) -> None:
-    for row in range(tile.shape[0]):
-        for col in range(0, tile.shape[1], lane_count(image)):
-            store(tile, row, col, under_first_tap(image, companion, job, top + row, left + col))
+_TILE = (2 * ROWS_AT_ONCE, 256)  # outputs
+_STAGED_COLS = 1024  # a constant pitch puts every row at a fixed offset, which spares registers
+_TAPS_FOR_AN_ARRAY_FFT = 400  # the array code picks its size freely, and wins for the largest chips
 
 
 @inlined
-def _write(
-    image: Plane, companion: Plane, job: Job, top: int, left: int, tile: Plane, out: Plane
-) -> None:
-    out = out[:, : left + job.step_cols]
-    for row in range(min(job.step_rows, out.shape[0] - top)):
-        for col in range(0, out.shape[1] - left, lane_count(image)):
-            write_output(image, companion, job, out, top + row, left + col, load(tile, row, col))
-
-
-@inlined
-def _begin(block: Block, spacing: int, col: int, twiddles: Block, strip: Block) -> None:
-    """The first pass over one vector of columns, into `strip`."""
-    for octet in range(OCTETS):
-        x = load_octet(block, octet, spacing, col)
-        first_pass(strip, octet, spacing, 0, x, load_twiddles(twiddles, octet))
-
-
-@inlined
-def _finish(strip: Block, spacing: int, block: Block, col: int) -> None:
-    for octet in range(OCTETS):
-        store_octet(block, octet, spacing, col, second_pass(strip, octet, spacing, 0))
-
-
-@inlined
-def _finish_transposed(strip: Block, spacing: int, block: Block, row: int, cols: int) -> None:
-    _finish(strip, spacing, strip, 0)
-    for col in range(0, cols, lane_count(strip[0])):
-        transpose_square(strip[0], col, row, block[0])
-        transpose_square(strip[1], col, row, block[1])
-
-
-@kernel()
-def _by_blocks(
-    image: Plane, companion: Plane, spectra: Array, table: Array, job: Job, out: Array
-) -> None:
-    width = lane_count(image)
-    twiddles = table[0], table[1]
-    strip = scratch(image, SIZE, width), scratch(image, SIZE, width)
-    spectrum = scratch(image, SIZE, SIZE), scratch(image, SIZE, SIZE)
-    work = scratch(image, SIZE, SIZE), scratch(image, SIZE, SIZE)
-    result = scratch(image, SIZE, SIZE), scratch(image, SIZE, SIZE)
-    for top in range(0, out.shape[1], job.step_rows):
-        for left in range(0, out.shape[2], 2 * job.step_cols):
-            _read(image, companion, job, top, left, spectrum[0])
-            _read(image, companion, job, top, left + job.step_cols, spectrum[1])
-            for col in range(0, SIZE, width):
-                _begin(spectrum, SPREAD, col, twiddles, strip)
-                _finish_transposed(strip, PACKED, work, col, SIZE)
-            for col in range(0, SIZE, width):
-                _begin(work, SPREAD, col, twiddles, strip)
-                _finish(strip, PACKED, spectrum, col)
-
-            for index in range(len(spectra)):
-                response = spectra[index, 0], spectra[index, 1]
-                for col in range(0, SIZE, width):
-                    for octet in range(OCTETS):
-                        x = filtered(load_octet(spectrum, octet, PACKED, col), response, octet, col)
-                        first_pass(strip, octet, PACKED, 0, x, load_twiddles(twiddles, octet))
-                    _finish_transposed(strip, SPREAD, work, col, job.step_cols)
-                for col in range(0, job.step_cols, width):
-                    _begin(work, PACKED, col, twiddles, strip)
-                    for octet in range(OCTETS):
-                        x = second_pass(strip, octet, SPREAD, 0)
-                        if job.energy:
-                            x = squares(x)
-                            if index:
-                                x = total(x, load_octet(result, octet, SPREAD, col))
-                        store_octet(result, octet, SPREAD, col, x)
-                if not job.energy or index == len(spectra) - 1:
-                    plane = out[0 if job.energy else index]
-                    _write(image, companion, job, top, left, result[1], plane)  # still swapped
-                    _write(image, companion, job, top, left + job.step_cols, result[0], plane)
-
-
-@inlined
-def _expect(plane: Plane, row: int, col: int) -> None:
-    """Small chips are bound by memory, so fetch the next rows while the taps are summed."""
-    for down in range(ROWS_AT_ONCE):
-        prefetch(plane, row + down + ROWS_AT_ONCE, col)
+def _fetch_share(plane: Plane, col: int) -> None:
+    """Fetch a part of eight rows. Each vector of columns fetches another, so that none stalls."""
+    lanes = lane_count(plane)
+    row = col // lanes % ROWS_AT_ONCE
+    for ahead in range(0, ROWS_AT_ONCE * lanes, CACHE_LINE // plane.itemsize):
+        prefetch(plane, row, col - row * lanes + ahead)
 
 
 @kernel()
 def _direct(image: Plane, companion: Plane, filters: Array, job: Job, out: Array) -> None:
-    """Taps read the image itself where they can. Edges, gaps and whitening go through a tile."""
-    lanes, cols = lane_count(image), out.shape[2]
-    tile = scratch(image, job.step_rows + job.chip_rows - 1, job.step_cols + job.chip_cols - 1)
-    corner = job.chip_rows // 2 - job.top, job.chip_cols // 2 - job.left  # the image's, in `out`
-    end = min(corner[1] + image.shape[1] + 2 - job.chip_cols - lanes, cols)
+    """Sum the taps of `filters` over tiles, into `out`: ``(filter or 1, rows, cols)``."""
+    lanes = lane_count(image)
+    staged_rows = job.step_rows + job.chip_rows - 1
+    tile = scratch(image, staged_rows + RUN, _STAGED_COLS)
+    results = scratch(image, ROWS_AT_ONCE, _TILE[1])
+    no_floor = constant(image, -math.inf)
     for top in range(0, out.shape[1], job.step_rows):
-        row, left = top - corner[0], 0
-        in_place = not job.whiten and 0 <= row <= len(image) - len(tile)
-        while left < cols:
-            if in_place and corner[1] <= left < end:
-                col = left - corner[1]
-                _expect(image, row + job.chip_rows - 1, col)
-                _expect(out[0], top, left)
-                probe = direct_to(
-                    out, image, companion, filters, job, image, corner, row, col, False
-                )
-                if all_finite(probe):
-                    left += lanes
-                    continue
-            width = lanes if in_place and left < corner[1] else min(job.step_cols, cols - left)
-            _read(image, companion, job, top, left, tile[:, : width + job.chip_cols - 1])
-            for col in range(0, width, lanes):
-                direct_to(out, image, companion, filters, job, tile, (top, left), 0, col, True)
-            left += width
+        for left in range(0, out.shape[2], job.step_cols):
+            cols = min(job.step_cols, out.shape[2] - left)
+            staged = staged_rows, cols + job.chip_cols - 1
+            has_gaps = read_tile(image, companion, job, (top, left), staged, tile)
+            below, first_col = first_tap(job, top + staged_rows, left)
+            for row in range(0, min(job.step_rows, out.shape[1] - top), ROWS_AT_ONCE):
+                corner = top + row, left
+                for index in range(len(out)):
+                    plane = out[index]
+                    source = window_at(image, below + row, first_col)
+                    target = window_at(plane, top + row, left)
+                    for col in range(0, cols, lanes):
+                        _fetch_share(source, col)
+                        _fetch_share(target, col)
+                        x = direct_outputs(tile, filters, job, index, row, col)
+                        for down in range(ROWS_AT_ONCE):
+                            store(results, down, col, x[down])
+                    write_rows(
+                        image, companion, job, results, corner, cols, no_floor, has_gaps, plane
+                    )
 
 
 def _run(
@@ -156,43 +75,58 @@ def _run(
     region: Window,
     *,
     energy: bool,
-    threads: int,
+    guard: bool = False,
+    threads: int = 1,
 ) -> Array | NotImplementedType:
-    by_blocks, direct = shared.blocks_cost(bank), shared.direct_cost(bank)
-    if min(by_blocks, direct) > shared.array_code_cost(bank):
+    size, step, blocks_cost = block_correlation.best_blocks(
+        len(bank), bank.shape, region.shape, image.itemsize
+    )
+    if guard and not can_guard(bank):
+        blocks_cost = math.inf
+    fits_a_tile = _TILE[1] + bank.shape[1] - 1 <= _STAGED_COLS
+    taps_cost = direct_cost(bank) if fits_a_tile else math.inf
+    if min(blocks_cost, taps_cost) > _TAPS_FOR_AN_ARRAY_FFT * (len(bank) + 1):
         return NotImplemented
-    tables: tuple[Array, ...]
-    if by_blocks < direct:
-        run, step, tables = (
-            _by_blocks,
-            shared.block_step(bank.shape),
-            shared.block_tables(bank, image),
-        )
-    else:
-        run, step, tables = (
-            _direct,
-            _DIRECT_TILE,
-            (shared.direct_table(bank, image, energy=energy),),
-        )
     image = with_dense_rows(image)
     planes = image, image if companion is None else with_dense_rows(companion)
     out = empty((1 if energy else len(bank), *region.shape), image)
 
-    def fill(band: Window) -> None:
-        job = shared.plan(bank, band, step, accompanied=companion is not None, energy=energy)
-        run(*planes, *tables, job, out[:, band.within(region).slices[0]])
+    def job_and_output(window: Window, step: Shape) -> tuple[Job, Array]:
+        accompanied = companion is not None
+        job = plan(bank, window, step, accompanied=accompanied, energy=energy, guard=guard)
+        return job, out[(slice(None), *window.within(region).slices)]
 
-    for_each_band(fill, region, threads, step[0])
+    def fill_directly(window: Window) -> None:
+        _direct(*planes, direct_table(bank, image, energy=energy), *job_and_output(window, _TILE))
+
+    def fill_by_blocks(band: Window) -> None:
+        rows = step[0]
+        cols = 2 * step[1]
+        skipped = np.zeros((math.ceil(band.rows / rows), math.ceil(band.cols / cols)), bool)
+        tables = block_correlation.tables(bank, image, size)
+        by_blocks(*planes, *tables, size, *job_and_output(band, step), skipped)
+        for down, across in np.argwhere(skipped).tolist():
+            pair = Window(band.top + down * rows, band.left + across * cols, rows, cols)
+            fill_directly(pair.clipped(band))
+
+    if blocks_cost < taps_cost:
+        for_each_band(fill_by_blocks, region, threads, step[0])
+    else:
+        for_each_band(fill_directly, region, threads, _TILE[0])
     return out[0] if energy else out
 
 
 def correlate(
     image: Array, bank: FilterBank, region: Window, weight: Array | None = None
 ) -> Array | NotImplementedType:
-    return _run(image, weight, bank, region, energy=False, threads=1)
+    return _run(image, weight, bank, region, energy=False)
 
 
 def correlation_energy(
-    image: Array, variance: Array | None, bank: FilterBank, threads: int
+    image: Array, variance: Array | None, bank: FilterBank, threads: int, guard: bool = False
 ) -> Array | NotImplementedType:
-    return _run(image, variance, bank, Window.whole(image.shape), energy=True, threads=threads)
+    whole = Window.whole(image.shape)
+    energy = _run(image, variance, bank, whole, energy=True, guard=guard, threads=threads)
+    if guard and variance is not None and energy is not NotImplemented:
+        check_variance(is_negative=np.any(variance < 0))
+    return energy

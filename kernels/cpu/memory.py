@@ -12,6 +12,8 @@ from numba.np.arrayobj import populate_array
 
 from .vectors import CACHE_LINE, INT32, Place, Planes, Vector, call_llvm, integers_of
 
+_AVX_BYTES = 32
+
 
 @intrinsic
 def scratch(typing: Any, like: Any, rows: Any, cols: Any) -> Any:
@@ -57,27 +59,102 @@ def prefetch(typing: Any, plane: Any, row: Any, col: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(typing: Any, source: Any, row: Any, col: Any, target: Any) -> Any:
-    """Transpose the square of vectors at (row, 0) of `source` to (col, row) of `target`."""
-    width = Vector(source).width
-    half = width // 2
+def window_at(typing: Any, plane: Any, row: Any, col: Any) -> Any:
+    """``plane[row:, col:]`` for a corner that lies inside, at the cost of one addition.
+
+    The view does not keep `plane` alive.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def places(plane: Any, top: Any, left: Any) -> list[Place]:
-            rows = (builder.add(top, top.type(down)) for down in range(width))
-            return [Place(context, builder, signature, (plane, row, left)) for row in rows]
+        place = Place(context, builder, signature, args)
+        view = context.make_array(plane)(context, builder)
+        whole = context.make_array(plane)(context, builder, args[0])
+        populate_array(
+            view,
+            data=place.element,
+            shape=[builder.sub(place.rows, place.row), builder.sub(place.cols, place.col)],
+            strides=whole.strides,
+            itemsize=whole.itemsize,
+            meminfo=None,
+        )
+        return view._getvalue()
 
-        square = [place.load() for place in places(args[0], args[1], args[1].type(0))]
-        # Interleaving the two halves log2(width) times is a transposition.
-        picks = [
-            integers_of(start + lane // 2 + lane % 2 * width for lane in range(width))
-            for start in (0, half)
-        ]
-        for _ in range(width.bit_length() - 1):
-            pairs = zip(square[:half], square[half:], strict=True)
-            square = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in picks]
-        for value, place in zip(square, places(args[3], args[2], args[1]), strict=True):
-            place.store(value)
+    return plane(plane, types.intp, types.intp), generate
+
+
+@intrinsic
+def folded_row(typing: Any, plane: Any, row: Any, start: Any, rows: Any, cols: Any) -> Any:
+    """One row of a plane from column `start`, seen as a plane of `rows` by `cols`.
+
+    The view does not keep `plane` alive.
+    """
+    itemsize = Vector(plane).itemsize
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        step = cgutils.intp_t(itemsize)
+        view = context.make_array(plane)(context, builder)
+        populate_array(
+            view,
+            data=Place(context, builder, signature, args).element,
+            shape=args[3:],
+            strides=[builder.mul(args[4], step), step],
+            itemsize=step,
+            meminfo=None,
+        )
+        return view._getvalue()
+
+    return plane(plane, *[types.intp] * 4), generate
+
+
+def _transposed_parts(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose each of the squares that lie side by side in these vectors.
+
+    Interleaving the upper rows with the lower ones, log2(side) times, is a transposition.
+    """
+    side = len(rows)
+    half = side // 2
+    width = rows[0].type.count
+    picks = [
+        integers_of(
+            lane - lane % side + start + lane % side // 2 + lane % 2 * width
+            for lane in range(width)
+        )
+        for start in (0, half)
+    ]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in picks]
+    return rows
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, row: Any, col: Any, target: Any) -> Any:
+    """Transpose the square of vectors at (row, 0) of `source` to (col, row) of `target`."""
+    vector = Vector(source)
+    # AVX shuffles quickly only inside each half of a register, so its loads exchange the halves.
+    parts = 2 if vector.width * vector.itemsize == _AVX_BYTES else 1
+    side = vector.width // parts
+    part = ir.VectorType(vector.llvm.element, side)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        intp = cgutils.intp_t
+
+        def place(plane: Any, top: Any, down: int, left: Any) -> Place:
+            return Place(context, builder, signature, (plane, builder.add(top, intp(down)), left))
+
+        def load_part(down: int, left: int) -> Any:
+            element = place(args[0], args[1], down, intp(left)).element
+            pointer = builder.bitcast(element, part.as_pointer())
+            return builder.load(pointer, align=vector.itemsize)
+
+        for left in range(0, vector.width, side):
+            rows = [load_part(down, left) for down in range(vector.width)]
+            if parts == 2:
+                joined = integers_of(range(vector.width))
+                pairs = zip(rows[:side], rows[side:], strict=True)
+                rows = [builder.shuffle_vector(a, b, joined) for a, b in pairs]
+            for down, value in enumerate(_transposed_parts(builder, rows), left):
+                place(args[3], args[2], down, args[1]).store(value)
         return context.get_dummy_value()
 
     return types.none(source, types.intp, types.intp, source), generate

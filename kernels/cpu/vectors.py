@@ -32,6 +32,11 @@ INT32 = ir.IntType(32)
 WIDEST_VECTOR = 32  # lanes in two registers, on any CPU
 
 
+def lanes_in_a_register(itemsize: int) -> int:
+    """`lane_count` for a launcher, if its kernel has one register to a vector."""
+    return _VECTOR_BYTES // itemsize
+
+
 class Planes(types.Array):
     """An array of any strides, whose vectors each fill this many `registers`."""
 
@@ -273,6 +278,7 @@ elementwise(operator.mul, 2, _instruction("fmul"))
 elementwise(operator.truediv, 2, _instruction("fdiv"))
 elementwise(operator.neg, 1, _instruction("fneg"))
 elementwise(abs, 1, llvm_function("llvm.fabs.{}"))
+elementwise(lanes.multiply_add, 3, llvm_function("llvm.fmuladd.{}"))
 elementwise(lanes.sqrt, 1, llvm_function("llvm.sqrt.{}"))
 elementwise(lanes.finite_or, 2, _finite_or)
 elementwise(lanes.greater, 2, llvm_function("llvm.maxnum.{}"))
@@ -303,6 +309,18 @@ def all_finite(typing: Any, value: Any) -> Any:
         return builder.icmp_unsigned("==", builder.bitcast(is_nan, flags), flags(0))
 
     return types.boolean(value), generate
+
+
+@intrinsic
+def greatest_lane(typing: Any, value: Any) -> Any:
+    """The greatest of a vector's lanes, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = "llvm.vector.reduce.fmax.{}"
+        greatest = call_llvm(builder, name, value, value.llvm.element, args[0])
+        return splat(builder, greatest, value.width)
+
+    return value(value), generate
 
 
 @intrinsic

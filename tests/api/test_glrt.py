@@ -67,6 +67,17 @@ def test_missing_pixels_count_as_zero_and_are_not_searched(backend, rng, chip):
     assert_close(gpuanom.chip_glrt(residual, basis, variance=variance, backend=backend), expected)
 
 
+@pytest.mark.parametrize("chip", [3, 16])
+@pytest.mark.parametrize("place", [(0, 0), (40, 70), (49, 106)])
+def test_one_negative_variance_is_reported(backend, rng, chip, place):
+    variance = np.ones((50, 107), np.float32)
+    variance[20, 20] = np.nan
+    variance[place] = -1e-3
+    basis = rng.standard_normal((2, chip, chip))
+    with pytest.raises(gpuanom.InputError, match="negative"):
+        gpuanom.chip_glrt(np.ones_like(variance), basis, variance=variance, backend=backend)
+
+
 def test_results_stay_in_the_callers_library_and_device(backend, rng):
     residual = backend.upload(rng.standard_normal((20, 30)).astype(np.float32))
     basis = backend.upload(rng.standard_normal((2, 4, 4)).astype(np.float32))

@@ -62,6 +62,23 @@ def test_chip_glrt_beyond_the_reach_of_any_wild_value(backend, dtype, rng, kind)
     assert np.isnan(found).sum() == (kind == "gaps")
 
 
+@pytest.mark.parametrize("kind", ["fill", "stripes", "blank"])
+@pytest.mark.parametrize("backend", ["numba", "emulated", "cuda"], indirect=True)
+def test_chip_glrt_kernels_guard_each_block(backend, rng, kind):
+    residual = rng.standard_normal((70, 130)).astype(np.float32)
+    basis = rng.standard_normal((12, 5, 9))
+    if kind == "blank":
+        residual[:] = 0
+    wild = {"fill": np.s_[:58], "stripes": np.s_[::7], "blank": np.s_[30, 40]}[kind]
+    is_wild = np.zeros(residual.shape, bool)
+    is_wild[wild] = True
+    expected = oracles.chip_glrt(np.where(is_wild, 0, residual), basis)
+    found = gpuanom.chip_glrt(np.where(is_wild, -1e12, residual), basis, backend=backend)
+    is_covered = ndimage.maximum_filter(is_wild, (5, 9), mode="constant")
+    np.testing.assert_allclose(found[~is_covered], expected[~is_covered], rtol=1e-4)
+    assert found[is_covered].min() > 1e20
+
+
 @pytest.fixture(scope="module")
 def field():
     return gpuanom.simulate_arch((500, 500), 1, P1, rng=0)

@@ -1,13 +1,14 @@
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from gpuanom.core.arrays import to_host
 from gpuanom.core.tables import FilterBank
 from gpuanom.core.window import Window
-from gpuanom.ops.correlation import correlate
+from gpuanom.ops.correlation import correlate, correlation_energy
 from gpuanom.ops.resampling import Resampling
 from gpuanom.ops.windows import box_sums
 
@@ -26,6 +27,21 @@ def test_correlation_over_a_region_that_reaches_outside(backend, dtype, rng, chi
     assert_close(to_host(correlated()), expected, 1e-5)
     weighted = expected * np.pad(weight, 10)[7:62, 15:114]
     assert_close(to_host(correlated(backend.upload(weight))), weighted, 1e-5)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (64, 128), (128, 64), (128, 128)])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_correlation_by_each_size_of_cpu_block(rng, size, precision):
+    blocks = pytest.importorskip("gpuanom.kernels.cpu.block_correlation", exc_type=ImportError)
+    image = rng.standard_normal((190, 300)).astype(precision)
+    bank = FilterBank(rng.standard_normal((2, *({64: 13, 128: 59}[side] for side in size))))
+    expected = np.array([signal.correlate(image, taps, "same") for taps in bank.filters])
+    step = size[0] + 1 - bank.shape[0], size[1] + 1 - bank.shape[1]
+    with mock.patch.object(blocks, "best_blocks", return_value=blocks.Blocks(size, step, 0)):
+        responses = correlate.fused("cpu")(image, bank, Window.whole(image.shape))
+        energy = correlation_energy.fused("cpu")(image, None, bank, 1)
+    assert_close(responses, expected, 1e-5)
+    assert_close(energy, (expected**2).sum(axis=0), 1e-5)
 
 
 @pytest.mark.parametrize("box", [(41, 1), (1, 81), (8, 6), (3, 131), (100, 7)])

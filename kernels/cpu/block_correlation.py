@@ -1,0 +1,230 @@
+"""Correlation by FFT blocks on the CPU. A block has 64 or, for a long chip, 128 pixels a side."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.tables import FilterBank
+from ...core.window import Shape
+from .. import fft
+from ..correlation import Job, block_spectra
+from ..fft import PACKED, SIZE, SPREAD, Block
+from ..lanes import Lanes, Plane, any_positive, constant, store
+from ..outlier_guard import RUN, excess, load_run, no_extremes, rounding_floor, with_run
+from .correlation_pixels import fetch, first_tap, read_tile, write_rows
+from .memory import scratch, window_at
+from .staging import rounded_up
+from .strips import (
+    LONG,
+    begin,
+    begin_filtered,
+    finish,
+    frequencies,
+    long_twiddles,
+    merge_long,
+    split_long,
+    strip_at,
+    transpose,
+)
+from .target import inlined, kernel
+from .vectors import greatest_lane, lane_count, lanes_in_a_register
+
+# The time for one value of a block, in taps, as measured with AVX2.
+_TAPS_ALONG_A_SIDE = {SIZE: 16, LONG: 25}
+_TAPS_FOR_THE_PRODUCT = 10
+_TAPS_FOR_READING_AND_WRITING = 50
+
+_MAX_LONG_FILTERS = 64  # their spectra then fit the last level of the cache
+
+
+class Blocks(NamedTuple):
+    """A way to cut an image into FFT blocks."""
+
+    size: Shape
+    step: Shape  # the outputs that one block yields
+    cost: float  # the time for one pixel, in taps
+
+
+class Workspace(NamedTuple):
+    """Two strips for the passes to alternate between, and the tables of their twiddles."""
+
+    begun: Plane
+    done: Plane
+    twiddles: Block
+    long_twiddles: Plane
+
+
+@lru_cache(maxsize=64)
+def best_blocks(count: int, chip: Shape, outputs: Shape, itemsize: int) -> Blocks:
+    """The cheapest blocks for so many filters. They cost infinity if no block holds the chip."""
+    none = Blocks((SIZE, SIZE), (0, 0), math.inf)
+    ways = _ways(count, chip, outputs, lanes_in_a_register(itemsize))
+    return min(ways, key=lambda blocks: blocks.cost, default=none)
+
+
+def _ways(count: int, chip: Shape, outputs: Shape, lanes: int) -> Iterator[Blocks]:
+    sides = (SIZE, LONG) if count <= _MAX_LONG_FILTERS else (SIZE,)
+    for rows, cols in itertools.product(sides, sides):
+        step_rows = rows + 1 - chip[0]
+        most_cols = cols + 1 - chip[1]
+        down = _TAPS_ALONG_A_SIDE[rows]
+        across = _TAPS_ALONG_A_SIDE[cols]
+        # An inverse transform leaves out the vectors of columns that hold no output.
+        for step_cols in most_cols, most_cols - most_cols % lanes:
+            if min(step_rows, step_cols) > 0:
+                kept = rounded_up(step_cols, lanes) / cols
+                inverse = _TAPS_FOR_THE_PRODUCT + across + kept * down
+                taps = _TAPS_FOR_READING_AND_WRITING + down + across + count * inverse
+                pairs = math.ceil(outputs[0] / step_rows) * math.ceil(outputs[1] / (2 * step_cols))
+                cost = taps * pairs * rows * cols / max(math.prod(outputs), 1)
+                yield Blocks((rows, cols), (step_rows, step_cols), cost)
+
+
+def tables(bank: FilterBank, like: Array, size: Shape) -> tuple[Array, Array, Array]:
+    """The filters' spectra and the twiddles, as `by_blocks` takes them."""
+    spectra = bank.table(like, _spectra_in_strips, size, lanes_in_a_register(like.itemsize))
+    return spectra, fft.twiddles(like), long_twiddles(like)
+
+
+def _spectra_in_strips(filters: np.ndarray, size: Shape, lanes: int) -> np.ndarray:
+    spectra = block_spectra(filters, frequencies(size[0]), frequencies(size[1]))
+    strips = spectra.reshape(len(filters), 2, size[1], -1, lanes).transpose(0, 3, 2, 1, 4)
+    return strips.reshape(len(filters), size[0] // lanes, -1)
+
+
+@inlined
+def _extremes(tile: Plane, shape: Shape, job: Job) -> tuple[Lanes, Lanes]:
+    """Each lane's calm, and the peak of all."""
+    extremes = no_extremes(tile)
+    for row in range(0, shape[0], RUN):
+        for col in range(0, shape[1], lane_count(tile)):
+            extremes = with_run(extremes, load_run(tile, row, col), job, tile)
+    return extremes[0], greatest_lane(extremes[1])
+
+
+@inlined
+def _forward(source: Block, rows: int, space: Workspace, strips: Plane, col: int) -> None:
+    """Transform `source` into the strip at `col` of `strips`."""
+    begun = strip_at(space.begun, 0, 0)
+    if rows == LONG:
+        split_long(source, space.long_twiddles, strip_at(strips, 0, col))
+    for top in range(0, rows, SIZE):
+        half = strip_at(strips, top, col)
+        begin(half if rows == LONG else source, SPREAD, space.twiddles, begun)
+        finish(begun, PACKED, half, SIZE, False)
+
+
+@inlined
+def _filter_across(
+    spectrum: Plane, response: Plane, size: Shape, job: Job, space: Workspace, work: Plane
+) -> None:
+    """Multiply by one filter's spectrum, and undo the transform along the rows, into `work`."""
+    lanes = lane_count(work)
+    begun = strip_at(space.begun, 0, 0)
+    cols = rounded_up(job.step_cols, lanes)
+    for row in range(0, size[0], lanes):
+        for left in range(0, size[1], SIZE):
+            done = strip_at(space.done, left, 0)
+            factors = strip_at(response, left, row)
+            begin_filtered(strip_at(spectrum, left, row), factors, space.twiddles, done, begun)
+            finish(begun, SPREAD, done, cols if size[1] == SIZE else SIZE, False)
+        done = strip_at(space.done, 0, 0)
+        if size[1] == LONG:
+            merge_long(done, space.long_twiddles, done, cols, False)
+        transpose(done, work, row, cols)
+
+
+@inlined
+def _invert_down(work: Plane, size: Shape, job: Job, space: Workspace, results: Plane) -> None:
+    """Undo the transform down the columns. Store the two blocks' outputs, or add their squares."""
+    lanes = lane_count(work)
+    begun = strip_at(space.begun, 0, 0)
+    for col in range(0, job.step_cols, lanes):
+        # The inverse transform leaves the real and imaginary parts swapped.
+        target = window_at(results, 0, LONG + col), window_at(results, 0, col)
+        for top in range(0, size[0], SIZE):
+            begin(strip_at(work, top, col), PACKED, space.twiddles, begun)
+            if size[0] == LONG:
+                finish(begun, SPREAD, strip_at(space.done, top, 0), SIZE, False)
+            elif job.energy:
+                finish(begun, SPREAD, target, job.step_rows, True)
+            else:
+                finish(begun, SPREAD, target, job.step_rows, False)
+        if size[0] == LONG:
+            done = strip_at(space.done, 0, 0)
+            merge_long(done, space.long_twiddles, target, job.step_rows, job.energy != 0)
+
+
+@kernel()
+def by_blocks(
+    image: Plane,
+    companion: Plane,
+    spectra: Array,
+    twiddles: Array,
+    long_twiddles: Plane,
+    size: Shape,
+    job: Job,
+    out: Array,
+    skipped: Array,
+) -> None:
+    """Correlate by overlap-save. A guarded pair of blocks that holds an outlier is `skipped`.
+
+    `spectra` is ``(filter, strip, values)``, `out` is ``(filter or 1, rows, cols)``, and `skipped`
+    has a flag for each pair of blocks.
+    """
+    lanes = lane_count(image)
+    rows, cols = size
+    begun = scratch(image, 1, 2 * LONG * lanes)
+    done = scratch(image, 1, 2 * LONG * lanes)
+    space = Workspace(begun, done, (twiddles[0], twiddles[1]), long_twiddles)
+    spectrum = scratch(image, rows // lanes, 2 * cols * lanes)  # transposed
+    work = scratch(image, cols // lanes, 2 * rows * lanes)
+    tile = scratch(image, rows, 2 * LONG)  # the pixels, and later the outputs
+    staged = rows, job.step_cols + cols
+    for down, across in np.ndindex(skipped.shape):
+        top = down * job.step_rows
+        left = across * 2 * job.step_cols
+        has_gaps = read_tile(image, companion, job, (top, left), staged, tile)
+        floor = constant(image, -math.inf)
+        if job.guard:
+            calm, peak = _extremes(tile, staged, job)
+            floor = rounding_floor(peak, image)
+            if any_positive(excess(calm, peak, image), lanes):
+                skipped[down, across] = True
+                continue
+
+        first_row, first_col = first_tap(job, top, left + staged[1])
+        for col in range(0, cols, lanes):
+            share = rows * lanes // cols
+            fetch(image, first_row + col // lanes * share, first_col, share, 2 * job.step_cols)
+            source = window_at(tile, 0, col), window_at(tile, 0, job.step_cols + col)
+            _forward(source, rows, space, space.done, 0)
+            transpose(strip_at(space.done, 0, 0), spectrum, col, rows)
+        for row in range(0, rows, lanes):
+            fetch(out[0], top + row, left, min(lanes, job.step_rows - row), 2 * job.step_cols)
+            _forward(strip_at(spectrum, 0, row), cols, space, spectrum, row)
+
+        if job.energy:
+            for row in range(rounded_up(job.step_rows, 8)):
+                for col in range(0, job.step_cols, lanes):
+                    store(tile, row, col, constant(image, 0))
+                    store(tile, row, LONG + col, constant(image, 0))
+        for index in range(len(spectra)):
+            _filter_across(spectrum, spectra[index], size, job, space, work)
+            _invert_down(work, size, job, space, tile)
+            if job.energy and index < len(spectra) - 1:
+                continue
+            plane = out[0 if job.energy else index]
+            for half in range(2):
+                outputs = tile[: job.step_rows, half * LONG :]
+                corner = top, left + half * job.step_cols
+                write_rows(
+                    image, companion, job, outputs, corner, job.step_cols, floor, has_gaps, plane
+                )

@@ -1,0 +1,108 @@
+"""Moving a correlation's pixels into the nearest cache on the CPU, and its outputs out again.
+
+Checks for edges and gaps would take longer than the taps of a small chip. So each function has a
+bare loop for what needs none, and leaves the rest to the bodies that both targets share.
+"""
+
+from __future__ import annotations
+
+from ...core.window import Shape
+from ..correlation import Job, pixel, write_output
+from ..lanes import Lanes, Plane, constant, finite_or, load, store
+from ..outlier_guard import RUN, above_floor, load_run
+from .memory import prefetch, window_at
+from .target import inlined
+from .vectors import CACHE_LINE, all_finite, lane_count
+
+
+@inlined
+def first_tap(job: Job, row: int, col: int) -> Shape:
+    """The image's pixel under the chip's corner, for output (row, col)."""
+    return job.top + row - job.chip_rows // 2, job.left + col - job.chip_cols // 2
+
+
+@inlined
+def _copy(source: Plane, rows: int, cols: int, target: Plane) -> Lanes:
+    """Copy whole runs of rows. Returns a sum that is finite only if all their pixels are."""
+    total = constant(source, 0)
+    for row in range(0, rows, RUN):
+        for col in range(0, cols, lane_count(source)):
+            x = load_run(source, row, col)
+            total = total + ((x[0] + x[1]) + (x[2] + x[3]))
+            for down in range(RUN):
+                store(target, row + down, col, x[down])
+    return total
+
+
+@inlined
+def _bare_span(first: int, length: int, limit: int, unit: int) -> Shape:
+    """The whole units, of those that cover `length` from `first`, that lie from 0 to `limit`."""
+    start = max(unit - 1 - first, 0) // unit * unit
+    return start, max(min(length + unit - 1, limit - first) // unit * unit, start)
+
+
+@inlined
+def read_tile(
+    image: Plane, companion: Plane, job: Job, corner: Shape, shape: Shape, tile: Plane
+) -> bool:
+    """Fill `shape` of a tile by `under_first_tap`, from output `corner`. It may fill whole runs of
+    rows and vectors. Returns whether a pixel may be missing.
+    """
+    lanes = lane_count(image)
+    top, left = first_tap(job, corner[0], corner[1])
+    first_row, end_row = _bare_span(top, shape[0], image.shape[0], RUN)
+    first_col, end_col = _bare_span(left, shape[1], image.shape[1], lanes)
+    is_copied = not job.whiten and first_row < end_row and first_col < end_col
+    if is_copied:
+        source = window_at(image, top + first_row, left + first_col)
+        target = window_at(tile, first_row, first_col)
+        is_copied = all_finite(_copy(source, end_row - first_row, end_col - first_col, target))
+    total = constant(image, 0)
+    for row in range(shape[0]):
+        gap = (first_col, end_col) if is_copied and first_row <= row < end_row else (0, 0)
+        if gap[0] == 0 and gap[1] >= shape[1]:
+            continue
+        for start, stop in (0, gap[0]), (gap[1], shape[1]):
+            for col in range(start, stop, lanes):
+                value = pixel(image, companion, job, top - job.top + row, left - job.left + col)
+                total = total + value
+                store(tile, row, col, finite_or(value, constant(image, 0)))
+    return not all_finite(total)
+
+
+@inlined
+def write_rows(
+    image: Plane,
+    companion: Plane,
+    job: Job,
+    tile: Plane,
+    corner: Shape,
+    cols: int,
+    floor: Lanes,
+    has_gaps: bool,
+    out: Plane,
+) -> None:
+    """`write_output` for a tile whose first output is at `corner`. Values under `floor` are zero.
+
+    It writes whole vectors, so a tile to its right must be written after it.
+    """
+    lanes = lane_count(image)
+    top, left = corner
+    bare = 0
+    if not (job.weigh or (job.energy and has_gaps)):
+        bare = max(min(cols + lanes - 1, out.shape[1] - left), 0) // lanes * lanes
+    for row in range(min(len(tile), len(out) - top)):
+        for col in range(0, bare, lanes):
+            store(out, top + row, left + col, above_floor(load(tile, row, col), floor, image))
+    for row in range(min(len(tile), len(out) - top)):
+        for col in range(bare, min(cols, out.shape[1] - left), lanes):
+            value = above_floor(load(tile, row, col), floor, image)
+            write_output(image, companion, job, out, top + row, left + col, value)
+
+
+@inlined
+def fetch(plane: Plane, top: int, left: int, rows: int, cols: int) -> None:
+    """Start fetching a window, which need not lie inside the plane."""
+    for row in range(top, top + rows):
+        for col in range(left, left + cols, CACHE_LINE // plane.itemsize):
+            prefetch(plane, row, col)

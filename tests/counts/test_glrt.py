@@ -1,0 +1,32 @@
+"""What `chip_glrt` asks of a GPU, for data that is there already."""
+
+import numpy as np
+import pytest
+
+import gpuanom
+
+from ..support.counting import counted_gpu
+
+
+@pytest.mark.parametrize("chips", [(10, 16, 16), (3, 5, 5), (4, 32, 32)])
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_one_launch_and_no_wait(rng, chips, spoiled):
+    residual = rng.standard_normal((1024, 1024), np.float32)
+    if spoiled:
+        residual[:300, :200] = np.nan
+        residual[500, 500] = 1e20
+    basis = rng.standard_normal(chips)
+    with counted_gpu() as gpu:
+        costs, _ = gpu.costs(gpuanom.chip_glrt, gpu.array(residual), basis)
+    assert (costs.calls, costs.kernels, costs.waits) == (1, 1, 0), costs
+
+
+@pytest.mark.parametrize("chips", [(10, 16, 16), (3, 5, 5)])
+def test_a_variance_costs_one_wait_to_report_a_negative(rng, chips):
+    residual = rng.standard_normal((1024, 1024), np.float32)
+    basis = rng.standard_normal(chips)
+    with counted_gpu() as gpu:
+        variance = gpu.array(np.ones_like(residual))
+        costs, _ = gpu.costs(gpuanom.chip_glrt, gpu.array(residual), basis, variance=variance)
+    assert (costs.calls, costs.kernels, costs.waits) == (2, 1, 1), costs
+    assert costs.window_reductions == 0, costs
