@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ..core.window import Shape
+from ..core.window import Shape, Window
 
 PATCH = 64  # its side, which divides that of any usual block
 
 _MAX_PATCHES = 256
 _FEW_PATCHES = 64
+_MIN_INNER_PATCHES = 16
 _PIXELS_FOR_ONE_OF_FEW = 1 << 18
 _PIXELS_FOR_ONE_OF_MANY = 1 << 20  # so about one block in 16 is decoded, and fewer as images grow
 
@@ -23,6 +24,19 @@ def patch_count(shape: Shape, least: int) -> int:
 def patch_spacing(shape: Shape, count: int) -> int:
     """The side of the squares that have a patch each."""
     return math.ceil(max(math.sqrt(math.prod(shape) / count), max(shape) / count))
+
+
+def inner_patches(shape: Shape) -> list[Window]:
+    """A patch near the middle of each square of an even grid, row by row. All have one shape."""
+    spacing = patch_spacing(shape, patch_count(shape, _MIN_INNER_PATCHES))
+    rows, cols = (min(PATCH, length) for length in shape)
+
+    def starts(length: int, side: int) -> list[int]:
+        middles = (middle_start(x, min(spacing, length - x)) for x in range(0, length, spacing))
+        return [min(max(start, 0), length - side) for start in middles]
+
+    lefts = starts(shape[1], cols)
+    return [Window(top, left, rows, cols) for top in starts(shape[0], rows) for left in lefts]
 
 
 def middle_start(start: int, length: int) -> int:

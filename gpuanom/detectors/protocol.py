@@ -8,7 +8,7 @@ tile is scored. Detectors see tiles, never files, threads or devices.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -135,6 +135,15 @@ class FitPass(ABC, Generic[Summary]):
     def sized(self, sizes: WorkSizes) -> FitPass[Summary]:
         """The same pass, for a device that works in pieces of these sizes."""
         return self
+
+    @property
+    def patches(self) -> Sequence[Window]:
+        """Small windows of one shape, to summarise on the host in the place of `windows`.
+
+        Several come in one tile, whose arrays are ``(patches, rows, cols)``. The view must be one
+        plane on the scene's own grid.
+        """
+        return ()
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
         """The cores to summarise. A pass that cannot work on any tiling names its own."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import array_api_compat
@@ -14,12 +15,15 @@ from ..core.cards import on_card_of, wait_for_side_stream
 from ..core.limits import check_scene
 from ..core.window import Shape, Window
 from ..core.xarrays import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage
+from ..detectors.validity.nodata import equals_in_all_bands
 from ..errors import InputError, OptionError
 from .axes import BAND, COL, EXTRA, ROW, Axes, find_axes, named_band_axis
 from .container import BandMetadata
 from .data_arrays import band_dim, data_array_metadata
+from .gathering import both_to_host, joined
 from .reading import AS_IT_IS, Reading
-from .source import ImageSource
+from .sampling import sampled_lattices
+from .source import ImageSource, all_of
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -104,8 +108,7 @@ class ArrayContainer:
     def read(self, bands: Sequence[int], window: Window) -> tuple[Array, list[Array]]:
         """The values stay interleaved in memory as they are in storage."""
         first = min(bands)
-        wanted = slice(first - 1, max(bands)), *window.slices, slice(1)  # in the order of `Axes`
-        values = loaded(self._array[tuple(wanted[axis] for axis in self._axes)])
+        values = loaded(self._array[self._index(slice(first - 1, max(bands)), window)])
         order = tuple(np.argsort(self._axes).tolist())
         values = namespace(values).permute_dims(values, order)
         if EXTRA in self._axes:
@@ -130,6 +133,10 @@ class ArrayContainer:
     def is_empty(self, window: Window) -> bool:
         return False
 
+    def _index(self, bands: slice, window: Window) -> tuple[slice, ...]:
+        wanted = bands, *window.slices, slice(1)  # in the order of `Axes`
+        return tuple([wanted[axis] for axis in self._axes])
+
     def _block(self, chunks: Sequence[Any] | None) -> Shape:
         """A chunk; or else one line as it lies, which is the cheapest thing to read."""
         row_axis = self._axes.index(ROW)
@@ -139,6 +146,36 @@ class ArrayContainer:
         is_fortran = isinstance(self._array, np.ndarray) and np.isfortran(self._array)
         lies_in_columns = is_fortran != (col_axis < row_axis)
         return (self.shape[0], 1) if lies_in_columns else (1, self.shape[1])
+
+
+class HeldArray(ArrayContainer):
+    """An array in the memory of the host or a device, whose patches are quicker read together."""
+
+    def __init__(self, array: Any, axes: Axes, metadata: BandMetadata, mask: Any = None) -> None:
+        super().__init__(array, axes, metadata, mask)
+        self._prefetched: dict[tuple[Window, ...], ArrayContainer] = {}
+
+    def gathered(self, windows: Sequence[Window]) -> ArrayContainer:
+        """Windows of one shape, one under another, on the host."""
+        return self._prefetched.pop(tuple(windows), None) or self._gathered([windows])[0]
+
+    def prefetch(self, lattices: Sequence[Sequence[Window]]) -> None:
+        """Gather several lists of windows with one wait. Each is kept until it is asked for."""
+        self._prefetched = dict(zip(map(tuple, lattices), self._gathered(lattices), strict=True))
+
+    def _gathered(self, lattices: Sequence[Sequence[Window]]) -> list[ArrayContainer]:
+        windows = [window for lattice in lattices for window in lattice]
+        row_axis = self._axes.index(ROW)
+        patches = [self._array[self._index(slice(None), window)] for window in windows]
+        values = loaded(joined(patches, row_axis))
+        mask = None
+        if self._mask is not None:
+            mask = _is_set(joined([loaded(self._mask[window.slices]) for window in windows], 0))
+        values, mask = both_to_host(values, mask)
+        ends = np.cumsum([len(lattice) * windows[0].rows for lattice in lattices])[:-1]
+        masks = [None] * len(lattices) if mask is None else np.split(mask, ends)
+        parts = zip(np.split(values, ends, row_axis), masks, strict=True)
+        return [ArrayContainer(part, self._axes, self.metadata, own) for part, own in parts]
 
 
 class ArraySource(ImageSource):
@@ -171,13 +208,36 @@ class ArraySource(ImageSource):
             array = np.ma.array(array.data, mask=np.broadcast_to(in_all_bands, shape))
         if mask is not None:
             mask = as_array(aligned(mask, "mask", one_plane(image, band_axis)), "mask")
-        container = ArrayContainer(array, axes, metadata, mask, getattr(array, "chunks", None))
+        stored = storage(image)
+        if isinstance(stored, np.ndarray) or is_foreign(stored):
+            container: ArrayContainer = HeldArray(array, axes, metadata, mask)
+        else:
+            container = ArrayContainer(array, axes, metadata, mask, getattr(array, "chunks", None))
         if mask is not None and tuple(mask.shape) != container.shape:
             raise InputError(
                 f"mask has shape {tuple(mask.shape)}, but the image has {container.shape}"
             )
-        with on_card_of(storage(image)):  # it is sampled before any backend is chosen
+        with on_card_of(stored):  # it is sampled before any backend is chosen
+            if isinstance(container, HeldArray) and is_foreign(stored) and not reading.raw:
+                container.prefetch(sampled_lattices(container.shape, container.count))
             super().__init__(container, reading)
+
+    def read_patches(self, windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray] | None:
+        """Windows of one shape on the host, or None if they must be read one by one.
+
+        The pixels are ``(bands, patches, rows, cols)``, and one mask serves for all bands.
+        """
+        if not isinstance(self._container, HeldArray):
+            return None
+        sheet = copy(self)
+        sheet._container = self._container.gathered(windows)
+        whole = Window.whole(sheet._container.shape)
+        stored, masks = sheet._stored(whole)
+        meaning = self.interpretation
+        if any(equals_in_all_bands(stored, mark).any() for mark in meaning.nodata.clipping):
+            return None  # whether those are holes depends on what lies around each patch
+        shape = len(windows), *windows[0].shape
+        return meaning.physical(stored).reshape(-1, *shape), all_of(masks, whole).reshape(shape)
 
 
 def _is_colour_masked_by_value(array: Any, axes: Axes) -> bool:

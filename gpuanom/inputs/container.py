@@ -34,7 +34,10 @@ class BandMetadata:
 
 
 class Container(Protocol):
-    """Stored values, a window at a time. Several threads may read at once."""
+    """Stored values, a window at a time. Several threads may read at once.
+
+    One may also offer ``gathered(windows)``, as `HeldArray` does.
+    """
 
     shape: Shape
     count: int  # of bands

@@ -198,8 +198,9 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
     remarks = fill_remarks(band_fill)
     left_out = {}
     incomplete = 0.0
-    valid = np.asarray(present.all(axis=0))
-    if not (present == valid).all():
+    is_full = present.all()
+    valid = present[0] if is_full else np.asarray(present.all(axis=0))
+    if not (is_full or (present == valid).all()):
         # Fill can be zero in the bands where it is not tagged, so zeros do not show a swath.
         in_swath = present[:, (present & (sample.values != 0)).any(axis=0)]
         patchy = band_rules.patchy_bands(in_swath)
@@ -228,11 +229,10 @@ def _as_cube(container: Container, reading: Reading, sample: Sample) -> Interpre
 
 def _sample_with_data(container: Container, bands: list[int], reading: Reading) -> Sample:
     """The fixed sample; or, if that missed the data and bands must be judged, where the data is."""
-    marks = tagged_marks(container.metadata, reading, bands)
 
     def has_data(sample: Sample) -> np.ndarray:
         """Fill is not data, so a pixel must also differ from the one before it."""
-        present = _present(sample, marks)
+        present = _present(sample, tagged_marks(container.metadata, reading, sample.bands))
         varies = np.zeros_like(present)
         varies[..., 1:] = sample.values[..., 1:] != sample.values[..., :-1]
         return np.asarray((present & varies).any(axis=0))
@@ -240,8 +240,9 @@ def _sample_with_data(container: Container, bands: list[int], reading: Reading) 
     sample = take_sample(container, bands)
     if len(bands) == 1 or sample.is_whole:
         return sample
-    if np.count_nonzero(has_data(sample)) >= _MIN_SAMPLED:
-        return sample
+    for look in (sample.of_bands([bands[len(bands) // 2]]), sample):  # one band usually shows it
+        if np.count_nonzero(has_data(look)) >= _MIN_SAMPLED:
+            return sample
     return search_for_data(container, bands, has_data) or sample
 
 

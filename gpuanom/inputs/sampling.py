@@ -16,7 +16,7 @@ import numpy as np
 
 from ..core.arrays import Array, cut, namespace, to_host
 from ..core.window import Shape, Window
-from ..detectors.lattice import PATCH, middle_start, patch_count, patch_spacing
+from ..detectors.lattice import PATCH, inner_patches, middle_start, patch_count, patch_spacing
 from .container import Container
 
 _MAX_WHOLE_PIXELS = 1 << 20  # a smaller input is its own sample
@@ -54,17 +54,24 @@ class Sample:
     def on_border(self) -> np.ndarray:
         """Which pixels, ``(patches, rows, cols)``, lie on the edge of the input."""
         border = np.zeros(self.values.shape[1:], bool)
-        for patch, window in zip(border, self.windows, strict=True):
-            patch[0] |= window.top == 0
-            patch[-1] |= window.bottom == self.shape[0]
-            patch[:, 0] |= window.left == 0
-            patch[:, -1] |= window.right == self.shape[1]
+        tops, lefts, rows, cols = np.array(self.windows).T
+        border[tops == 0, 0] = True
+        border[tops + rows == self.shape[0], -1] = True
+        border[lefts == 0, :, 0] = True
+        border[lefts + cols == self.shape[1], :, -1] = True
         return border
 
 
 def take_sample(container: Container, bands: list[int]) -> Sample:
     """All of a small input; or else a lattice of patches that reaches its edges and corners."""
     return _read_patches(container, bands, _lattice(container.shape, len(bands)))
+
+
+def sampled_lattices(shape: Shape, bands: int) -> list[list[Window]]:
+    """The patches of `take_sample`, and any of the same shape that a method may ask for later."""
+    own = _lattice(shape, bands)
+    has_others = bands <= _MAX_PICTURE_BANDS and len(own) > 1
+    return [own, inner_patches(shape)] if has_others else [own]
 
 
 def search_for_data(
@@ -134,6 +141,8 @@ def _spread(length: int, side: int, count: int) -> list[int]:
 
 def _read_patches(container: Container, bands: list[int], windows: list[Window]) -> Sample:
     """Patches that start in one block of the storage are read together, so it is decoded once."""
+    if hasattr(container, "gathered"):
+        return _from_sheet(container.gathered(windows), bands, windows, container.shape)
     groups = defaultdict(list)
     block = container.block if container.decodes_whole_blocks else (1, 1)
     for window in windows:
@@ -153,6 +162,16 @@ def _read_patches(container: Container, bands: list[int], windows: list[Window])
     for of_each_patch in zip(*(masks[window] for window in windows), strict=True):
         unmasked = unmasked & _stacked_on_host(of_each_patch)
     return Sample(bands, stacked, unmasked, windows, container.shape)
+
+
+def _from_sheet(sheet: Container, bands: list[int], windows: list[Window], shape: Shape) -> Sample:
+    """The sample, from a container on the host that has its patches one under another."""
+    values, masks = sheet.read(bands, Window.whole(sheet.shape))
+    patches = -1, len(windows), *windows[0].shape
+    unmasked = np.ones((1, *patches[1:]), bool)
+    for mask in masks:
+        unmasked = unmasked & mask.reshape(patches)
+    return Sample(bands, values.reshape(patches), unmasked, windows, shape)
 
 
 def _own_copy(patch: Array, is_view: bool) -> Array:

@@ -80,7 +80,7 @@ class ImageSource:
     def _marked(self, mark: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Where pixels have this nodata value, and where they are missing for another reason."""
         stored, masks = self._stored(window)
-        return to_host(equals_in_all_bands(stored, mark)), ~_all_of(masks, window)
+        return to_host(equals_in_all_bands(stored, mark)), ~all_of(masks, window)
 
 
 class _Brightness:
@@ -116,7 +116,8 @@ def _in_all_bands(mask: Array, count: int) -> Array:
     return mask if mask.ndim == 2 else namespace(mask).all(mask[:count, ...], axis=0)
 
 
-def _all_of(masks: Sequence[Array], window: Window) -> np.ndarray:
+def all_of(masks: Sequence[Array], window: Window) -> np.ndarray:
+    """Where every mask of a window is True, on the host."""
     valid = np.ones(window.shape, bool)
     for mask in masks:
         valid &= to_host(mask)

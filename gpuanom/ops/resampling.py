@@ -64,8 +64,9 @@ class Resampling:
         With `sharp_black`, zero wins or loses a pixel whole, so an untagged border is not blurred.
         """
         xp, mix = backend.xp, self._mixer(backend, values, window)
-        has_black = sharp_black and not backend.can_skip(values == 0)
-        if not has_black and backend.can_skip(~valid):
+        may_look = not backend.on_gpu
+        has_black = sharp_black and not (may_look and xp.all(values != 0))
+        if not has_black and may_look and xp.all(valid):
             return mix(values), xp.ones(window.shape, dtype=xp.bool, device=backend.device)
         cover = share = mix(xp.astype(valid, values.dtype))
         valid = kept = cover > _LEAST_COVER

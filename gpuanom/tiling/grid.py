@@ -29,7 +29,7 @@ class _Tiles(NamedTuple):
 _ON_A_CPU = _Tiles(512, 1 << 28)  # smaller ones repeat too much halo; larger ones leave the cache
 _WITH_A_WIDE_HALO = _Tiles(1024, 1 << 28)  # scoring takes as long, and reading a third less
 _SENT_TO_A_GPU = _Tiles(2048, 1 << 29, (2, 16))  # other threads decode while one computes
-_HELD_ON_A_GPU = _Tiles(4096, 7 << 28, (2, 2))  # queueing a tile must take less time than it runs
+_HELD_ON_A_GPU = _Tiles(4096, 7 << 28, (1, 1))  # a tile is queued in less time than it runs
 _A_CUBE_ON_A_GPU = _Tiles(4096, 3 << 30, (1, 1))  # a tile is one piece, and keeps the card busy
 _GPU_BYTES_PER_VALUE = 8  # of a cube, in float64 for its covariance
 
@@ -77,6 +77,8 @@ def plan_grid(
         if scene.is_cube and scene.block[1] >= scene.shape[1] <= _LARGEST_SIDE:  # stored by rows
             cols = scene.shape[1]
             rows = _even_side(scene.shape[0], max(side**2 / cols, 64))
+        elif usual is _HELD_ON_A_GPU and detector.view.shape == scene.shape:
+            rows, cols = _lengthened((rows, cols), scene.shape, side**2)
     elif isinstance(tile_size, Integral) and tile_size >= 1:
         rows = cols = int(tile_size)
     else:
@@ -94,6 +96,16 @@ def _suits_larger_tiles(scene: Scene, detector: Detector, threads: int) -> bool:
     is_mostly_halo = read > 2 * _ON_A_CPU.side**2 and detector.view.shape == scene.shape
     tiles = math.prod(scene.shape) / _WITH_A_WIDE_HALO.side**2
     return is_mostly_halo and tiles >= _MIN_TILES_FOR_A_THREAD * threads
+
+
+def _lengthened(tile: Shape, shape: Shape, pixels: int) -> Shape:
+    """A tile that spans a narrow image, made as long as its usual number of `pixels` allows."""
+    rows, cols = tile
+    if cols >= shape[1]:
+        rows = _even_side(shape[0], max(pixels / cols, rows))
+    elif rows >= shape[0]:
+        cols = _even_side(shape[1], max(pixels / rows, cols))
+    return rows, cols
 
 
 def _blocks_at_once(detector: Detector, usual: _Tiles) -> int:

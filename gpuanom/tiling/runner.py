@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..backend import Backend
+from ..backend import Backend, already_loaded
 from ..core.arrays import Array, to_host_briefly
 from ..core.guesses import Forecast, Guesses, fetch, read_evidence
 from ..core.window import Shape, Window
@@ -21,6 +21,7 @@ from .attempts import attempt, on_device, until_right
 from .counting import in_source_pixels, no_counts
 from .executor import Workers, threads
 from .loading import Loader
+from .patches import in_groups, load_patches
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -59,27 +60,36 @@ class Runner:
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
             fit_pass = fit_pass.sized(self.backend.sizes)
-            view, shape = fit_pass.view(detector.view), self.source.scene.shape
-            rows, cols = (
-                max(side * viewed // length, 1)
-                for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
-            )
-            tiles = list(Window.whole(view.shape).split((rows, cols)))
-            cores = fit_pass.windows(tiles)
-            may_split = cores is tiles  # windows that a pass names are small, and shape its result
-            if view.shape == shape:
-                cores = [core for core in cores if self._may_hold_data(core)]
-            else:
-                needs = Resampling(shape, view.shape).needs
-                cores = [core for core in cores if self._may_hold_data(needs(core))]
-            task = partial(
-                _summarise, self.source, self._devices, view, fit_pass, self.forecast, may_split
-            )
-            results = each(self.workers, self.progress, "fitting", task, cores)
+            summarise = self._summarise_patches if fit_pass.patches else self._summarise_tiles
+            results = summarise(fit_pass, fit_pass.view(detector.view))
             summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
             detector = fit_pass.solve(reduce(fit_pass.merge, summaries, first))
         return detector
+
+    def _summarise_tiles(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
+        shape = self.source.scene.shape
+        rows, cols = (
+            max(side * viewed // length, 1)
+            for side, viewed, length in zip(self.tile, view.shape, shape, strict=True)
+        )
+        tiles = list(Window.whole(view.shape).split((rows, cols)))
+        cores = fit_pass.windows(tiles)
+        may_split = cores is tiles  # windows that a pass names are small, and shape its result
+        if view.shape == shape:
+            cores = [core for core in cores if self._may_hold_data(core)]
+        else:
+            needs = Resampling(shape, view.shape).needs
+            cores = [core for core in cores if self._may_hold_data(needs(core))]
+        task = partial(
+            _summarise, self.source, self._devices, view, fit_pass, self.forecast, may_split
+        )
+        return each(self.workers, self.progress, "fitting", task, cores)
+
+    def _summarise_patches(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
+        groups = in_groups(self.source, list(filter(self._may_hold_data, fit_pass.patches)))
+        task = partial(_summarise_on_host, self.source, self._devices, view, fit_pass)
+        return each(self.workers, self.progress, "fitting", task, groups)
 
     def windows(self) -> list[Window]:
         """The tiles, but for those that the source knows to be empty."""
@@ -224,3 +234,13 @@ def _summarise(
         return until_right(partial(summarise, part), backend, forecast)
 
     return on_device(backend, checked, may_split, core)
+
+
+def _summarise_on_host(
+    source: Source, devices: Devices, view: View, fit_pass: FitPass[Any], patches: list[Window]
+) -> list[Any]:
+    backend = devices()
+    host = already_loaded(np.empty(0)) if backend.on_gpu else backend
+    with backend.active():
+        tile = load_patches(source, view, host, patches)
+        return [] if tile is None else [fit_pass.summarise(tile)]

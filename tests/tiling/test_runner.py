@@ -43,7 +43,8 @@ def test_a_lazy_array_is_read_a_tile_at_a_time():
 
     lazy = Lazy()
     assert_close(gpuanom.score(lazy, tile_size=400), gpuanom.score(lazy.image), 1e-4)
-    assert lazy.largest <= 680**2  # a tile and its halo
+    halo = build_detector("sonar", ArraySource(lazy.image).scene, {}).halo
+    assert lazy.largest <= Window(0, 0, 400, 400).grown(halo).size
 
 
 def test_calls_from_several_threads_give_the_serial_result():

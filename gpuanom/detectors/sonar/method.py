@@ -108,8 +108,7 @@ class Sonar(Detector):
 
     def next_pass(self) -> FitPass[Any] | None:
         if self.calibration is None:
-            in_lines = not self.scene.is_tiled
-            return SamplePass(self.scene.shape, self.needs_full_scan, in_lines, self._calibrated)
+            return SamplePass(self.scene.shape, self.needs_full_scan, self._calibrated)
         if self.is_waterfall and self.seabed is None and not self._obstacle:
             return waterfall.SeabedPass(self.grid.shape, self.amplitude, self._tracked)
         return None

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import cut, namespace, to_host
+from ...core.arrays import cut, namespace
 from ...core.window import Shape, Window
-from ..lattice import PATCH, middle_start, patch_count, patch_spacing
+from ..lattice import inner_patches
 from ..protocol import Detector, FitPass, Tile, View
 from ..validity.black import cells_with_signal
 
@@ -21,7 +21,6 @@ CELL = 8  # the side of a square: it shows the speckle, and little of the seabed
 _WANTED_CELLS = 512
 _MIN_CELLS_FROM_A_PATCH = 4
 _BLOCK = 1024  # an image no larger than this square is read whole
-_MIN_PATCHES = 16
 _ENOUGH_PATCHES = 8
 _WANTED_ROWS = 16
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
@@ -43,31 +42,29 @@ class SamplePass(FitPass[list[Sample]]):
 
     shape: Shape  # the scene's own
     exhaustive: bool
-    stored_in_lines: bool  # then a row of patches costs no more to read than one
     then: Callable[[Sample | None], Detector]
 
     def view(self, usual: View) -> View:
         """The scene is not resampled, since that would smooth away speckle and whole counts."""
         return replace(usual, shape=self.shape)
 
+    @cached_property
+    def patches(self) -> list[Window]:
+        return [] if self._reads_all else inner_patches(self.shape)
+
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        return list(self._patches)
+        return self._blocks
 
     def summarise(self, tile: Tile) -> list[Sample]:
-        xp = namespace(tile.pixels)
-        values = xp.where(tile.valid, tile.pixels, math.nan)
-        if self._reads_all:
-            block = to_host(values)
-            rows = block[:: max(len(block) // _WANTED_ROWS, 1)].copy()
-            is_whole = block.shape == self.shape
-            return [Sample(_cells(block, self._cells_from_a_patch), rows if is_whole else None)]
-        places = [patch.within(tile.window) for patch in self._patches[tile.core]]
-        patches = [cut(values, place) for place in places]
-        sheet = to_host(xp.concat(patches, axis=1))  # one wait for them all
-        return [
-            Sample(_cells(sheet[:, left : left + PATCH], self._cells_from_a_patch))
-            for left in range(0, sheet.shape[1], PATCH)
-        ]
+        values = tile.pixels
+        if not tile.backend.can_skip(~tile.valid):
+            values = namespace(values).where(tile.valid, values, math.nan)
+        if self.patches:
+            return [Sample(_cells(values, self._cells_from_a_patch))]
+        block = tile.fetch(values)
+        rows = block[:: max(len(block) // _WANTED_ROWS, 1)].copy()
+        is_whole = block.shape == self.shape
+        return [Sample(_cells(block[None], self._cells_from_a_patch), rows if is_whole else None)]
 
     def merge(self, earlier: list[Sample], later: list[Sample]) -> list[Sample]:
         earlier += later
@@ -87,41 +84,25 @@ class SamplePass(FitPass[list[Sample]]):
 
     @cached_property
     def _cells_from_a_patch(self) -> int:
-        patches = sum(map(len, self._patches.values()))
-        return max(_WANTED_CELLS // patches, _MIN_CELLS_FROM_A_PATCH)
+        return max(_WANTED_CELLS // len(self.patches or self._blocks), _MIN_CELLS_FROM_A_PATCH)
 
-    @cached_property
-    def _patches(self) -> dict[Window, list[Window]]:
-        """The patches, by the window that they are read in."""
+    @property
+    def _blocks(self) -> list[Window]:
         whole = Window.whole(self.shape)
-        if self._reads_all:
-            blocks = [whole] if whole.size <= _BLOCK**2 else whole.split((_BLOCK, _BLOCK))
-            return {block: [block] for block in blocks}
-        spacing = patch_spacing(self.shape, patch_count(self.shape, _MIN_PATCHES))
-        together = max(_BLOCK**2 // (PATCH * spacing), 1) if self.stored_in_lines else 1
-        found = {}
-        for strip in whole.split((spacing, together * spacing)):
-            patches = [_middle_patch(square) for square in strip.split((spacing, spacing))]
-            found[Window.around(patches)] = patches
-        return found
+        return [whole] if whole.size <= _BLOCK**2 else list(whole.split((_BLOCK, _BLOCK)))
 
 
-def _middle_patch(square: Window) -> Window:
-    top = middle_start(square.top, square.rows)
-    left = middle_start(square.left, square.cols)
-    return Window(top, left, PATCH, PATCH).clipped(square)
-
-
-def _cells(patch: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` cells, spread over those that hold something other than zero or NaN."""
-    padded = cut(patch, Window.whole(patch.shape).aligned(CELL), math.nan)
-    strips = padded.reshape(-1, CELL, padded.shape[1])
-    lit_columns = (np.abs(strips) > 0).any(axis=1)
-    down, across = np.nonzero(lit_columns.reshape(len(strips), -1, CELL).any(axis=2))
-    if len(down) > count:
-        # Even steps could fall in line with the rows, and meet only a few ranges from the track.
-        chosen = (np.arange(count) * _GOLDEN_RATIO % 1 * len(down)).astype(int)
-        down = down[chosen]
-        across = across[chosen]
-    cells = strips.reshape(len(strips), CELL, -1, CELL)[down, :, across]
+def _cells(patches: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` cells of each patch, spread over those that hold more than zero and NaN."""
+    padded = cut(patches, Window.whole(patches.shape).aligned(CELL), math.nan)
+    strips = padded.reshape(len(padded), -1, CELL, padded.shape[2])
+    lit_columns = ((strips > 0) | (strips < 0)).any(axis=2)
+    is_lit = lit_columns.reshape(*strips.shape[:2], -1, CELL).any(axis=3)
+    totals = np.count_nonzero(is_lit, axis=(1, 2))[:, None]
+    turns = np.arange(count)
+    # Even steps could fall in line with the rows, and meet only a few ranges from the track.
+    ranks = np.where(totals > count, (turns * _GOLDEN_RATIO % 1 * totals).astype(int), turns)
+    earlier = np.cumsum(totals, axis=0) - totals
+    patch, down, across = (x[(earlier + ranks)[turns < totals]] for x in np.nonzero(is_lit))
+    cells = strips.reshape(*strips.shape[:3], -1, CELL)[patch, down, :, across]
     return np.asarray(cells.reshape(-1, CELL * CELL))

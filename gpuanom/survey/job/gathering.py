@@ -91,7 +91,7 @@ class Gatherer:
             # The journal is not synced with the raster, so a power cut can lose either.
             if (raster := self._writer.read_back(window, edges.searched_mask())) is None:
                 return None
-            edges = replace(edges, rim=rim_of(np, raster, window, self._separation))
+            edges = replace(edges, rim=rim_of(raster, window, self._separation))
         elif len(parts["raster"]):
             values = isal_zlib.decompress(parts["raster"].data)
             raster = np.frombuffer(values, "<f4").reshape(cells.shape)

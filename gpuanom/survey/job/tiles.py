@@ -13,7 +13,7 @@ from ...backend import Backend
 from ...contacts.maxima import MAXIMUM
 from ...contacts.patches import Lattice, shown
 from ...contacts.seams import TileEdges, rim_strips
-from ...core.arrays import Array, cut, dense, full, to_host, to_host_briefly
+from ...core.arrays import Array, cut, dense, full, namespace, to_host, to_host_briefly
 from ...core.guesses import Forecast
 from ...core.window import Shape, Window
 from ...detectors.protocol import Detector
@@ -67,9 +67,11 @@ class TileTask:
             scored = time.perf_counter()
             if counts[0]:
                 scores = dense(_joined(window, pieces))
-                edges = self._edges(backend, window, scores, int(counts[0]))
-                bins, amounts = score_counts(backend, scores)
                 raster = self._raster(backend, window, scores)
+                rim = rim_of(raster if self.raster_step == 1 else scores, window, self.separation)
+                searched = True if counts[0] == window.size else _packed_coverage(scores)
+                edges = TileEdges(window, self._maxima(backend, window, scores), rim, searched)
+                bins, amounts = score_counts(backend, scores)
             else:
                 edges = TileEdges(window, np.empty(0, MAXIMUM), np.empty(0, np.float32), False)
                 bins = amounts = np.empty(0, np.int64)
@@ -77,7 +79,7 @@ class TileTask:
         seconds = watched.seconds, scored - started - watched.seconds, time.perf_counter() - scored
         return ScoredTile(edges, counts, bins, amounts, watched.samples, raster, seconds)
 
-    def _edges(self, backend: Backend, window: Window, scores: Array, searched: int) -> TileEdges:
+    def _maxima(self, backend: Backend, window: Window, scores: Array) -> np.ndarray:
         rows, cols = self.source.scene.shape
         open_sides = window.top > 0, window.bottom < rows, window.left > 0, window.right < cols
         radius = peak_radius(self.separation)
@@ -86,10 +88,7 @@ class TileTask:
         maxima["row"] = down + window.top
         maxima["col"] = across + window.left
         maxima["score"] = values
-        rim = rim_of(backend.xp, scores, window, self.separation)
-        if searched == window.size:
-            return TileEdges(window, maxima, rim, True)
-        return TileEdges(window, maxima, rim, np.packbits(to_host(~backend.xp.isnan(scores))))
+        return maxima
 
     def _raster(self, backend: Backend, window: Window, scores: Array) -> np.ndarray | None:
         if self.raster_step is None:
@@ -99,10 +98,20 @@ class TileTask:
         return block_maxima(backend, scores, window, self.raster_step)
 
 
-def rim_of(xp: Any, scores: Array, window: Window, separation: Shape) -> np.ndarray:
+def rim_of(scores: Array, window: Window, separation: Shape) -> np.ndarray:
     """`TileEdges.rim`, from a tile's scores."""
+    xp = namespace(scores)
     strips = (cut(scores, strip.within(window)) for strip in rim_strips(window, separation))
     return to_host(xp.concat([xp.reshape(strip, (-1,)) for strip in strips]))
+
+
+def _packed_coverage(scores: Array) -> np.ndarray:
+    """A bit for each pixel, set where it has a score. Packing them first makes a transfer small."""
+    xp = namespace(scores)
+    is_scored = ~xp.isnan(scores)
+    if hasattr(xp, "packbits"):  # NumPy and CuPy have it, but not the standard
+        return to_host(xp.packbits(is_scored))
+    return np.packbits(to_host(is_scored))
 
 
 def _joined(window: Window, pieces: list[Scored]) -> Array:

@@ -1,0 +1,95 @@
+"""Loading many small patches of a source as one tile, on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from ..backend import Backend
+from ..core.arrays import cut, to_host
+from ..core.window import Window
+from ..detectors.protocol import Scene, Tile, View
+from ..inputs.source import Source, all_of
+from .loading import Loader
+
+_MAX_PIXELS_READ = 1 << 20
+_GAP = 4  # missing rows under each patch, across which no rule for fill reaches
+
+
+def in_groups(source: Source, patches: Sequence[Window]) -> list[list[Window]]:
+    """The patches, in groups that are each best read at once.
+
+    A source may offer ``read_patches(windows)``; see `ArraySource`.
+    """
+    if hasattr(source, "read_patches"):
+        return [list(patches)] if patches else []
+    return _runs(source.scene, patches)
+
+
+def load_patches(
+    source: Source, view: View, backend: Backend, patches: Sequence[Window]
+) -> Tile | None:
+    """A tile whose arrays are ``(patches, rows, cols)``, or None if they hold no data.
+
+    `backend` must work on the host, and `view` must be one plane on the source's own grid.
+    """
+    found = source.read_patches(patches) if hasattr(source, "read_patches") else None
+    sheet = _Sheet.of(source.scene, *(found or _read_in_runs(source, patches)))
+    whole = Window.whole(sheet.scene.shape)
+    tile = Loader(sheet, replace(view, shape=whole.shape), backend).tile(whole, (0, 0))
+    if tile is None:
+        return None
+    pixels, valid = (
+        plane.reshape(len(patches), -1, whole.cols)[:, :-_GAP]
+        for plane in (tile.pixels, tile.valid)
+    )
+    patch = Window.whole(pixels.shape)
+    return Tile(pixels, valid, patch, patch, backend)
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """A source made of patches, one under another."""
+
+    scene: Scene
+    pixels: np.ndarray
+    unmasked: np.ndarray
+
+    @classmethod
+    def of(cls, scene: Scene, pixels: np.ndarray, unmasked: np.ndarray) -> _Sheet:
+        """Lay out pixels ``(bands, patches, rows, cols)``, and a mask with no axis of bands."""
+        bands, count, rows, cols = pixels.shape
+        shape = count * (rows + _GAP), cols
+        spaced = Window(0, 0, rows + _GAP, cols)
+        return cls(
+            replace(scene, shape=shape),
+            cut(pixels, spaced).reshape(bands, *shape),
+            cut(unmasked, spaced, False).reshape(shape),
+        )
+
+    def read(self, window: Window, scale: float = 1.0) -> tuple[np.ndarray, list[np.ndarray]]:
+        return cut(self.pixels, window), [cut(self.unmasked, window)]
+
+
+def _runs(scene: Scene, patches: Sequence[Window]) -> list[list[Window]]:
+    """Where storage is in lines, a row of patches costs no more to read than one."""
+    if scene.is_tiled:
+        return [[patch] for patch in patches]
+    runs = groupby(patches, lambda x: (x.top, x.left * x.rows // _MAX_PIXELS_READ))
+    return [list(run) for _, run in runs]
+
+
+def _read_in_runs(source: Source, patches: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
+    pixels = []
+    unmasked = []
+    for run in _runs(source.scene, patches):
+        around = Window.around(run)
+        raw, masks = source.read(around)
+        raw = to_host(raw)
+        valid = all_of(masks, around)
+        pixels += [cut(raw, patch.within(around)).copy() for patch in run]
+        unmasked += [cut(valid, patch.within(around)).copy() for patch in run]
+    return np.stack(pixels, axis=1), np.stack(unmasked)
