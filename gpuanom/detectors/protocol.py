@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -123,6 +123,9 @@ class Tile:
 
 class FitPass(ABC, Generic[Summary]):
     """One pass over the image. Summaries are small, and live on the host."""
+
+    # If memory is short, the windows that it names may be cut into strips of fewer rows.
+    names_strips: ClassVar[bool] = False
 
     @property
     def halo(self) -> Shape:

@@ -12,6 +12,9 @@ from ..core.guesses import Forecast, Guesses, read_evidence
 from ..core.window import Window
 
 Result = TypeVar("Result")
+Cuts = tuple[bool, bool]  # whether a window may be halved in its rows, and in its columns
+
+ANY_CUT = True, True
 
 _SMALLEST_SPLIT = 64
 
@@ -50,23 +53,25 @@ def until_right(work: Callable[[Backend], Result], backend: Backend, forecast: F
 
 
 def on_device(
-    backend: Backend, work: Callable[[Window], Result | None], may_split: bool, window: Window
+    backend: Backend, work: Callable[[Window], Result | None], cuts: Cuts, window: Window
 ) -> list[Result]:
     """The results of `work` on a window, or on its parts, but for those that are None."""
     with backend.active():
-        return _in_parts(work, window, _SMALLEST_SPLIT if may_split else max(window.shape))
+        return _in_parts(work, cuts, window)
 
 
-def _in_parts(
-    work: Callable[[Window], Result | None], window: Window, smallest: int
-) -> list[Result]:
-    """Work on a window; in quarters, if the device has too little memory for all of it."""
+def _in_parts(work: Callable[[Window], Result | None], cuts: Cuts, window: Window) -> list[Result]:
+    """Work on a window; in halves or quarters, if the device has too little memory for it all."""
+    rows, cols = (
+        (side + 1) // 2 if may_halve and side > _SMALLEST_SPLIT else side
+        for side, may_halve in zip(window.shape, cuts, strict=True)
+    )
     try:
         result = work(window)
         return [] if result is None else [result]
     except Exception as error:
-        if max(window.shape) <= smallest or not is_out_of_memory(error):
+        if (rows, cols) == window.shape or not is_out_of_memory(error):
             raise
     # Out here the traceback, and the arrays that it held, are gone.
-    quarters = window.split(((window.rows + 1) // 2, (window.cols + 1) // 2))
-    return [result for part in quarters for result in _in_parts(work, part, smallest)]
+    parts = window.split((rows, cols))
+    return [result for part in parts for result in _in_parts(work, cuts, part)]

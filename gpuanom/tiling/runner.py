@@ -17,7 +17,7 @@ from ..core.window import Shape, Window
 from ..detectors.protocol import Detector, FitPass, View
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
-from .attempts import attempt, on_device, until_right
+from .attempts import ANY_CUT, Cuts, attempt, on_device, until_right
 from .counting import in_source_pixels, no_counts
 from .executor import Workers, threads
 from .loading import Loader
@@ -75,15 +75,13 @@ class Runner:
         )
         tiles = list(Window.whole(view.shape).split((rows, cols)))
         cores = fit_pass.windows(tiles)
-        may_split = cores is tiles  # windows that a pass names are small, and shape its result
+        cuts = ANY_CUT if cores is tiles else (fit_pass.names_strips, False)
         if view.shape == shape:
             cores = [core for core in cores if self._may_hold_data(core)]
         else:
             needs = Resampling(shape, view.shape).needs
             cores = [core for core in cores if self._may_hold_data(needs(core))]
-        task = partial(
-            _summarise, self.source, self._devices, view, fit_pass, self.forecast, may_split
-        )
+        task = partial(_summarise, self.source, self._devices, view, fit_pass, self.forecast, cuts)
         return each(self.workers, self.progress, "fitting", task, cores)
 
     def _summarise_patches(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
@@ -140,7 +138,7 @@ class Runner:
         def unchecked(part: Window) -> _Unchecked:
             return _Unchecked(part, *attempt(partial(write, part), self.backend, needed))
 
-        return on_device(self.backend, unchecked, True, window)
+        return on_device(self.backend, unchecked, ANY_CUT, window)
 
     @property
     def _devices(self) -> Devices:
@@ -179,7 +177,7 @@ def over_tiles(
 
     If it `may_split`, a tile that is too large for the device gives a result for each part.
     """
-    task = partial(on_device, backend, work, may_split)
+    task = partial(on_device, backend, work, (may_split, may_split))
     with threads(min(jobs, len(tiles))) as workers:
         for results in each(workers, progress, stage, task, tiles):
             yield from results
@@ -208,7 +206,7 @@ def score_window(
     def checked(part: Window) -> Scored:
         return until_right(partial(score, part), backend, forecast)
 
-    return on_device(backend, checked, True, window)
+    return on_device(backend, checked, ANY_CUT, window)
 
 
 def _loader(source: Source, detector: Detector, backend: Backend) -> Loader:
@@ -221,7 +219,7 @@ def _summarise(
     view: View,
     fit_pass: FitPass[Any],
     forecast: Forecast,
-    may_split: bool,
+    cuts: Cuts,
     core: Window,
 ) -> list[Any]:
     backend = devices()
@@ -233,7 +231,7 @@ def _summarise(
     def checked(part: Window) -> Any:
         return until_right(partial(summarise, part), backend, forecast)
 
-    return on_device(backend, checked, may_split, core)
+    return on_device(backend, checked, cuts, core)
 
 
 def _summarise_on_host(

@@ -135,5 +135,5 @@ def test_a_tile_of_a_file_is_reduced_where_it_lies(gpu, rng, raster_step):
     assert costs.waits <= 6, costs
     assert costs.window_reductions == 0, costs
     np.testing.assert_array_equal(tile.edges.rim, reduced("numpy").edges.rim)
-    assert tile.edges[-1].tobytes() == np.packbits(np.isfinite(image[window.slices])).tobytes()
+    assert tile.edges.searched.tobytes() == np.packbits(np.isfinite(image[window.slices])).tobytes()
     assert tile.amounts.sum() == 512**2 - 90**2

@@ -10,6 +10,7 @@ import gpuanom
 from gpuanom.backend import select
 from gpuanom.core.window import Window
 from gpuanom.detectors import build_detector
+from gpuanom.detectors.sonar.waterfall import SeabedPass
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
@@ -70,3 +71,22 @@ def test_a_fitted_detector_pickles_and_keeps_to_its_memory(name, is_waterfall):
         tracemalloc.stop()
     np.testing.assert_array_equal(found, expected)
     assert 0.3 < peak / (core.grown(detector.halo).size * detector.bytes_per_pixel) <= 1
+
+
+def test_the_bottom_is_tracked_in_shorter_strips_if_memory_is_short(monkeypatch):
+    source = ArraySource(waterfall((600, 500)))
+
+    def tracked():
+        detector = build_detector("sonar", source.scene, {"waterfall": True})
+        with threads(1) as workers:
+            return Runner(source, select("numpy"), (600, 500), workers).fit(detector).seabed.start
+
+    def limited(self, tile):
+        if tile.core.rows > 100:
+            raise MemoryError
+        return summarise(self, tile)
+
+    expected = tracked()
+    summarise = SeabedPass.summarise
+    monkeypatch.setattr(SeabedPass, "summarise", limited)
+    np.testing.assert_array_equal(tracked(), expected)

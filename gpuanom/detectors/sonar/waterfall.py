@@ -78,6 +78,8 @@ def _distances(start: np.ndarray, cols: int) -> np.ndarray:
 class SeabedPass(FitPass[_Rows]):
     """Track the bottom, and find the pings that dropped out."""
 
+    names_strips = True
+
     shape: Shape
     amplitude: Callable[[Tile], Array]  # over the scene's level
     then: Callable[[Seabed], Detector]
