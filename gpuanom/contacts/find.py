@@ -13,7 +13,7 @@ from ..backend import Backend, select
 from ..core.arrays import Array
 from ..core.window import Shape, Window
 from ..ops.peaks import PEAK, find_peaks, ranked, reach
-from ..tiling.attempts import on_device
+from ..tiling.attempts import ANY_CUT, on_device
 from ..tiling.executor import Workers
 
 Reader = Callable[[Window], Array]  # of float32 or float64 scores
@@ -58,7 +58,7 @@ def search(
         window = core.grown(reach(separation)).clipped(whole)
         return peaks_of(read(window), window, core, separation, least, top)
 
-    task = partial(on_device, backend or select("numpy"), peaks_in, True)
+    task = partial(on_device, backend or select("numpy"), peaks_in, ANY_CUT)
     results = workers.map(task, (part for core in cores for part in narrow(core, least)))
     found = [np.empty(0, PEAK)]
     unranked = 0
