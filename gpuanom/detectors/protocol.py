@@ -140,7 +140,7 @@ class FitPass(ABC, Generic[Summary]):
         return self
 
     @property
-    def patches(self) -> Sequence[Window]:
+    def host_patches(self) -> Sequence[Window]:
         """Small windows of one shape, to summarise on the host in the place of `windows`.
 
         Several come in one tile, whose arrays are ``(patches, rows, cols)``. The view must be one

@@ -60,7 +60,7 @@ class Runner:
     def fit(self, detector: Detector) -> Detector:
         while (fit_pass := detector.next_pass()) is not None:
             fit_pass = fit_pass.sized(self.backend.sizes)
-            summarise = self._summarise_patches if fit_pass.patches else self._summarise_tiles
+            summarise = self._summarise_patches if fit_pass.host_patches else self._summarise_tiles
             results = summarise(fit_pass, fit_pass.view(detector.view))
             summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
@@ -85,7 +85,7 @@ class Runner:
         return each(self.workers, self.progress, "fitting", task, cores)
 
     def _summarise_patches(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
-        groups = in_groups(self.source, list(filter(self._may_hold_data, fit_pass.patches)))
+        groups = in_groups(self.source, list(filter(self._may_hold_data, fit_pass.host_patches)))
         task = partial(_summarise_on_host, self.source, self._devices, view, fit_pass)
         return each(self.workers, self.progress, "fitting", task, groups)
 

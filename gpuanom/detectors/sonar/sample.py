@@ -49,7 +49,7 @@ class SamplePass(FitPass[list[Sample]]):
         return replace(usual, shape=self.shape)
 
     @cached_property
-    def patches(self) -> list[Window]:
+    def host_patches(self) -> list[Window]:
         return [] if self._reads_all else inner_patches(self.shape)
 
     def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
@@ -59,7 +59,7 @@ class SamplePass(FitPass[list[Sample]]):
         values = tile.pixels
         if not tile.backend.can_skip(~tile.valid):
             values = namespace(values).where(tile.valid, values, math.nan)
-        if self.patches:
+        if self.host_patches:
             return [Sample(_cells(values, self._cells_from_a_patch))]
         block = tile.fetch(values)
         rows = block[:: max(len(block) // _WANTED_ROWS, 1)].copy()
@@ -84,7 +84,7 @@ class SamplePass(FitPass[list[Sample]]):
 
     @cached_property
     def _cells_from_a_patch(self) -> int:
-        return max(_WANTED_CELLS // len(self.patches or self._blocks), _MIN_CELLS_FROM_A_PATCH)
+        return max(_WANTED_CELLS // len(self.host_patches or self._blocks), _MIN_CELLS_FROM_A_PATCH)
 
     @property
     def _blocks(self) -> list[Window]:
