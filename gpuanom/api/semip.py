@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,15 +73,19 @@ def semip_test(
         if 0 in (*x1.shape, *x0.shape):
             fit = full((4, math.prod(batch)), math.nan, widest)
         else:
-            x1, x0 = (
-                xp.reshape(
-                    xp.broadcast_to(xp.astype(x, widest.dtype, copy=False), (*batch, x.shape[-1])),
-                    (-1, x.shape[-1]),
-                )
-                for x in (x1, x0)
-            )
+            x1, x0 = (_in_rows(x, batch, widest.dtype, xp) for x in (x1, x0))
             fit = chosen.run(fit_pairs, x1, x0, tau)
-        return SemipResult(*(deliver(xp.reshape(fit[i, :], batch), test) for i in range(4)))
+        fields = xp.reshape(fit, (4, *batch))
+        return SemipResult(*(deliver(fields[index, ...], test) for index in range(4)))
+
+
+def _in_rows(samples: Array, batch: tuple[int, ...], dtype: Any, xp: Any) -> Array:
+    """The samples as ``(pairs, n)``. Steps that would change nothing are left out, for speed."""
+    if samples.dtype != dtype:
+        samples = xp.astype(samples, dtype)
+    if tuple(samples.shape[:-1]) != batch:
+        samples = xp.broadcast_to(samples, (*batch, samples.shape[-1]))
+    return samples if len(batch) == 1 else xp.reshape(samples, (-1, samples.shape[-1]))
 
 
 def _samples(values: Array, name: str, backend: Backend) -> Array:
@@ -96,6 +100,8 @@ def _samples(values: Array, name: str, backend: Backend) -> Array:
 def _batch_shape(test: tuple[int, ...], reference: tuple[int, ...]) -> tuple[int, ...]:
     if not (test and reference):
         raise InputError("test and reference must be samples, not single numbers")
+    if test[:-1] == reference[:-1]:
+        return test[:-1]
     try:
         return np.broadcast_shapes(test[:-1], reference[:-1])
     except ValueError:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from ..backend import Backend, deliver, select
-from ..core.arrays import Array, cut, empty
+from ..core.arrays import Array, cut, empty, to_host_briefly
 from ..core.checks import generator, tile_side, whole_number
 from ..core.stencil import Order, Stencil, checked_order, pair_of
 from ..core.threads import thread_count
@@ -22,7 +23,6 @@ from ..ops.synthesis import LAWS, EndlessArch, ar_response, arch_field
 from ..tiling.executor import threads
 from .inputs import floating, on_host
 
-_TILE = {False: 1024, True: 4096}  # on a CPU, and on a GPU
 _LARGEST_C0 = 1e30  # float32 must hold the variance, with room for its peaks
 
 
@@ -86,17 +86,17 @@ def simulate_arch(
     count = None if num_iter is None else whole_number(num_iter, "num_iter", 0)
     chosen = select(backend, near=noise)
     workers = 1 if chosen.on_gpu else thread_count(jobs)
-    tile = (tile_side(tile_size, _TILE[chosen.on_gpu]),) * 2
+    tile = (tile_side(tile_size, chosen.sizes.synthesis_side),) * 2
     with chosen.active():
         if isinstance(noise, str):
             if noise not in LAWS:
                 raise OptionError(f"noise must be {', '.join(LAWS)} or an array, not {noise!r}")
-            like = chosen.upload(np.empty(0, np.float32))
+            like = chosen.xp.empty(0, dtype=chosen.xp.float32, device=chosen.device)
             field = EndlessArch(stencil, noise, new_key(generator(rng)), count)
             field.check(chosen, like)
 
             def piece(window: Window) -> Array:
-                return deliver(field.window(chosen, like, window), None)
+                return to_host_briefly(field.window(chosen, like, window))
 
             return _assembled(piece, np.empty(whole.shape, np.float32), tile, chosen, workers)
 
@@ -173,7 +173,13 @@ def _arch_stencil(c0: Any, coef: Array, order: Any) -> Stencil:
     order, weights = _lag_weights(coef, order)
     if (weights < 0).any():
         raise OptionError("coef must not be negative, or a variance could be")
-    return Stencil(order, weights, 0, float(c0))
+    return _kept_stencil(order, tuple(weights.tolist()), float(c0))
+
+
+@lru_cache(maxsize=8)
+def _kept_stencil(order: Order, weights: tuple[float, ...], c0: float) -> Stencil:
+    """One stencil for the same weights, so that a loop of calls uploads its table once."""
+    return Stencil(order, weights, 0, c0)
 
 
 def _lag_weights(coef: Array, order: Any) -> tuple[Order, np.ndarray]:

@@ -15,6 +15,8 @@ Array: TypeAlias = Any  # the standard has no runtime type
 
 _CACHE_LINE, _PAGE = 64, 4096
 
+_namespaces: dict[type, Any] = {}
+
 # Freeing one large block tells glibc to keep freed pages, and not fault them in for each tile.
 np.empty(31 << 20, np.uint8)
 
@@ -22,15 +24,21 @@ np.empty(31 << 20, np.uint8)
 def namespace(array: Array) -> Any:
     """The array-API namespace of `array`."""
     # NumPy 2 conforms by itself, and is quicker without the compatibility wrappers.
-    return np if isinstance(array, np.ndarray) else array_api_compat.array_namespace(array)
+    if isinstance(array, np.ndarray):
+        return np
+    if (xp := _namespaces.get(type(array))) is None:  # the search takes microseconds
+        xp = _namespaces[type(array)] = array_api_compat.array_namespace(array)
+    return xp
 
 
 def device(array: Array) -> Any:
-    return array_api_compat.device(array)
+    return array.device if is_cupy(array) else array_api_compat.device(array)
 
 
 def itemsize(array: Array) -> int:
     """Bytes in one value of a real floating array."""
+    if isinstance(array.dtype, np.dtype):
+        return array.dtype.itemsize
     return int(namespace(array).finfo(array.dtype).bits) // 8
 
 

@@ -33,6 +33,8 @@ class WorkSizes:
     field_side: int  # of the tiles in which `fit_arch` and `fit_ar` read a field
     search_tile: tuple[int, int]  # of the scores that are searched for peaks together
 
+    synthesis_side: int  # of the tiles in which `simulate_arch` makes a field
+
     sonar_chips: int  # whose responses are held at once; they share the image's FFT
 
     texture_side: int  # of the square of pixels whose blocks `texture` scores at once
@@ -50,6 +52,7 @@ ON_A_CPU = WorkSizes(
     stacked_layers=1,
     field_side=512,
     search_tile=(1024, 4096),  # long rows stream from memory twice as fast as short ones
+    synthesis_side=1024,
     sonar_chips=4,
     texture_side=512,
 )
@@ -65,6 +68,7 @@ ON_A_GPU = WorkSizes(
     stacked_layers=10,
     field_side=8192,
     search_tile=(8192, 8192),
+    synthesis_side=4096,
     sonar_chips=16,
     texture_side=2048,
 )
