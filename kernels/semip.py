@@ -1,13 +1,17 @@
 """The SemiP score of a pixel: the body.
 
-`planes` holds the features one under another. `inverse` is one over their length, or NaN where a
-pixel is missing. Column `lane` of `work` holds the angles, then the two directions.
+`planes` holds the planes of `unit_vectors` one under another: the coordinates, and then the
+lengths, which are zero where a pixel is missing. Column `lane` of `work` holds the directions of
+the reference and of the test cell, and then the angles to each.
+
+A ring is four copies of one rectangle, each turned by a right angle. Loops take a pixel from each
+at once, which gives them independent sums and spares loads.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..core.arrays import Array
 from ..core.cells import SEPARATED, SemipCells
@@ -26,11 +30,13 @@ from .lanes import (
     store,
     where_less,
 )
-from .logistic import describe, divergence, fit_line
+from .logistic import Line, Sample, describe, divergence, fit_line
+
+Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 class Job(NamedTuple):
-    features: int
+    features: int  # coordinates of a unit vector
     plane_rows: int
     samples: int
     test_outer: int
@@ -46,8 +52,9 @@ class Job(NamedTuple):
         return 2 * (self.samples + self.features)
 
 
-def plan(features: Array, cells: SemipCells, wants_chi2: bool) -> Job:
-    count, rows, _ = features.shape
+def plan(vectors: Array, cells: SemipCells, wants_chi2: bool) -> Job:
+    count = vectors.shape[0] - 1
+    rows = vectors.shape[1]
     test, reference, variability = cells
     fewest = math.ceil(variability.fewest)
     return Job(
@@ -56,10 +63,14 @@ def plan(features: Array, cells: SemipCells, wants_chi2: bool) -> Job:
 
 
 @body
-def _next_across(down: int, across: int, inner: int) -> int:
-    """The next column of a cell's row, stepping over its hole."""
-    at_hole = 2 * abs(down) < inner and 2 * abs(across + 1) < inner
-    return across + 1 + (inner if at_hole else 0)
+def _turned(planes: Plane, row: int, col: int, down: int, across: int) -> Four:
+    """Return the value at an offset from (row, col), and at its turns by right angles."""
+    return (
+        load(planes, row + down, col + across),
+        load(planes, row - across, col + down),
+        load(planes, row - down, col - across),
+        load(planes, row + across, col - down),
+    )
 
 
 @body
@@ -74,82 +85,135 @@ def _direction(
     at: int,
     lane: int,
 ) -> None:
-    """Put the unit vector along a cell's mean in the rows of `work` from `at`."""
-    reach, energy = outer // 2, constant(work, 0)
+    """Put the unit vector along the mean of the cell around (row, col) in the rows from `at`."""
+    lengths_row = job.features * job.plane_rows + row
+    own_length = constant(work, 0) if inner else load(planes, lengths_row, col)
     for feature in range(job.features):
-        total = constant(work, 0)
-        for down in range(-reach, reach + 1):
-            across = -reach
-            while across <= reach:
-                total = total + load(planes, feature * job.plane_rows + row + down, col + across)
-                across = _next_across(down, across, inner)
-        store(work, at + feature, lane, total)
-        energy = energy + total * total
+        own = load(planes, feature * job.plane_rows + row, col)
+        store(work, at + feature, lane, own * own_length)
+    for down in range(inner // 2 + 1, outer // 2 + 1):
+        for across in range(-(inner // 2), outer // 2 + 1):
+            lengths = _turned(planes, lengths_row, col, down, across)
+            for feature in range(job.features):
+                units = _turned(planes, feature * job.plane_rows + row, col, down, across)
+                total = load(work, at + feature, lane) + units[0] * lengths[0]
+                total = total + units[1] * lengths[1] + units[2] * lengths[2]
+                store(work, at + feature, lane, total + units[3] * lengths[3])
+    energy = constant(work, 0)
+    for feature in range(job.features):
+        energy = energy + load(work, at + feature, lane) * load(work, at + feature, lane)
     inverse = constant(work, 1) / sqrt(energy)
     for feature in range(job.features):
         store(work, at + feature, lane, load(work, at + feature, lane) * inverse)
 
 
 @body
-def _angle(work: Plane, squared_chord: Lanes) -> Lanes:
-    half = asin_of_root(minimum(squared_chord * constant(work, 0.25), constant(work, 1)))
+def write_directions(planes: Plane, job: Job, row: int, col: int, work: Plane, lane: int) -> None:
+    """Put the directions of the reference and of the test cell at the top of column `lane`."""
+    _direction(planes, job, row, col, job.reference_outer, job.reference_inner, work, 0, lane)
+    _direction(planes, job, row, col, job.test_outer, 0, work, job.features, lane)
+
+
+@body
+def no_chord(like: Plane, length: Lanes) -> Lanes:
+    """Return what a squared chord is summed from: zero, or NaN for a pixel that is missing."""
+    zero = constant(like, 0)
+    return where_less(zero, length, zero, constant(like, math.nan))
+
+
+@body
+def longer_chord(squared_chord: Lanes, unit: Lanes, direction: Lanes) -> Lanes:
+    """Add one coordinate to the squared distance between two unit vectors."""
+    return squared_chord + (unit - direction) * (unit - direction)
+
+
+@body
+def angle_of(like: Plane, squared_chord: Lanes) -> Lanes:
+    """The arccosine of a float32 dot product would be 1e-3 radians off, or NaN."""
+    half = asin_of_root(minimum(squared_chord * constant(like, 0.25), constant(like, 1)))
     return half + half
 
 
 @body
-def _squared_chords(
-    planes: Plane, inverse: Lanes, job: Job, row: int, col: int, work: Plane, lane: int
-) -> tuple[Lanes, Lanes]:
-    """From one pixel's unit vector to the reference's, and to the test cell's."""
-    to_reference = to_test = constant(work, 0)
-    for feature in range(job.features):
-        unit = load(planes, feature * job.plane_rows + row, col) * inverse
-        gap0 = unit - load(work, 2 * job.samples + feature, lane)
-        gap1 = unit - load(work, 2 * job.samples + job.features + feature, lane)
-        to_reference, to_test = to_reference + gap0 * gap0, to_test + gap1 * gap1
-    return to_reference, to_test
+def _longer_chords(chords: Four, units: Four, direction: Lanes) -> Four:
+    return (
+        longer_chord(chords[0], units[0], direction),
+        longer_chord(chords[1], units[1], direction),
+        longer_chord(chords[2], units[2], direction),
+        longer_chord(chords[3], units[3], direction),
+    )
+
+
+@body
+def _store_four(work: Plane, row: int, lane: int, values: Four) -> None:
+    store(work, row, lane, values[0])
+    store(work, row + 1, lane, values[1])
+    store(work, row + 2, lane, values[2])
+    store(work, row + 3, lane, values[3])
+
+
+@body
+def _write_angles(planes: Plane, job: Job, row: int, col: int, work: Plane, lane: int) -> None:
+    """Put the variability cell's angles to both directions under those, in column `lane`."""
+    first = at = 2 * job.features
+    for down in range(job.inner // 2 + 1, job.outer // 2 + 1):
+        for across in range(-(job.inner // 2), job.outer // 2 + 1):
+            lengths = _turned(planes, job.features * job.plane_rows + row, col, down, across)
+            to_reference = to_test = (
+                no_chord(work, lengths[0]),
+                no_chord(work, lengths[1]),
+                no_chord(work, lengths[2]),
+                no_chord(work, lengths[3]),
+            )
+            for feature in range(job.features):
+                units = _turned(planes, feature * job.plane_rows + row, col, down, across)
+                to_reference = _longer_chords(to_reference, units, load(work, feature, lane))
+                to_test = _longer_chords(to_test, units, load(work, job.features + feature, lane))
+            _store_four(work, at, lane, to_reference)
+            _store_four(work, at + job.samples, lane, to_test)
+            at += 4
+    for at in range(first, first + 2 * job.samples):
+        store(work, at, lane, angle_of(work, load(work, at, lane)))
+
+
+@body
+def score_of(
+    like: Plane, job: Job, line: Line, chi2: Lanes, x0: Sample, x1: Sample, length: Lanes
+) -> Lanes:
+    """Return a pixel's score, from the fit of its angles and the `length` of its own vector."""
+    score = chi2
+    if not job.wants_chi2:
+        score = where_less(x0.mean, x1.mean, divergence(line, x0, x1), constant(like, 0))
+    present = minimum(x0.size, x1.size)
+    score = score * (constant(like, job.samples) / present)  # as if the cell were full
+    score = minimum(score, constant(like, SEPARATED)) + no_chord(like, length)
+    return where_less(present, constant(like, job.fewest), constant(like, math.nan), score)
 
 
 @body
 def score_pixel(
     planes: Plane,
-    inverse: Plane,
     job: Job,
-    row: int,
-    col: int,
+    top: int,
+    left: int,
     tau: Lanes,
     tolerance: Lanes,
     work: Plane,
     lane: int,
 ) -> Lanes:
-    """The score of output (row, col), whose window has its corner at (row, col) of the planes."""
-    reach, split, end = job.outer // 2, job.samples, 2 * job.samples
-    row, col = row + reach, col + reach
-    _direction(planes, job, row, col, job.reference_outer, job.reference_inner, work, end, lane)
-    _direction(planes, job, row, col, job.test_outer, 0, work, end + job.features, lane)
-    sample = 0
-    for down in range(-reach, reach + 1):
-        across = -reach
-        while across <= reach:
-            y, x = row + down, col + across
-            to_reference, to_test = _squared_chords(
-                planes, load(inverse, y, x), job, y, x, work, lane
-            )
-            store(work, sample, lane, to_reference)
-            store(work, split + sample, lane, to_test)
-            sample, across = sample + 1, _next_across(down, across, job.inner)
-    for sample in range(end):
-        store(work, sample, lane, _angle(work, load(work, sample, lane)))
-
-    zero = constant(work, 0)
-    x0, x1 = describe(work, lane, 0, split), describe(work, lane, split, end)
-    line, score = fit_line(work, lane, split, end, x0, x1, tau, tolerance)
-    if not job.wants_chi2:
-        score = where_less(x0.mean, x1.mean, divergence(line, x0, x1), zero)
-    present = minimum(x0.size, x1.size)
-    score = score * (constant(work, job.samples) / present)  # as if the cell were full
-    score = minimum(score, constant(work, SEPARATED)) + zero * load(inverse, row, col)
-    return where_less(present, constant(work, job.fewest), constant(work, math.nan), score)
+    """Return the score of the pixel whose window has its corner at (top, left) of the planes."""
+    row = top + job.outer // 2
+    col = left + job.outer // 2
+    write_directions(planes, job, row, col, work, lane)
+    _write_angles(planes, job, row, col, work, lane)
+    angles = work[2 * job.features :]
+    split = job.samples
+    end = 2 * job.samples
+    x0 = describe(angles, lane, 0, split)
+    x1 = describe(angles, lane, split, end)
+    line, chi2 = fit_line(angles, lane, split, end, x0, x1, tau, tolerance)
+    length = load(planes, job.features * job.plane_rows + row, col)
+    return score_of(work, job, line, chi2, x0, x1, length)
 
 
 @body

@@ -49,3 +49,33 @@ class Axis(IntEnum):
     PRINCIPAL = 0  # the leading eigenvector of the inner cell's covariance
     SEPARATING = 1  # that of the inner covariance less the outer
     FISHER = 2
+
+
+class Frame(NamedTuple):
+    """A window of the square blocks that a tile is summed in, which may reach outside the tile.
+
+    The first block of the tile starts `rows_before` and `cols_before` pixels outside it.
+    """
+
+    top: int
+    left: int
+    rows: int
+    cols: int
+    block: int = 1  # pixels to a side
+    rows_before: int = 0
+    cols_before: int = 0
+    copies: int = 1  # one under another: the first is mirrored outside the tile, and a second not
+
+
+class WideSearch(NamedTuple):
+    """Where the scores of 3x3 blocks lie, for the core of a tile."""
+
+    top: int  # of the core, in pixels from the corner of the first block that has a score
+    left: int
+    rows: int  # of blocks
+    second_top: int  # the first row of the scores with no mirroring, or zero if there are none
+
+
+WIDE_BLOCK = 3  # pixels; the blocks are fixed to the image's grid
+# A block peaks at its middle. A flat one in the corner of a scene would be no local maximum.
+WIDE_PEAK = 1.0001

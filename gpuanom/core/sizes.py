@@ -21,6 +21,7 @@ class WorkSizes:
     summed_cube_values: int  # of a cube, as its covariance is summed
     sorted_cube_values: int  # of a cube, as the host sorts out its outliers
     cube_pieces: int  # the fewest in a large tile; with more than one, rows may also go unread
+    moment_bytes: int  # of the local covariances of a cube's features
 
     resampled_values: int  # of a source, as it is read to be resampled
 
@@ -45,6 +46,7 @@ ON_A_CPU = WorkSizes(
     summed_cube_values=1 << 22,  # enough to outweigh merging two covariances
     sorted_cube_values=1 << 22,
     cube_pieces=8,
+    moment_bytes=4 << 20,
     resampled_values=1 << 20,
     spectra_values=1 << 18,
     logistic_values=1 << 16,
@@ -61,6 +63,7 @@ ON_A_GPU = WorkSizes(
     summed_cube_values=1 << 28,  # 2 GiB in float64
     sorted_cube_values=1 << 25,
     cube_pieces=1,
+    moment_bytes=256 << 20,
     resampled_values=1 << 25,
     spectra_values=1 << 24,
     logistic_values=1 << 22,

@@ -9,6 +9,8 @@ from .window import Window
 # With this many bands, a spectrum that has one value in all of them, zero or less, is fill.
 MIN_UNLIT_BANDS = 4
 
+MIN_ROUNDED_BANDS = 64  # with fewer, checking a float32 covariance costs more than it saves
+
 RANK_BITS = 30  # of a place's rank; with a float32 value and a kind of sample, it fills an int64
 HALF_RANK = 1 << RANK_BITS // 2  # float32 holds a rank as two digits in this base
 

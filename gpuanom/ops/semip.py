@@ -21,8 +21,10 @@ _FEWEST_AT_ONCE = 256
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     features = np.random.default_rng(0).normal(0.5, 1, (3, 12, 40))
-    planes = features, 1 / np.linalg.norm(features, axis=0)
-    yield *map(upload, planes), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
+    length = np.linalg.norm(features, axis=0, keepdims=True)
+    vectors = np.concatenate([features / length, length])
+    vectors[:, 5, 20] = 0
+    yield upload(vectors), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
 
 
 def _pooling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
@@ -41,24 +43,25 @@ def pooled(scores: Array, pooling: float) -> Array:
 
 
 @hot_loop("semip", _examples)
-def semip_scores(
-    features: Array, inverse_length: Array, cells: SemipCells, tau: float, wants_chi2: bool
-) -> Array:
-    """Scores of the pixels whose whole window lies in `features`, ``(count, rows, cols)``.
+def semip_scores(vectors: Array, cells: SemipCells, tau: float, wants_chi2: bool) -> Array:
+    """Scores of the pixels whose whole window lies in `vectors`, which are from `unit_vectors`.
 
-    A missing pixel has features of zero, and an `inverse_length` and a score of NaN. Both
-    statistics grow in proportion to the samples, so each is scaled to a full variability cell.
+    A missing pixel has a score of NaN. Both statistics grow in proportion to the samples, so each
+    is scaled to a full variability cell.
     """
+    xp = namespace(vectors)
     reach = cells.variability.reach
-    out = empty(tuple(side - 2 * reach for side in inverse_length.shape), features)
-    units = features * inverse_length
+    length = vectors[-1, ...]
+    out = empty(tuple(side - 2 * reach for side in length.shape), vectors)
+    features = vectors[:-1, ...] * length
+    units = xp.where(length > 0, vectors[:-1, ...], math.nan)
     most = 4 * values_at_once(features) // max(cells.variability.size, features.shape[0])
     pixels = max(min(most, math.prod(out.shape) // _PARTS), _FEWEST_AT_ONCE)
     cols = min(out.shape[1], pixels)
     for part in Window.whole(out.shape).split((pixels // cols, cols)):
         centres = part._replace(top=part.top + reach, left=part.left + reach)
         scores = _scores(features, units, centres, cells, tau, wants_chi2)
-        out[part.slices] = scores + 0 * cut(inverse_length, centres)
+        out[part.slices] = scores + 0 * cut(units[0, ...], centres)
     return out
 
 

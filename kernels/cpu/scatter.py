@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...core.arrays import Array, empty
+from ...core.spectra import MIN_ROUNDED_BANDS
 from ..elementary import load_as
 from ..lanes import Plane, constant, load, store
 from ..spectra import DOTS, add_products, gap
@@ -23,7 +24,7 @@ from .vectors import WIDEST_VECTOR, lane_count
 _PIXELS_AT_ONCE = 128
 _RUN = 4 * _PIXELS_AT_ONCE
 _PIXELS_FOR_SLOPES = 64
-_FEWEST_BANDS, _FEWEST_PIXELS_FOR_A_BAND = 64, 8  # with fewer, the check costs more than is saved
+_FEWEST_PIXELS_FOR_A_BAND = 8  # with fewer, the check costs more than is saved
 _FAINTEST = 1e-5  # the least eigenvalue of the residuals' correlations; rounding is near 1e-8
 _UNDERFLOW = 1e-25
 _ODD_LINE = 8  # more columns, to spread a column over all of the cache's sets
@@ -130,7 +131,7 @@ def _resolves(sums: Plane) -> bool:
 def scatter_about(centre: Array, spectra: Array, marks: Array, may_round: bool) -> Array:
     bands, wanted = len(spectra), ~np.isnan(marks)
     spectra, present = spectra.astype(np.float32, copy=False), np.flatnonzero(wanted)
-    is_large = bands >= _FEWEST_BANDS and len(present) >= _FEWEST_PIXELS_FOR_A_BAND * bands
+    is_large = bands >= MIN_ROUNDED_BANDS and len(present) >= _FEWEST_PIXELS_FOR_A_BAND * bands
     if may_round := may_round and is_large:
         slopes = _slopes(spectra.T[present[:: len(present) // _PIXELS_FOR_SLOPES]])
         sums = _residual_sums(spectra, wanted, centre, slopes)

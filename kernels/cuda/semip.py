@@ -8,7 +8,9 @@ from ...core.cells import SemipCells
 from ..lanes import Plane, store, store_inside
 from ..semip import Job, plan, pool_pixel, score_pixel
 from .pixels import BLOCK, blocks_for, pixel_of
+from .shadows import shadow_gains as shadow_gains
 from .target import cuda, kernel, scalar_like
+from .wide_targets import with_wide_targets as with_wide_targets
 from .workspace import workspace
 
 _THREADS = 64
@@ -16,14 +18,12 @@ _THREADS = 64
 
 @kernel(block=(_THREADS, 1))
 def _semip_scores(
-    planes: Plane, inverse: Plane, job: Job, tau: float, tolerance: float, work: Plane, out: Plane
+    planes: Plane, job: Job, tau: float, tolerance: float, work: Plane, out: Plane
 ) -> None:
     lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     for pixel in range(lane, out.size, work.shape[1]):
         row, col = pixel // out.shape[1], pixel % out.shape[1]
-        store(
-            out, row, col, score_pixel(planes, inverse, job, row, col, tau, tolerance, work, lane)
-        )
+        store(out, row, col, score_pixel(planes, job, row, col, tau, tolerance, work, lane))
 
 
 @kernel(block=BLOCK)
@@ -36,14 +36,12 @@ def _settings(like: Array, tau: float) -> tuple[Array, Array]:
     return scalar_like(like, tau), scalar_like(like, newton.tolerance(like))
 
 
-def semip_scores(
-    features: Array, inverse_length: Array, cells: SemipCells, tau: float, wants_chi2: bool
-) -> Array:
-    job = plan(features, cells, wants_chi2)
-    out = empty(tuple(side + 1 - job.outer for side in inverse_length.shape), features)
+def semip_scores(vectors: Array, cells: SemipCells, tau: float, wants_chi2: bool) -> Array:
+    job = plan(vectors, cells, wants_chi2)
+    out = empty(tuple(side + 1 - job.outer for side in vectors.shape[1:]), vectors)
+    planes = vectors.reshape(-1, vectors.shape[2])
     blocks, work = workspace(job.work_rows, out.size, _THREADS, out)
-    planes = features.reshape(-1, features.shape[2])
-    _semip_scores(blocks, planes, inverse_length, job, *_settings(out, tau), work, out)
+    _semip_scores(blocks, planes, job, *_settings(out, tau), work, out)
     return out
 
 

@@ -27,7 +27,7 @@ def search_around_outliers(
     xp = namespace(tile.pixels)
     scores = search(tile)
     min_size = _MIN_SIZE * math.sqrt(mean_energy)
-    if float(xp.maximum(xp.max(tile.pixels), -xp.min(tile.pixels))) <= min_size:
+    if tile.backend.can_skip_rare("outliers", xp.max(xp.abs(tile.pixels)) > min_size):
         return scores
     sizes = to_host(xp.maximum(xp.max(tile.pixels, axis=0), -xp.min(tile.pixels, axis=0)))
     ranks = np.ceil(np.log(np.maximum(sizes / min_size, 1)) / math.log(_STEP))

@@ -30,6 +30,7 @@ from .spikes import SpikeRepair
 _LARGE_SCENE = 1 << 27  # values; such a scene is fitted on a sample of its rows
 _LONG_ROW = 1 << 15
 _AMPLE_PIXELS_FOR_A_BAND = 100
+_MAX_DRIFT = 3e-5
 _SPOILED_BYTES = 12  # for each feature, to hold the further sets that a spoiled scene needs
 
 
@@ -55,6 +56,7 @@ class Spectral(Detector):
     components: Components
     background: Cell  # its hole is the guard, which keeps a target out of its own background
     needs_every_row: bool = field(default=False, kw_only=True)
+    needs_exact_sums: bool = field(default=False, kw_only=True)
     second_pass: OutlierPass | None = field(default=None, kw_only=True)
     fit: Fit | None = field(default=None, kw_only=True)
     # The same method, fitted with the remote ground included; see `remote_ground`.
@@ -131,10 +133,8 @@ class Spectral(Detector):
         if self.fit and self.fit.repair:
             tile = self.fit.repair.chosen(tile)
         if self.for_remote_ground:
-            scores = self._search_both_grounds(tile, self.for_remote_ground)
-        else:
-            scores = self._search_around_outliers(tile) if self._reach else self._search(tile)
-        return namespace(scores).where(tile.valid[tile.local_core.slices], scores, math.nan)
+            return self._search_both_grounds(tile, self.for_remote_ground)
+        return self._search_around_outliers(tile) if self._reach else self._search(tile)
 
     @property
     def _reach(self) -> int:
@@ -148,7 +148,7 @@ class Spectral(Detector):
 
     @abstractmethod
     def _search(self, tile: Tile) -> Array:
-        """Scores of the core, from the features. Those of missing pixels are ignored."""
+        """Scores of the core, from the features, with NaN for missing pixels."""
 
     @property
     def _samples_rows(self) -> bool:
@@ -168,8 +168,7 @@ class Spectral(Detector):
 
     @property
     def _summing(self) -> Summing:
-        # Among nearly equal components, rounding would let the tiling choose which ones are kept.
-        return Summing(self.scene, self._samples_rows, may_round=self.components == "all")
+        return Summing(self.scene, self._samples_rows, may_round=not self.needs_exact_sums)
 
     @property
     def _whitens_fully(self) -> bool:
@@ -190,8 +189,14 @@ class Spectral(Detector):
         scale = BandScale.of(overview.sample.typical)
         then = partial(self._solved, overview.sample, scale)
         if scale and may_be_spoiled(overview, scale, self.limits):
-            return replace(self, second_pass=OutlierPass(self._summing, scale, self.limits, then))
-        return then(Background(overview.moments))
+            summing = replace(self._summing, may_round=self.components == "all")
+            return replace(self, second_pass=OutlierPass(summing, scale, self.limits, then))
+        fitted = then(Background(overview.moments))
+        # Among nearly equal components, rounding would let the tiling choose which ones are kept.
+        projection = fitted.fit and fitted.fit.projection
+        if overview.is_rounded and projection and projection.drift > _MAX_DRIFT:
+            return replace(self, needs_exact_sums=True)
+        return fitted
 
     def _solved(self, sample: Sample, scale: BandScale | None, background: Background) -> Self:
         if not background.moments.pixels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,9 @@ Condense: TypeAlias = Callable[[Array, Backend], Array]  # see `View.condense`
 _VARIANCE_FLOOR = 1e-3  # of the total; it keeps the noisiest components from being stretched
 _RESOLUTION = 5e-7  # of a band's magnitude: a few float32 roundings
 _REGRESSION_RIDGE = 1e-6
+# What float32 sums add to a covariance, as a share of each variance, times the root of the pixels.
+_ROUNDING_OF_A_COMPONENT = 6e-4
+_ROUNDING_OF_A_BAND = 2e-6
 _SMALLEST_HALF = 32
 _BLOCK = 8  # columns that LAPACK reduces at once; its own choice suits larger matrices
 _FAINTEST = 1e-37  # a band that varies less would need weights beyond float32
@@ -37,6 +41,7 @@ class Projection:
     energy: float  # the mean squared length of the scene's features
     limit: float = 1e3  # in standard deviations; it keeps a wild pixel's squares in float32's range
     summed: bool = False
+    drift: float = 0.0  # the share by which a float32 covariance might have moved the scores
 
     @cached_property
     def tables(self) -> Tables:
@@ -98,13 +103,28 @@ class Statistics:
         covariance = self.covariance
         if self.gains.min() < 1:
             covariance = covariance * np.outer(self.gains, self.gains)
-        variances, vectors = _leading_eigenpairs(covariance, count)
-        divisors = variances + _VARIANCE_FLOOR * np.trace(covariance)
+        variances, vectors = _leading_eigenpairs(covariance, count + 1)
+        floor = _VARIANCE_FLOOR * np.trace(covariance)
+        drift = 0.0
+        if len(variances) > count:
+            drift = self._drift(*variances[:2], floor, np.diag(covariance).mean())
+            variances = variances[1:]
+            vectors = vectors[:, 1:]
+        divisors = variances + floor
         # A wild pixel is clipped along each axis, so the axes must not flip by chance.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(variances))])
         weights = self._over_all_bands((vectors / np.sqrt(divisors)).T[::-1] * self.gains)
         energy = float(np.sum(variances / divisors))
-        return Projection(weights, self.mean, energy)
+        return Projection(weights, self.mean, energy, drift=drift)
+
+    def _drift(self, dropped: float, kept: float, floor: float, band_variance: float) -> float:
+        """Estimate `Projection.drift`, from the variances of the components beside the cut.
+
+        Rounding mixes those two by its size over their gap, and the last counts by its weight.
+        """
+        rounding = min(_ROUNDING_OF_A_COMPONENT * kept, _ROUNDING_OF_A_BAND * band_variance)
+        rounding /= math.sqrt(self.pixels)
+        return float(rounding * kept / (kept + floor) / max(kept - dropped, _FAINTEST))
 
     def whitening(self) -> Projection:
         """Features of unit covariance. Bands that the others determine get no weight."""

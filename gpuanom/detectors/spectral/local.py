@@ -14,8 +14,7 @@ from ...ops.cells import cell_moments
 from ..protocol import Tile
 from .base import Spectral
 
-_MOMENT_BYTES = {False: 4 << 20, True: 256 << 20}  # at once: near a CPU's cache, and on a GPU
-_MOMENT_SHARE = 512  # or this many bytes for each pixel of the tile, if that is less
+_MOMENT_SHARE = 512  # the most bytes of moments at once, for each pixel of the tile
 _FEWEST_AT_ONCE = 32
 
 
@@ -55,7 +54,7 @@ class Local(Spectral):
         xp, reach = namespace(tile.pixels), self.background.reach
         weight = xp.astype(tile.valid, xp.float32)
         planes = self._reflected(tile, xp.concat([weight[None, ...], tile.pixels]), reach)
-        budget = min(_MOMENT_BYTES[tile.backend.on_gpu], _MOMENT_SHARE * tile.window.size)
+        budget = min(tile.backend.sizes.moment_bytes, _MOMENT_SHARE * tile.window.size)
         pixels = max(budget // (2 * planes.shape[0] * (planes.shape[0] + 1)), _FEWEST_AT_ONCE)
         cols = min(tile.core.cols, pixels // _FEWEST_AT_ONCE * _FEWEST_AT_ONCE)
         out = empty(tile.core.shape, planes)
@@ -66,4 +65,4 @@ class Local(Spectral):
             covered = outside[0, :] >= self.background.fewest
             scores = xp.where(covered, self._compare(patch, outside), math.nan)
             out[part.slices] = xp.reshape(scores, part.shape)
-        return out
+        return xp.where(tile.valid[tile.local_core.slices], out, math.nan)

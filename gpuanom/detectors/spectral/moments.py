@@ -11,7 +11,7 @@ import numpy as np
 from ...backend import select
 from ...core.arrays import Array, device, namespace, to_host
 from ...core.sizes import ON_A_CPU, WorkSizes
-from ...core.spectra import Places
+from ...core.spectra import MIN_ROUNDED_BANDS, Places
 from ...core.tables import Tables
 from ...core.window import Window
 from ...ops.spectra import sample_spectra, scatter_about, value_range
@@ -130,6 +130,7 @@ def median_spectrum(few: np.ndarray) -> np.ndarray:
 class Overview(NamedTuple):
     moments: Moments  # of every pixel, outliers included
     sample: Sample
+    is_rounded: bool  # whether some sums may have been taken in float32
 
 
 @dataclass(frozen=True)
@@ -161,10 +162,16 @@ class MomentsPass(FitPass[Overview]):
         sums = run(scatter_about, centre, spectra, ranges[0, :], self.summing.may_round)
         centre, sums, table = _fetched(tile, centre, sums, table)
         moments = Moments.about(centre, sums)
-        return Overview(moments, Sample.of(table, tile.window.size, moments.pixels))
+        can_round = tile.backend.target == "cpu" and bands >= MIN_ROUNDED_BANDS
+        sample = Sample.of(table, tile.window.size, moments.pixels)
+        return Overview(moments, sample, self.summing.may_round and can_round)
 
     def merge(self, earlier: Overview, later: Overview) -> Overview:
-        return Overview(earlier.moments.joined(later.moments), earlier.sample.merged(later.sample))
+        return Overview(
+            earlier.moments.joined(later.moments),
+            earlier.sample.merged(later.sample),
+            earlier.is_rounded or later.is_rounded,
+        )
 
     def solve(self, summary: Overview | None) -> Detector:
         return self.then(summary if summary and summary.moments.pixels else None)

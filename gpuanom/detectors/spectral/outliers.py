@@ -67,7 +67,7 @@ class _Kinds(NamedTuple):
 
 def may_be_spoiled(overview: Overview, scale: BandScale, limits: Limits) -> bool:
     """Whether the first pass shows outliers enough to be worth reading the scene again."""
-    moments, sample = overview
+    moments, sample, _ = overview
     variances = np.diag(moments.scatter) / moments.pixels
     # This sees outliers even where a loud band fills the extremes.
     if not np.all(variances <= (limits.spread * scale.deviation) ** 2):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from scipy.special import betaincinv
 
-from ...core.arrays import Array
+from ...core.arrays import Array, namespace
 from ...core.cells import Cell
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
@@ -59,4 +60,5 @@ class Rx(Spectral):
         return replace(super()._projection(statistics), limit=_FARTHEST, summed=True)
 
     def _search(self, tile: Tile) -> Array:
-        return tile.pixels[(0, *tile.local_core.slices)]
+        core = tile.local_core.slices
+        return namespace(tile.valid).where(tile.valid[core], tile.pixels[(0, *core)], math.nan)

@@ -10,21 +10,23 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from ...core import shadows
 from ...core.arrays import Array, namespace
-from ...core.cells import SEPARATED, Cell, SemipCells
+from ...core.cells import SEPARATED, Cell, Frame, SemipCells
 from ...core.checks import as_listed, not_negative
 from ...errors import InputError, OptionError
 from ...ops.logistic import fit_pairs
 from ...ops.semip import pooled, semip_scores
+from ...ops.unit_vectors import unit_vectors
 from ..account import Description
 from ..protocol import Detector, Scene, Tile
 from ..scale import TargetSize
-from . import shadows, wide_targets
+from . import wide_targets
 from .base import Fit, Spectral
 from .features import Projection, Statistics
 from .options import Components, checked_test_cell, guard_side
 from .sample import Sample
-from .shadows import Lighting
+from .shadows import Lighting, Shadows
 
 _STATISTICS = ("divergence", "chi2")
 
@@ -125,48 +127,29 @@ class Semip(Spectral):
         if not self.seeks_wide_targets:
             return scores
         # These are not relit, since a wide, dark target would be taken for a shadow.
-        blocks = self._lifted(*wide_targets.block_sums(tile))
-        semip = partial(self._scores, tile)
-        wide = wide_targets.scores(tile, blocks, semip, self.cells, self.threshold)
-        # Lower coarse scores would only blur those of the small targets.
-        return namespace(wide).where((wide > scores) & (wide >= self.threshold), wide, scores)
+        semip = partial(self._scores, tile, None)
+        return wide_targets.raised(tile, scores, semip, self.cells, self.threshold)
 
     def _fine_scores(self, tile: Tile) -> Array:
-        relit = self.lighting.relit(tile) if self.lighting else None
-        if relit is None:
-            return self._pixel_scores(tile, tile.pixels)
-        scores = self._pixel_scores(tile, relit.features)
-        is_bright = relit.is_bright[tile.local_core.slices]
-        if tile.backend.can_skip(is_bright):
+        dark = self.lighting.shadows(tile) if self.lighting else None
+        scores = self._pixel_scores(tile, dark)
+        if dark is None or tile.backend.can_skip_rare("lit objects", dark.is_bright):
             return scores
         xp = namespace(scores)
-        return xp.where(
-            is_bright, xp.maximum(scores, self._pixel_scores(tile, tile.pixels)), scores
-        )
+        higher = xp.maximum(scores, self._pixel_scores(tile, None))
+        return xp.where(dark.is_bright[tile.local_core.slices], higher, scores)
 
-    def _pixel_scores(self, tile: Tile, features: Array) -> Array:
-        features = self._reflected(tile, features, self._window_reach)
-        features = self._lifted(features, self._reflected(tile, tile.valid, self._window_reach))
-        scores = self._scores(tile, features, self.cells)
+    def _pixel_scores(self, tile: Tile, dark: Shadows | None) -> Array:
+        frame = Frame(*tile.local_core.grown((self._window_reach, self._window_reach)))
+        scores = self._scores(tile, dark, frame, self.cells)
         # A target's edge pixels are mixed and score low, but lie beside pixels that score high.
         return tile.backend.run(pooled, scores, self.pooling) if self.pooling else scores
 
-    def _lifted(self, features: Array, pixels: Array) -> Array:
-        """Append one more coordinate, the same for all pixels, which lets angles see length too.
-
-        `pixels` is the number of valid pixels that each vector of features is the sum of.
-        """
-        xp = namespace(features)
+    def _scores(self, tile: Tile, dark: Shadows | None, frame: Frame, cells: SemipCells) -> Array:
         lift = 0.0 if self.components == "all" else 2 * math.sqrt(self._mean_energy)
-        return xp.concat([features, lift * xp.astype(pixels, xp.float32)[None, ...]])
-
-    def _scores(self, tile: Tile, features: Array, cells: SemipCells) -> Array:
-        xp = namespace(features)
-        energy = xp.sum(features * features, axis=0)
-        inverse_length = xp.sqrt(energy) / energy  # NaN where a pixel is missing
-        return tile.backend.run(
-            semip_scores, features, inverse_length, cells, self.tau, self.wants_chi2
-        )
+        relighting = (dark.excess, dark.black) if dark else (None, None)
+        vectors = tile.backend.run(unit_vectors, tile.pixels, tile.valid, frame, lift, *relighting)
+        return tile.backend.run(semip_scores, vectors, cells, self.tau, self.wants_chi2)
 
 
 @lru_cache
