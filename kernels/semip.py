@@ -30,7 +30,8 @@ from .lanes import (
     store,
     where_less,
 )
-from .logistic import Line, Sample, describe, divergence, fit_line
+from .logistic import above_least, extent_of, fit_line, joined, no_extent, sample_of
+from .logistic_steps import Line, Sample, divergence
 
 Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -153,9 +154,9 @@ def _store_four(work: Plane, row: int, lane: int, values: Four) -> None:
 
 
 @body
-def _write_angles(planes: Plane, job: Job, row: int, col: int, work: Plane, lane: int) -> None:
-    """Put the variability cell's angles to both directions under those, in column `lane`."""
-    first = at = 2 * job.features
+def _write_chords(planes: Plane, job: Job, row: int, col: int, work: Plane, lane: int) -> None:
+    """Put the variability cell's squared chords to both directions under those directions."""
+    at = 2 * job.features
     for down in range(job.inner // 2 + 1, job.outer // 2 + 1):
         for across in range(-(job.inner // 2), job.outer // 2 + 1):
             lengths = _turned(planes, job.features * job.plane_rows + row, col, down, across)
@@ -172,8 +173,27 @@ def _write_angles(planes: Plane, job: Job, row: int, col: int, work: Plane, lane
             _store_four(work, at, lane, to_reference)
             _store_four(work, at + job.samples, lane, to_test)
             at += 4
-    for at in range(first, first + 2 * job.samples):
-        store(work, at, lane, angle_of(work, load(work, at, lane)))
+
+
+@body
+def _to_angles(work: Plane, lane: int, samples: int) -> tuple[Sample, Sample]:
+    """Turn both lists of squared chords into angles, and describe them.
+
+    They are taken side by side, since each sum must wait for its own last step.
+    """
+    extent0 = extent1 = no_extent(work)
+    for row in range(samples):
+        x0 = angle_of(work, load(work, row, lane))
+        x1 = angle_of(work, load(work, samples + row, lane))
+        store(work, row, lane, x0)
+        store(work, samples + row, lane, x1)
+        extent0 = joined(extent0, extent_of(work, x0))
+        extent1 = joined(extent1, extent_of(work, x1))
+    total0 = total1 = constant(work, 0)
+    for row in range(samples):
+        total0 = total0 + above_least(work, load(work, row, lane), extent0)
+        total1 = total1 + above_least(work, load(work, samples + row, lane), extent1)
+    return sample_of(extent0, total0), sample_of(extent1, total1)
 
 
 @body
@@ -205,13 +225,10 @@ def score_pixel(
     row = top + job.outer // 2
     col = left + job.outer // 2
     write_directions(planes, job, row, col, work, lane)
-    _write_angles(planes, job, row, col, work, lane)
+    _write_chords(planes, job, row, col, work, lane)
     angles = work[2 * job.features :]
-    split = job.samples
-    end = 2 * job.samples
-    x0 = describe(angles, lane, 0, split)
-    x1 = describe(angles, lane, split, end)
-    line, chi2 = fit_line(angles, lane, split, end, x0, x1, tau, tolerance)
+    x0, x1 = _to_angles(angles, lane, job.samples)
+    line, chi2 = fit_line(angles, lane, job.samples, 2 * job.samples, x0, x1, tau, tolerance)
     length = load(planes, job.features * job.plane_rows + row, col)
     return score_of(work, job, line, chi2, x0, x1, length)
 

@@ -20,11 +20,12 @@ _FEWEST_AT_ONCE = 256
 
 
 def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
-    features = np.random.default_rng(0).normal(0.5, 1, (3, 12, 40))
-    length = np.linalg.norm(features, axis=0, keepdims=True)
-    vectors = np.concatenate([features / length, length])
-    vectors[:, 5, 20] = 0
-    yield upload(vectors), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
+    for count in (3, 21):  # a GPU holds the angles of the first in registers
+        features = np.random.default_rng(0).normal(0.5, 1, (count, 12, 24))
+        length = np.linalg.norm(features, axis=0, keepdims=True)
+        vectors = np.concatenate([features / length, length])
+        vectors[:, 5, 20] = 0
+        yield upload(vectors), SemipCells(Cell(1), Cell(5, 3), Cell(7, 5)), 0.2, False
 
 
 def _pooling_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:

@@ -6,30 +6,49 @@ from types import NotImplementedType
 from typing import Any
 
 from ...core import newton
-from ...core.arrays import Array, cut, empty
+from ...core.arrays import Array, empty
 from ...core.cells import SemipCells
-from ...core.window import Window
-from ..lanes import Plane, constant, store_inside
+from ..lanes import Plane, constant, load_inside, store, store_inside
 from ..semip import Job, plan, pool_pixel, score_pixel
 from .memory import scratch
+from .staging import rounded_up
 from .target import kernel, with_dense_rows
-from .vectors import WIDEST_VECTOR, lane_count
+from .vectors import lane_count, lanes_in_a_register
+
+_ROWS_AT_ONCE = 49
 
 
 @kernel()
 def _semip_scores(
-    planes: Plane, job: Job, work_rows: int, tau: float, tolerance: float, out: Plane
+    vectors: Array,
+    job: Job,
+    work_rows: int,
+    tau: float,
+    tolerance: float,
+    planes: Plane,
+    out: Plane,
 ) -> None:
+    """Score down one column of vectors after another, from a copy of their windows in `planes`.
+
+    In place, a window's rows would not fit the nearest cache, and at some widths they would all
+    compete for one set of it. `job` describes the copy.
+    """
     lanes = lane_count(out)
     work = scratch(out, work_rows, lanes)
     floor = constant(out, tau)
     limit = constant(out, tolerance)
-    last = planes.shape[1] + 1 - job.outer - lanes
-    # Down a column of vectors, so that most of each window is still in the cache.
-    for start in range(0, out.shape[1], lanes):
-        col = min(start, last)  # the last vector overlaps its neighbour, so no load is checked
-        for row in range(out.shape[0]):
-            store_inside(out, row, col, score_pixel(planes, job, row, col, floor, limit, work, 0))
+    for top in range(0, out.shape[0], _ROWS_AT_ONCE):
+        rows = min(_ROWS_AT_ONCE, out.shape[0] - top)
+        for left in range(0, out.shape[1], lanes):
+            for index in range(len(vectors)):
+                plane = vectors[index]
+                for row in range(rows + job.outer - 1):
+                    for col in range(0, planes.shape[1], lanes):
+                        value = load_inside(plane, top + row, left + col)
+                        store(planes, index * job.plane_rows + row, col, value)
+            for row in range(rows):
+                score = score_pixel(planes, job, row, 0, floor, limit, work, 0)
+                store_inside(out, top + row, left, score)
 
 
 @kernel()
@@ -41,10 +60,13 @@ def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
 
 def semip_scores(vectors: Array, cells: SemipCells, tau: float, wants_chi2: bool) -> Array:
     job = plan(vectors, cells, wants_chi2)
+    job = job._replace(plane_rows=_ROWS_AT_ONCE + job.outer - 1)
     out = empty(tuple(side + 1 - job.outer for side in vectors.shape[1:]), vectors)
-    cols = max(vectors.shape[2], job.outer - 1 + WIDEST_VECTOR)
-    planes = with_dense_rows(cut(vectors, Window(0, 0, job.plane_rows, cols)).reshape(-1, cols))
-    _semip_scores(planes, job, job.work_rows, float(tau), newton.tolerance(vectors), out)
+    lanes = lanes_in_a_register(vectors.itemsize)
+    width = rounded_up(lanes + job.outer - 1, lanes)
+    planes = empty((len(vectors) * job.plane_rows, width), vectors)
+    settings = float(tau), newton.tolerance(vectors)
+    _semip_scores(with_dense_rows(vectors), job, job.work_rows, *settings, planes, out)
     return out
 
 

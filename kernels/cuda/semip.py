@@ -1,28 +1,128 @@
-"""SemiP scores on a GPU: a thread for each pixel, which keeps its samples in a `workspace`."""
+"""SemiP scores on a GPU.
+
+A group of adjacent threads scores a pixel, each with a share of its angles in registers. Where
+those would not fit, a single thread does, with the angles in a `workspace`.
+"""
 
 from __future__ import annotations
+
+import math
+from types import NotImplementedType
+
+import numpy as np
 
 from ...core import newton
 from ...core.arrays import Array, empty
 from ...core.cells import SemipCells
-from ..lanes import Plane, store, store_inside
-from ..semip import Job, plan, pool_pixel, score_pixel
+from ..lanes import Plane, body, constant, load, store, store_inside
+from ..semip import (
+    Job,
+    angle_of,
+    longer_chord,
+    no_chord,
+    plan,
+    pool_pixel,
+    score_of,
+    score_pixel,
+    write_directions,
+)
+from .logistic import fit_in_group
 from .pixels import BLOCK, blocks_for, pixel_of
 from .shadows import shadow_gains as shadow_gains
-from .target import cuda, kernel, scalar_like
+from .target import cuda, kernel, pieces, scalar_like
+from .warps import WARP
 from .wide_targets import with_wide_targets as with_wide_targets
 from .workspace import workspace
 
-_THREADS = 64
+_COLS = 16  # of a block's pixels; a nearly square patch shares most of its windows in the cache
+_ROWS = 8
+_THREADS = _ROWS * _COLS
+_HELD = 13  # so that eight threads hold the 104 angles of the default cells
+_MAX_FEATURES = 20
+_DIRECTION_ROWS = 2 * _MAX_FEATURES
+_MAX_VALUES = 1 << 31  # indices have 32 bits
+_WORKSPACE_THREADS = 64
 
 
-@kernel(block=(_THREADS, 1))
-def _semip_scores(
+@body
+def _ring_offset(job: Job, sample: int, cols: int) -> np.uint32:
+    """Return how far a pixel of the variability cell lies from the corner of its window.
+
+    The pixels are counted along rows, so that those of adjacent threads share lines of the cache.
+    """
+    rim = (job.outer - job.inner) // 2
+    beside_hole = sample - rim * job.outer
+    rows_of_hole = 0
+    if beside_hole >= 0:
+        rows_of_hole = min((beside_hole + rim) // (2 * rim), job.inner)
+    down, across = divmod(sample + rows_of_hole * job.inner, job.outer)
+    return np.uint32(down * cols + across)
+
+
+@body
+def _pixel_of(out: Plane, block: int, slot: int) -> tuple[int, int]:
+    """Return the row and column of a block's pixel. Beyond the output, the last is done again."""
+    down, across = divmod(block, pieces(out.shape[1], _COLS))
+    row = down * _ROWS + slot // _COLS
+    col = across * _COLS + slot % _COLS
+    return min(row, out.shape[0] - 1), min(col, out.shape[1] - 1)
+
+
+@kernel(block=(_THREADS, 1), resident=3)
+def _score_in_groups(
+    planes: Plane, flat: Array, job: Job, halvings: int, tau: float, tolerance: float, out: Plane
+) -> None:
+    """Each thread finds one pixel's directions. Groups of ``2**halvings`` then take them in turn.
+
+    `flat` is `planes` in one line, which is quicker to index.
+    """
+    directions = cuda.shared.array((_DIRECTION_ROWS, _THREADS), out.dtype)
+    offsets = cuda.local.array(_HELD, np.uint32)
+    test = cuda.local.array(_HELD, out.dtype)
+    reference = cuda.local.array(_HELD, out.dtype)
+    thread = cuda.threadIdx.x
+    reach = job.outer // 2
+    cols = planes.shape[1]
+    plane_size = job.plane_rows * cols
+    row, col = _pixel_of(out, cuda.blockIdx.x, thread)
+    write_directions(planes, job, row + reach, col + reach, directions, thread)
+    group = np.int32(1 << halvings)
+    member = thread & (group - 1)
+    for k in range(_HELD):
+        offsets[k] = _ring_offset(job, min(member + k * group, job.samples - 1), cols)
+    cuda.syncthreads()
+
+    for slot in range(thread >> halvings, _THREADS, _THREADS >> halvings):
+        row, col = _pixel_of(out, cuda.blockIdx.x, slot)
+        corner = row * cols + col
+        lengths = corner + job.features * plane_size
+        for k in range(_HELD):
+            chord = no_chord(out, flat[np.uint32(lengths + offsets[k])])
+            is_in_cell = member + k * group < job.samples
+            test[k] = reference[k] = chord if is_in_cell else constant(out, math.nan)
+        for feature in range(job.features):
+            to_reference = load(directions, feature, slot)
+            to_test = load(directions, job.features + feature, slot)
+            for k in range(_HELD):
+                unit = flat[np.uint32(corner + feature * plane_size + offsets[k])]
+                reference[k] = longer_chord(reference[k], unit, to_reference)
+                test[k] = longer_chord(test[k], unit, to_test)
+        for k in range(_HELD):
+            reference[k] = angle_of(out, reference[k])
+            test[k] = angle_of(out, test[k])
+        line, chi2, x0, x1 = fit_in_group(test, reference, group, tau, tolerance)
+        if member == 0:
+            length = flat[np.uint32(lengths + reach * cols + reach)]
+            store(out, row, col, score_of(out, job, line, chi2, x0, x1, length))
+
+
+@kernel(block=(_WORKSPACE_THREADS, 1))
+def _score_in_workspace(
     planes: Plane, job: Job, tau: float, tolerance: float, work: Plane, out: Plane
 ) -> None:
-    lane = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
+    lane = cuda.blockIdx.x * _WORKSPACE_THREADS + cuda.threadIdx.x
     for pixel in range(lane, out.size, work.shape[1]):
-        row, col = pixel // out.shape[1], pixel % out.shape[1]
+        row, col = divmod(pixel, out.shape[1])
         store(out, row, col, score_pixel(planes, job, row, col, tau, tolerance, work, lane))
 
 
@@ -32,16 +132,23 @@ def _pooled(scores: Plane, pooling: float, out: Plane) -> None:
     store_inside(out, row, col, pool_pixel(scores, pooling, row, col))
 
 
-def _settings(like: Array, tau: float) -> tuple[Array, Array]:
-    return scalar_like(like, tau), scalar_like(like, newton.tolerance(like))
-
-
-def semip_scores(vectors: Array, cells: SemipCells, tau: float, wants_chi2: bool) -> Array:
+def semip_scores(
+    vectors: Array, cells: SemipCells, tau: float, wants_chi2: bool
+) -> Array | NotImplementedType:
+    if vectors.itemsize > 4:  # features are float32; a wider kernel would run out of registers
+        return NotImplemented
     job = plan(vectors, cells, wants_chi2)
     out = empty(tuple(side + 1 - job.outer for side in vectors.shape[1:]), vectors)
     planes = vectors.reshape(-1, vectors.shape[2])
-    blocks, work = workspace(job.work_rows, out.size, _THREADS, out)
-    _semip_scores(blocks, planes, job, *_settings(out, tau), work, out)
+    settings = scalar_like(out, tau), scalar_like(out, newton.tolerance(out))
+    fits = job.samples <= _HELD * WARP and job.features <= _MAX_FEATURES
+    if fits and planes.size <= _MAX_VALUES:
+        halvings = (pieces(job.samples, _HELD) - 1).bit_length()
+        blocks = pieces(out.shape[0], _ROWS) * pieces(out.shape[1], _COLS)
+        _score_in_groups(blocks, planes, planes.reshape(-1), job, halvings, *settings, out)
+    else:
+        blocks, work = workspace(job.work_rows, out.size, _WORKSPACE_THREADS, out)
+        _score_in_workspace(blocks, planes, job, *settings, work, out)
     return out
 
 

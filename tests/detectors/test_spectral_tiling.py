@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import gpuanom
 from gpuanom.backend import select
 from gpuanom.core.window import Window
 from gpuanom.detectors import build_detector
+from gpuanom.detectors.spectral.moments import MomentsPass
 from gpuanom.inputs.arrays import ArraySource
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.loading import Loader
@@ -117,3 +119,14 @@ def test_fitted_detectors_can_be_sent_to_other_processes(method):
 def test_tiling_does_not_choose_among_components_of_noise(method):
     values = cube((50, 60), 70, targets=())
     assert_close(score(values, method, tile_size=30), score(values, method), 5e-5)
+
+
+@pytest.mark.parametrize(("materials", "sums"), [(30, 1), (4, 2)])
+def test_components_are_summed_again_only_if_rounding_could_choose_them(rng, materials, sums):
+    spectra = rng.uniform(500, 3000, (materials, 70)) * 0.9 ** np.arange(materials)[:, None]
+    values = rng.dirichlet([2] * materials, (50, 60)) @ spectra + rng.normal(0, 20, (50, 60, 70))
+    solve = MomentsPass.solve
+    with mock.patch.object(MomentsPass, "solve", autospec=True, side_effect=solve) as spy:
+        found = score(values, backend="numba")
+    assert spy.call_count == sums
+    assert_close(found, score(values, backend="numpy"), 5e-5)
