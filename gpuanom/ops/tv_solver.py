@@ -19,7 +19,7 @@ from .tv_tables import SIGMAS, Objective
 
 MAX_ITER = 20_000
 
-_STAGE = 10  # iterations that share one step size, and one sweep over memory
+_STAGE = 10  # iterations that share one step size
 _FIRST_CHECK, _SHORTEST_WAIT, _LONGEST_WAIT = 4, 2, 10  # stages
 _MAX_IN_FLOAT32 = 2000  # heavy smoothing magnifies rounding, until the gap stops falling
 _MAX_COARSE_ITERATIONS = 1500
@@ -169,8 +169,11 @@ def block_means(planes: Array, valid: Array, side: int) -> tuple[Array, Array]:
 class _Run:
     """The iterations on one level."""
 
-    def __init__(self, problem: Problem, state: Array, done: int = 0, rung: int = 0) -> None:
-        self.problem, self.state, self.done, self._rung = problem, state, done, rung
+    def __init__(self, problem: Problem, state: Array, done: int = 0, step_index: int = 0) -> None:
+        self.problem = problem
+        self.state = state
+        self.done = done
+        self._step_index = step_index  # into `SIGMAS`
         # The widest flat region sets the largest step that is of any use.
         self._highest = int(np.searchsorted(SIGMAS, 2 + max(problem.valid.shape) / 8)) - 1
         self._design, self._response, pulling = problem.objective.matrices(state)
@@ -178,7 +181,8 @@ class _Run:
         if problem.pull is not None:
             self._target = self._target - mixed(self._response, problem.pull)
         self._linear = mixed(pulling, self._target)
-        self._spare, self._pace = empty(state.shape, state), 1
+        self._spare = empty(state.shape, state)
+        self._pace = 1  # the change of the step index after each stage
 
     def in_float64(self) -> _Run:
         problem, xp = self.problem, self.problem.backend.xp
@@ -187,7 +191,7 @@ class _Run:
             for array in (problem.observed, problem.limits, problem.pull, self.state)
         )
         widened = replace(problem, observed=observed, limits=limits, pull=pull)
-        return _Run(widened, state, self.done, self._rung)
+        return _Run(widened, state, self.done, self._step_index)
 
     def approach(self, tol: float, budget: int) -> float:
         """Iterate until the gap, which is returned, is `tol`, or `budget` iterations are done."""
@@ -207,11 +211,11 @@ class _Run:
     def advance(self, iterations: int) -> None:
         problem, end = self.problem, self.done + iterations
         while count := min(_STAGE, end - self.done):
-            mix, steps = problem.objective.rung(self.state, self._rung)
+            mix, steps = problem.objective.step_tables(self.state, self._step_index)
             fixed = self._linear, problem.links, problem.limits, mix, steps, count
             state = problem.backend.run(tv_steps, self.state, *fixed, self._spare, problem.threads)
             self.state, self._spare, self.done = state, self.state, self.done + count
-            self._rung = min(max(self._rung + self._pace, 0), self._highest)
+            self._step_index = min(max(self._step_index + self._pace, 0), self._highest)
 
     def _check(self) -> float:
         """The gap over the objective. It also steers the steps. Nothing else waits for a device."""
@@ -231,6 +235,6 @@ class _Run:
         """The shares of `tv_gap`, summed along rows. A GPU would sum a whole plane in one block."""
         problem = self.problem
         fixed = problem.links, problem.limits, self._design, self._response
-        _, steps = problem.objective.rung(self.state, self._rung)
+        _, steps = problem.objective.step_tables(self.state, self._step_index)
         shares = problem.backend.run(tv_gap, self.state, observed, *fixed, steps, problem.threads)
         return problem.backend.xp.sum(shares, axis=2)

@@ -8,11 +8,11 @@ from ..core.arrays import Array
 from ..core.tables import Tables
 from .tv import step_table
 
-# Small steps fit the data and large ones flatten it. A run moves one rung of these in each stage.
+# Small steps fit the data and large ones flatten it. A run moves by one of these in each stage.
 SIGMAS = np.concatenate([np.arange(0.6, 30, 0.3), np.geomspace(30.1, 1000, 120)])
 
 _STEPS = step_table(SIGMAS, 0.45 + SIGMAS / 2)
-_RUNGS_AT_ONCE = 32
+_MIXES_AT_ONCE = 32
 
 
 class Objective(Tables):
@@ -35,9 +35,9 @@ class Objective(Tables):
         table = self.table(like, _matrices)
         return table[0, ...], table[1, ...], table[2, ...]
 
-    def rung(self, like: Array, index: int) -> tuple[Array, Array]:
-        """The `mix` and the `steps` of `tv_steps`."""
-        group, at = divmod(index, _RUNGS_AT_ONCE)
+    def step_tables(self, like: Array, index: int) -> tuple[Array, Array]:
+        """The `mix` and the `steps` of `tv_steps`, for one of `SIGMAS`."""
+        group, at = divmod(index, _MIXES_AT_ONCE)
         return self.table(like, _mixes, group)[at, ...], _SHARED.table(like, _steps)[index, ...]
 
 
@@ -68,6 +68,6 @@ def _matrices(matrix: np.ndarray, gains: np.ndarray, _: np.ndarray) -> np.ndarra
 def _mixes(matrix: np.ndarray, gains: np.ndarray, _: np.ndarray, group: int) -> np.ndarray:
     design, _ = _design(matrix, gains)
     curvatures, axes = np.linalg.eigh(2 * design.T @ design)
-    inertia = _STEPS[group * _RUNGS_AT_ONCE :][:_RUNGS_AT_ONCE, 2, None, None]
+    inertia = _STEPS[group * _MIXES_AT_ONCE :][:_MIXES_AT_ONCE, 2, None, None]
     mixes: np.ndarray = (axes / (curvatures + inertia)) @ axes.T
     return mixes

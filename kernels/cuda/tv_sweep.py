@@ -11,7 +11,7 @@ another. Five iterations then move about 12 planes for each channel, where five 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,9 +35,10 @@ from ..tv import (
 )
 from .target import cuda, inlined, kernel, pieces
 
+Index: TypeAlias = Any  # an integer of any width
 Triple = tuple[int, int, int]  # channels, rows and columns; or one of each
 
-STAGES = 5
+STAGES = 5  # `_sweep` names each one
 
 _WIDE = 32
 _WARPS = 4
@@ -77,14 +78,14 @@ class _Thread(NamedTuple):
 
 
 @body
-def _link_bits(links: Links) -> int:
+def _link_bits(links: Links) -> Index:
     _, down, left, right = links
     zero = np.float32(0)
     return (down > zero) * _LINK_DOWN | (left > zero) * _LINK_LEFT | (right > zero) * _LINK_RIGHT
 
 
 @body
-def _onward(index: int, step: int) -> np.uint32:
+def _onward(index: Index, step: int) -> Index:
     """A sum in 32 bits, which Numba would widen."""
     return np.uint32(np.uint32(index) + np.uint32(step))
 

@@ -60,10 +60,12 @@ def score_blocks(tile: Tile, estimator: CellSpectrum, reference: Reference) -> A
     distances = backend.run(
         nearest_distance, blurring.by_slot(points), references, OWN_GROUND / CELL
     )
-    blurred = _blurred(blurring.from_slots(distances), blurring.without_gaps(valid), backend)
+    distances = blurring.from_slots(distances)
+    blurred, reached = _blurred(distances, blurring.without_gaps(valid), backend)
 
     enlarging = Mosaic.in_slots(needed, across)
-    scores = _enlarged(*enlarging.taken_from(blurring, *blurred), backend)
+    blurred, reached = enlarging.taken_from(blurring, blurred, reached)
+    scores = _enlarged(blurred, reached, backend)
     in_core = Mosaic.in_place(cores, across, tile.core)
     (scores,) = in_core.taken_from(enlarging.enlarged(CELL), scores)
     return backend.xp.where(cut(tile.valid, tile.local_core), scores, math.nan)
