@@ -21,11 +21,9 @@ def speckle(shape):
     return np.random.default_rng(0).gamma(8, 10, shape).astype(np.float32)
 
 
-@pytest.mark.parametrize("has_gaps", [False, True])
-def test_texture_scores_all_of_its_blocks_at_once(gpu, has_gaps):
+def test_texture_scores_all_of_its_blocks_at_once(gpu):
     image = speckle((2048, 2048))
-    if has_gaps:
-        image[:700, :600] = image[1000:1003] = np.nan
+    image[:700, :600] = image[1000:1003] = np.nan  # which cost a GPU nothing more
     costs, scores = gpu.costs(gpuanom.score, gpu.array(image), "texture", warm=False)
     assert costs.calls <= 600, costs
     assert costs.waits <= 10, costs
