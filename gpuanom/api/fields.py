@@ -192,10 +192,18 @@ def _scattered_corners(shape: Shape) -> np.ndarray:
 
 def _levels(sizes: np.ndarray, side: int) -> np.ndarray:
     """The mean of each square of this side in some windows, if most of the square is present."""
+    totals = _square_sums(sizes, side)
+    if np.isfinite(totals).all():
+        return totals / side**2
     present = np.isfinite(sizes)
-    # Multiplying by this on both sides sums the squares.
-    grouping = np.repeat(np.eye(_WINDOW // side, dtype=sizes.dtype), side, axis=1)
-    totals = grouping @ only(sizes, present) @ grouping.T
-    counts = grouping @ present.astype(sizes.dtype) @ grouping.T
+    totals = _square_sums(only(sizes, present), side)
+    counts = _square_sums(present.astype(sizes.dtype), side)
     enough = counts >= 0.75 * side**2
     return np.asarray(totals[enough] / counts[enough])
+
+
+def _square_sums(windows: np.ndarray, side: int) -> np.ndarray:
+    """The sum of each square of this side in the windows, in one line."""
+    ones = np.ones(side, windows.dtype)  # a product is quicker than a sum over a short axis
+    runs = windows.reshape(-1, side) @ ones
+    return np.ravel(ones @ runs.reshape(-1, side, _WINDOW // side))
