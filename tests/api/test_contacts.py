@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.contacts import find
 from gpuanom.core.sizes import ON_A_CPU
 from gpuanom.core.window import Window
 from gpuanom.ops.peaks import list_peaks, peak_radius
@@ -73,3 +74,17 @@ def test_a_flat_top_is_one_contact_and_a_flat_map_is_none():
 def test_bad_options_are_named(options):
     with pytest.raises(gpuanom.OptionError, match=next(iter(options))):
         gpuanom.find_contacts(np.ones((3, 3)), **options)
+
+
+def test_a_map_too_large_for_the_device_is_searched_in_parts(rng, monkeypatch):
+    scores = rng.random((200, 260))
+    expected = gpuanom.find_contacts(scores, top=20)
+    find_peaks = find.find_peaks
+
+    def on_a_small_device(scores, *args):
+        if scores.size > 30_000:
+            raise MemoryError
+        return find_peaks(scores, *args)
+
+    monkeypatch.setattr(find, "find_peaks", on_a_small_device)
+    assert gpuanom.find_contacts(scores, top=20).tolist() == expected.tolist()

@@ -13,6 +13,7 @@ from gpuanom import (
     simulate_ar,
     simulate_arch,
 )
+from gpuanom.core.sizes import ON_A_CPU, ON_A_GPU
 from gpuanom.ops import arch_fit
 
 from ..support import arch_oracles as oracles
@@ -112,6 +113,15 @@ def test_a_fit_depends_on_neither_tiles_nor_gain_nor_how_gaps_are_marked(large, 
     ]:
         found = parameters(fit_arch(field, method=method, **options)) / [gain, 1, 1, 1, 1]
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_float32_keeps_the_tiny_weights_of_white_noise(rng, monkeypatch):
+    x = rng.standard_normal((700, 700), np.float32)
+    expected = fit_arch(x.astype(np.float64), backend="numpy").coef
+    monkeypatch.setitem(vars(ON_A_CPU), "product_pixels", ON_A_GPU.product_pixels)
+    found = fit_arch(x, backend="numpy", tile_size=700).coef
+    assert 0 < expected.max() < 0.01
+    np.testing.assert_allclose(found, expected, atol=2e-7, rtol=0)
 
 
 def test_the_stationarity_condition_is_reported_and_not_enforced(large, rng):
