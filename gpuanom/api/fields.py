@@ -194,7 +194,7 @@ def _levels(sizes: np.ndarray, side: int) -> np.ndarray:
     """The mean of each square of this side in some windows, if most of the square is present."""
     totals = _square_sums(sizes, side)
     if np.isfinite(totals).all():
-        return totals / side**2
+        return np.asarray(totals / side**2)
     present = np.isfinite(sizes)
     totals = _square_sums(only(sizes, present), side)
     counts = _square_sums(present.astype(sizes.dtype), side)

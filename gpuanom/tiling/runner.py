@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ from ..backend import Backend, already_loaded
 from ..core.arrays import Array, to_host_briefly
 from ..core.guesses import Forecast, Guesses, fetch, read_evidence
 from ..core.window import Shape, Window
-from ..detectors.protocol import Detector, FitPass, View
+from ..detectors.protocol import Detector, FitPass, Tile, View
 from ..inputs.source import Source
 from ..ops.resampling import Resampling
 from .attempts import ANY_CUT, Cuts, attempt, on_device, until_right
@@ -43,6 +43,26 @@ class _Unchecked(NamedTuple):
     guesses: Guesses
 
 
+class _OnlyTile:
+    """A picture that is one tile, kept between passes so that its fill is sought only once."""
+
+    def __init__(self) -> None:
+        self._view: View | None = None
+        self._tile: Tile | None = None
+
+    def keep(self, view: View, tile: Tile | None) -> None:
+        """Keep `tile`, whose guesses have proved right, if it is all of such a picture."""
+        is_whole = tile is not None and tile.core == Window.whole(view.shape)
+        self._view = view
+        self._tile = tile if is_whole and view.fill_margin is not None else None
+
+    def recall(self, view: View, core: Window, backend: Backend) -> Tile | None:
+        tile = self._tile
+        if tile is None or (self._view, tile.core) != (view, core):
+            return None
+        return replace(tile, backend=backend) if tile.backend.device == backend.device else None
+
+
 def silent(stage: str, done: int, total: int) -> None:
     """The `Progress` that shows nothing."""
 
@@ -58,16 +78,19 @@ class Runner:
     forecast: Forecast = field(default_factory=Forecast)
 
     def fit(self, detector: Detector) -> Detector:
+        summarise_tiles = partial(self._summarise_tiles, _OnlyTile())
         while (fit_pass := detector.next_pass()) is not None:
             fit_pass = fit_pass.sized(self.backend.sizes)
-            summarise = self._summarise_patches if fit_pass.host_patches else self._summarise_tiles
+            summarise = self._summarise_patches if fit_pass.host_patches else summarise_tiles
             results = summarise(fit_pass, fit_pass.view(detector.view))
             summaries = (summary for result in results for summary in result)
             first = next(summaries, None)
             detector = fit_pass.solve(reduce(fit_pass.merge, summaries, first))
         return detector
 
-    def _summarise_tiles(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
+    def _summarise_tiles(
+        self, only_tile: _OnlyTile, fit_pass: FitPass[Any], view: View
+    ) -> Iterator[list[Any]]:
         shape = self.source.scene.shape
         rows, cols = (
             max(side * viewed // length, 1)
@@ -81,7 +104,9 @@ class Runner:
         else:
             needs = Resampling(shape, view.shape).needs
             cores = [core for core in cores if self._may_hold_data(needs(core))]
-        task = partial(_summarise, self.source, self._devices, view, fit_pass, self.forecast, cuts)
+        task = partial(
+            _summarise, self.source, self._devices, view, fit_pass, self.forecast, only_tile, cuts
+        )
         return each(self.workers, self.progress, "fitting", task, cores)
 
     def _summarise_patches(self, fit_pass: FitPass[Any], view: View) -> Iterator[list[Any]]:
@@ -219,17 +244,21 @@ def _summarise(
     view: View,
     fit_pass: FitPass[Any],
     forecast: Forecast,
+    only_tile: _OnlyTile,
     cuts: Cuts,
     core: Window,
 ) -> list[Any]:
     backend = devices()
 
-    def summarise(part: Window, guessing: Backend) -> Any:
-        tile = Loader(source, view, guessing).tile(part, fit_pass.halo)
-        return None if tile is None else fit_pass.summarise(tile)
+    def summarise(part: Window, guessing: Backend) -> tuple[Tile | None, Any]:
+        tile = only_tile.recall(view, part, guessing)
+        tile = tile or Loader(source, view, guessing).tile(part, fit_pass.halo)
+        return tile, None if tile is None else fit_pass.summarise(tile)
 
     def checked(part: Window) -> Any:
-        return until_right(partial(summarise, part), backend, forecast)
+        tile, summary = until_right(partial(summarise, part), backend, forecast)
+        only_tile.keep(view, tile)
+        return summary
 
     return on_device(backend, checked, cuts, core)
 

@@ -45,12 +45,24 @@ def test_the_method_reduces_no_window_of_a_spoiled_scene(fault):
     assert_close(scores.host, expected)
 
 
+def test_a_border_of_fill_is_sought_once_for_all_the_passes():
+    image = seabed((300, 300))
+    image[:, :40] = 0
+    expected = gpuanom.score(image, "ar-arch", tile_size=150, backend="numba")
+    with counted_gpu() as gpu:
+        costs, scores = gpu.costs(gpuanom.score, gpu.array(image), "ar-arch", warm=False)
+    loads = [x for x in costs.entries if x.kind == "kernel" and "tiling.loading" in x.place]
+    assert len(loads) == 2, costs  # to fit, and to score
+    assert_close(scores.host, expected)
+
+
 @pytest.mark.parametrize(
     ("fit", "options", "passes"),
     [(gpuanom.fit_arch, {}, 3), (gpuanom.fit_arch, {"method": "tsls"}, 2), (gpuanom.fit_ar, {}, 1)],
 )
 def test_a_fit_waits_once_for_its_sample_and_once_a_pass(gpu, field, fit, options, passes):
-    costs, _ = gpu.costs(fit, gpu.array(field), **options)
+    fit(gpu.array(field[:100, :100]), **options)  # which uploads the tables that are kept
+    costs, _ = gpu.costs(fit, gpu.array(field), warm=False, **options)
     assert costs.calls <= 8 + 7 * passes, costs
     assert costs.waits == 1 + passes, costs
     assert costs.window_reductions == 0, costs
@@ -85,16 +97,21 @@ def large_scores():
     return np.tile(np.random.default_rng(0).random((1024, 8192), np.float32), (8, 1))
 
 
-@pytest.mark.parametrize("options", [{"threshold": 0.9999}, {"top": 100}, {}])
-def test_contacts_in_8192_pixels_a_side(large_scores, options):
-    expected = gpuanom.find_contacts(large_scores, **options)
+def test_contacts_in_8192_pixels_a_side(large_scores):
+    peaks = gpuanom.find_contacts(large_scores)
+    selections = [
+        ({}, peaks),
+        ({"top": 100}, peaks[:100]),  # which parts equal scores, since the map repeats
+        ({"threshold": 0.9999}, peaks[peaks.score >= 0.9999]),
+    ]
     with counted_gpu() as gpu:
         scores = gpu.array(large_scores)
-        costs, found = gpu.costs(gpuanom.find_contacts, scores, warm=False, **options)
-    assert found.tolist() == expected.tolist()
-    assert costs.calls <= 10, costs
-    assert costs.waits <= 2, costs
-    assert costs.window_reductions == 0, costs
+        for options, expected in selections:
+            costs, found = gpu.costs(gpuanom.find_contacts, scores, warm=False, **options)
+            assert np.array_equal(found, expected)
+            assert costs.calls <= 10, costs
+            assert costs.waits <= 2, costs
+            assert costs.window_reductions == 0, costs
 
 
 @pytest.mark.xdist_group("emulated")
