@@ -35,7 +35,7 @@ def test_texture_gives_the_cpus_scores_beside_untagged_fill(gpu):
     image = speckle((300, 700))
     image[:90, 400:] = 0
     costs, scores = gpu.costs(gpuanom.score, gpu.array(image), "texture", warm=False)
-    assert costs.waits <= 11, costs  # each of five passes may wait once more, to find the fill
+    assert costs.waits <= 10, costs
     assert costs.window_reductions == 0, costs
     expected = gpuanom.score(image, "texture", backend="numba")
     np.testing.assert_allclose(scores.host, expected, atol=1e-3)

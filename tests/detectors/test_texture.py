@@ -201,6 +201,10 @@ def test_images_with_nothing_to_find():
     assert np.isnan(gpuanom.score(rim, "texture")).all()
 
 
+def test_a_last_block_of_one_row_is_scored():
+    assert np.isfinite(gpuanom.score(scene((513, 70)), "texture")[:500]).all()
+
+
 def test_a_target_size_resamples():
     image = np.kron(scene((130, 200), (60, 150)), np.ones((2, 2)))
     assert peak_is_near(gpuanom.score(image, "texture", target_size=80)[::2, ::2], (60, 150))

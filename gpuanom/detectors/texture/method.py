@@ -11,20 +11,18 @@ import numpy as np
 from ...core.arrays import Array, cut, full, only
 from ...core.window import Shape, Window
 from ...ops.outliers import UsualRange
-from ...ops.sampling import lattice_sample
 from ..account import Description
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from ..scale import TargetSize, brightness_view
 from ..validity import flats
 from .blocks import HALO, MARGIN, OWN_GROUND, score_blocks
 from .cells import BLOCK, CELL, POWER_REACH, UNSMOOTHED, CellSpectrum
+from .choosing import Choice, ChoosePatches
 from .cropping import Cropped
-from .patches import ChoosePatches, Measure, Sheet
+from .patches import Measure, Sheet
 from .reference import Reference
 
 NATIVE_SIZE = 40  # pixels across an unusual patch
-
-_SAMPLE_STRIDE = 3  # between the pixels that give the usual range
 
 
 def build(scene: Scene, *, target_size: TargetSize | None = None) -> Detector:
@@ -39,7 +37,7 @@ def build(scene: Scene, *, target_size: TargetSize | None = None) -> Detector:
 
 @dataclass(frozen=True)
 class Texture(Detector):
-    """It is fitted to a sample of patches, in one pass for each of the fields after `grid`."""
+    """It is fitted to a sample of patches, in three passes: to choose, weigh and solve them."""
 
     grid: View
     patches: tuple[Window, ...] | None = None
@@ -80,8 +78,6 @@ class Texture(Detector):
             return ChoosePatches(shape, self._with_patches)
         if not self.patches or self.reference is not None:
             return None
-        if self.usual is None:
-            return Measure(shape, self.patches, 0, _pixels_of, self._with_range)
         if self.estimator is None:
             return Measure(shape, self.patches, POWER_REACH, self._mean_powers, self._with_powers)
         # An image of one block is its own reference, all in one piece.
@@ -109,18 +105,12 @@ class Texture(Detector):
             return "the valid data is hardly larger than a target, so there is nothing to compare"
         return None
 
-    def _with_patches(self, patches: tuple[Window, ...], extent: Window | None) -> Detector:
+    def _with_patches(self, choice: Choice) -> Detector:
         """Data that fits in a block gets its own. More keeps the image's, as tiles do."""
+        extent = choice.extent
         if extent is None or extent.shape == self.grid.shape or max(extent.shape) > BLOCK:
-            return replace(self, patches=patches)
+            return replace(self, patches=choice.patches, usual=choice.usual)
         return Cropped(Texture(replace(self.grid, shape=extent.shape)), self.grid, extent)
-
-    def _with_range(self, patches: list[Window], pixels: np.ndarray) -> Texture:
-        samples = [
-            lattice_sample(plane[: patch.rows, : patch.cols], patch, _SAMPLE_STRIDE)
-            for patch, plane in zip(patches, pixels, strict=True)
-        ]
-        return replace(self, usual=UsualRange.of(np.concatenate(samples)))
 
     def _with_powers(self, _: list[Window], powers: np.ndarray) -> Texture:
         powers = powers.astype(np.float64) * self._scale**2
@@ -158,7 +148,3 @@ class Texture(Detector):
         power, valid = self.estimator.power(*self._tamed(sheet), sheet.backend)
         spectrum = self.estimator.solved(power, valid, -(-sheet.side // CELL), sheet.backend)
         return sheet.parts(spectrum, CELL)
-
-
-def _pixels_of(sheet: Sheet) -> Array:
-    return sheet.parts(sheet.pixels)

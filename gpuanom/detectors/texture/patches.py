@@ -1,13 +1,11 @@
-"""Choosing a bounded sample of a scene's patches, and measuring many of them in one array."""
+"""Measuring a sample of a scene's patches, with many of them in one array."""
 
 from __future__ import annotations
 
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,83 +14,10 @@ from ...core.arrays import Array, cut, namespace
 from ...core.window import Shape, Window
 from ..protocol import Detector, FitPass, Tile
 from .cells import BLOCK, POWER_REACH
+from .choosing import PATCH, blocks_begun_in
 
-PATCH = 64
-
-_MAX_PATCHES = 64
-_MIN_BUSY = 0.25  # the share of a patch's pixels that differ from their neighbour
 _RING = POWER_REACH // 2  # missing pixels around each patch of a sheet, so none sees the next
 _SLOT = 2 * PATCH  # the side of a patch on a sheet, with the widest margin and its ring
-
-
-class _Candidate(NamedTuple):
-    is_blank: bool
-    rank: int  # random, but fixed by the patch's place
-    patch: Window
-
-
-class _Survey(NamedTuple):
-    extent: Window
-    candidates: list[_Candidate]
-
-
-@dataclass(frozen=True)
-class ChoosePatches(FitPass[_Survey]):
-    """A random sample of patches that hold texture, however little of the scene does.
-
-    `then` is also given the smallest window that holds every valid pixel, or None.
-    """
-
-    shape: Shape
-    then: Callable[[tuple[Window, ...], Window | None], Detector]
-
-    def windows(self, tiles: Iterable[Window]) -> Iterable[Window]:
-        whole = Window.whole(self.shape)
-        return [blocks.clipped(whole) for blocks in map(_blocks_begun_in, tiles) if blocks.size]
-
-    def summarise(self, tile: Tile) -> _Survey:
-        xp = tile.backend.xp
-        core = tile.core
-        down, across = core.cells(PATCH).shape
-        padded = Window(0, 0, down * PATCH, across * PATCH)
-        pixels, valid = (
-            xp.reshape(cut(x, padded), (down, PATCH, across, PATCH))
-            for x in (tile.pixels, tile.valid)
-        )
-        differs = valid[:, :-1, :, :-1] & (pixels[:, :-1, :, :-1] != pixels[:, 1:, :, 1:])
-        counts = [
-            xp.count_nonzero(valid, axis=(1, 3)),
-            xp.count_nonzero(differs, axis=(1, 3)),
-            xp.count_nonzero(valid, axis=(2, 3)),
-            xp.count_nonzero(valid, axis=(0, 1)),
-        ]
-        found = tile.fetch(xp.concat([xp.reshape(x, (-1,)) for x in counts]))
-        filled, busy, in_row, in_col = np.split(
-            found, np.cumsum([down * across] * 2 + [padded.rows])
-        )
-
-        top, bottom = np.flatnonzero(in_row)[[0, -1]].tolist()
-        left, right = np.flatnonzero(in_col)[[0, -1]].tolist()
-        extent = Window(core.top + top, core.left + left, bottom + 1 - top, right + 1 - left)
-        are_blank = (busy < _MIN_BUSY * PATCH**2).tolist()
-        ranked = []
-        for index in np.flatnonzero(filled).tolist():
-            corner = core.top + index // across * PATCH, core.left + index % across * PATCH
-            ranked.append((are_blank[index], zlib.crc32(b"%d %d" % corner), corner))
-        candidates = [
-            _Candidate(is_blank, rank, Window(*corner, PATCH, PATCH).clipped(core))
-            for is_blank, rank, corner in sorted(ranked)[:_MAX_PATCHES]
-        ]
-        return _Survey(extent, candidates)
-
-    def merge(self, earlier: _Survey, later: _Survey) -> _Survey:
-        candidates = sorted(earlier.candidates + later.candidates)[:_MAX_PATCHES]
-        return _Survey(Window.around([earlier.extent, later.extent]), candidates)
-
-    def solve(self, summary: _Survey | None) -> Detector:
-        if summary is None:
-            return self.then((), None)
-        return self.then(tuple(sorted(x.patch for x in summary.candidates)), summary.extent)
 
 
 @dataclass(frozen=True)
@@ -136,7 +61,7 @@ class Measure(FitPass[Measurements]):
             return [Window.whole(self.shape)]
         corners = np.array(self.patches)[:, :2]
         windows = []
-        for blocks in map(_blocks_begun_in, tiles):
+        for blocks in map(blocks_begun_in, tiles):
             inside = (corners >= blocks[:2]) & (corners < (blocks.bottom, blocks.right))
             if held := [self.patches[index] for index in np.flatnonzero(inside.all(axis=1))]:
                 windows.append(Window.around(held))
@@ -193,10 +118,3 @@ class Measure(FitPass[Measurements]):
         inset = self.margin + _RING
         places = [Window(n * slot.rows + inset, inset, PATCH, PATCH) for n in range(len(patches))]
         return Sheet(column, places, side, backend)
-
-
-def _blocks_begun_in(tile: Window) -> Window:
-    """The blocks whose top left corner lies in a tile. Any tiling shares the blocks out so."""
-    top, left = (start + -start % BLOCK for start in tile[:2])
-    whole = tile.aligned(BLOCK)
-    return Window(top, left, whole.bottom - top, whole.right - left)
