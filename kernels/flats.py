@@ -11,21 +11,22 @@ Levels = tuple[bool, bool, float]  # whether zero counts; whether other values d
 
 
 @body
-def is_flat(plane: Plane, valid: Plane, top: int, left: int, probe: Probe, levels: Levels) -> bool:
-    """Whether a box lies inside the plane, and has ``|x - first| <= slack |first|`` for valid x."""
-    _, _, rows, cols = probe
+def may_be_flat(plane: Plane, top: int, left: int, levels: Levels) -> bool:
+    """Whether a box's first pixel has a value that counts, and equals its diagonal neighbour."""
     black, others, slack = levels
-    if top + rows > plane.shape[0] or left + cols > plane.shape[1]:
-        return False
     # Unsigned indices spare Numba's test for negative ones.
     first = plane[np.uint64(top), np.uint64(left)]
-    tolerance = slack * abs(first)
-    if not abs(plane[np.uint64(top + 1), np.uint64(left + 1)] - first) <= tolerance:
-        return False
-    if not (others if first else black):
-        return False
-    for row in range(top, top + rows):
-        for col in range(left, left + cols):
+    second = plane[np.uint64(top + 1), np.uint64(left + 1)]
+    return bool(abs(second - first) <= slack * abs(first) and (others if first else black))
+
+
+@body
+def is_flat(plane: Plane, valid: Plane, top: int, left: int, probe: Probe, levels: Levels) -> bool:
+    """Whether every pixel x of a box is valid, and has ``|x - first| <= slack |first|``."""
+    first = plane[np.uint64(top), np.uint64(left)]
+    tolerance = levels[2] * abs(first)
+    for row in range(top, top + probe[2]):
+        for col in range(left, left + probe[3]):
             place = np.uint64(row), np.uint64(col)
             if not (abs(plane[place] - first) <= tolerance and valid[place]):
                 return False

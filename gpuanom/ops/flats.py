@@ -122,6 +122,6 @@ def _are_flat(plane: Array, probe: Probe, levels: Levels) -> Array:
     offsets = list(np.ndindex(probe.rows // probe.step_down, probe.cols // probe.step_across))
     for of_all, of_two in ((xp.min, xp.minimum), (xp.max, xp.maximum)):
         extremes = of_all(of_all(steps, axis=1), axis=2)
-        parts = (cut(extremes, Window(*offset, *sites.shape)) for offset in offsets)
+        parts = (cut(extremes, sites._replace(top=top, left=left)) for top, left in offsets)
         is_flat &= are_equal(first, reduce(of_two, parts), levels.slack)
     return is_flat

@@ -43,8 +43,10 @@ class Loader:
 
     def tile(self, core: Window, halo: Shape) -> Tile | None:
         """A window of the view on the backend's device, or None if its core holds no data."""
-        tile, holds_data = self._loaded(core, halo)
-        return tile if holds_data else None
+        tile, has_data = self._loaded(core, halo)
+        # Whoever takes unchecked pixels finds the missing ones, so a GPU need not look as well.
+        is_left_to_caller = self.view.unchecked and self.backend.on_gpu
+        return tile if is_left_to_caller or self._any(has_data) else None
 
     def scores(
         self, window: Window, halo: Shape, score: Callable[[Tile], Array]
@@ -54,7 +56,9 @@ class Loader:
         The counts are on the device, in the form that `in_source_pixels` takes.
         """
         back = Resampling(self.view.shape, self.source.scene.shape)
-        tile, holds_data = self._loaded(back.needs(window) if self.resamples else window, halo)
+        tile, has_data = self._loaded(back.needs(window) if self.resamples else window, halo)
+        # A cube has had most of its work once it is loaded, so a GPU gains nothing by a look.
+        holds_data = (self.backend.on_gpu and not self.view.brightness) or self._any(has_data)
         scores = score(tile) if holds_data else full(tile.core.shape, math.nan, tile.pixels)
         first_plane = scores[(0,) * (scores.ndim - 2) + (...,)]
         counts = count_tile(tile, first_plane, self.view.sharp_black)
@@ -75,8 +79,8 @@ class Loader:
         scores = xp.where(searched & present, scores, math.nan)
         return scores, self.backend.run(count_outcomes, scores, present, whole, None, None)
 
-    def _loaded(self, core: Window, halo: Shape) -> tuple[Tile, bool]:
-        """A tile, and whether its core holds data."""
+    def _loaded(self, core: Window, halo: Shape) -> tuple[Tile, Array]:
+        """A tile, and an array that is all zero if its core holds no data."""
         whole = Window.whole(self.view.shape)
         window = core.aligned(self.block).grown(halo).clipped(whole)
         margin = self.view.fill_margin or 0
@@ -91,10 +95,7 @@ class Loader:
         if around != window:
             tile = tile.clipped(window)
             tile = replace(tile, pixels=dense(tile.pixels), valid=dense(tile.valid))
-        if self.view.unchecked and self.backend.on_gpu:  # the detector finds what is missing
-            return tile, True
-        evidence = cut(tile.valid, tile.local_core) if has_data is None else has_data
-        return tile, self._any(evidence)
+        return tile, cut(tile.valid, tile.local_core) if has_data is None else has_data
 
     def _any(self, has_data: Array) -> bool:
         """Whether a core holds data. A GPU guesses that it does."""
@@ -129,7 +130,8 @@ class Loader:
         raw = self.backend.upload(raw)  # in its own type, which is often a quarter of the bytes
         pixels = in_float32(raw)
         masks = [self.backend.upload(mask) for mask in masks]
-        if self.source.scene.is_cube or not self.view.brightness or self._is_floating_colour(raw):
+        may_lack_a_band = raw.shape[0] > 1 and xp.isdtype(raw.dtype, "real floating")
+        if may_lack_a_band or self.source.scene.is_cube or not self.view.brightness:
             finite = xp.all(xp.isfinite(pixels), axis=0)
             masks.append(without_unlit_spectra(pixels, finite, self.backend))
         mask = reduce(and_, masks) if masks else None
@@ -137,9 +139,6 @@ class Loader:
             return _Loaded(only(pixels, mask), mask)
         plane = self.source.scene.brightness(pixels)
         return _Loaded(*self.backend.run(zero_missing, plane, mask, core))
-
-    def _is_floating_colour(self, raw: Array) -> bool:
-        return raw.shape[0] > 1 and self.backend.xp.isdtype(raw.dtype, "real floating")
 
     def _resampled(self, window: Window) -> _Loaded:
         """Strip by strip, because the source window can be hundreds of times larger."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.window import Window
-from ..flats import Levels, Probe, as_arguments, is_flat
+from ..flats import Levels, Probe, as_arguments, is_flat, may_be_flat
 from ..lanes import Plane
 from .target import kernel
 
@@ -17,16 +17,13 @@ def _find_flats(
 ) -> None:
     for index in range(len(probes)):
         probe = probes[index]
-        sites_across = side // probe[1]
-        for top in range(0, plane.shape[0], probe[0]):
-            cells = found[index, top // side]
-            for cell in range(len(cells)):
-                if cells[cell]:
-                    continue
-                for site in range(sites_across):
-                    if is_flat(plane, valid, top, cell * side + site * probe[1], probe, levels):
-                        cells[cell] = 1
-                        break
+        step_down, step_across, rows, cols = probe
+        for top in range(0, plane.shape[0] - rows + 1, step_down):
+            for left in range(0, plane.shape[1] - cols + 1, step_across):
+                if may_be_flat(plane, top, left, levels):
+                    cell = index, top // side, left // side
+                    if not found[cell]:
+                        found[cell] = is_flat(plane, valid, top, left, probe, levels)
 
 
 def flat_cells(

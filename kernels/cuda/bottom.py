@@ -149,7 +149,7 @@ def measure_pings(
     smooth: Array, amplitude: Array, valid: Array, top: int, rule: tuple[int, int, float, float]
 ) -> Array:
     pulse, glare, black, least_level = rule
-    rule = pulse, glare, scalar_like(smooth, black), scalar_like(smooth, least_level)
+    precise = pulse, glare, scalar_like(smooth, black), scalar_like(smooth, least_level)
     out = empty((2, 2, smooth.shape[0]), smooth)
-    _measure(pieces(2 * smooth.shape[0], _WARPS), smooth, amplitude, valid, top, rule, out)
+    _measure(pieces(2 * smooth.shape[0], _WARPS), smooth, amplitude, valid, top, precise, out)
     return out

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, empty
 from ...core.window import Window
-from ..flats import Levels, Probe, as_arguments, is_flat
+from ..flats import Levels, Probe, as_arguments, is_flat, may_be_flat
 from ..lanes import Plane
 from .target import cuda, kernel
 
@@ -26,7 +26,9 @@ def _find_flats(
         for site in range(cuda.threadIdx.x, side // probe[0] * sites_across, _THREADS):
             top = cell_row * side + site // sites_across * probe[0]
             left = cell_col * side + site % sites_across * probe[1]
-            has_flat |= is_flat(plane, valid, top, left, probe, levels)
+            is_inside = top + probe[2] <= plane.shape[0] and left + probe[3] <= plane.shape[1]
+            if is_inside and may_be_flat(plane, top, left, levels):
+                has_flat |= is_flat(plane, valid, top, left, probe, levels)
         any_has = cuda.syncthreads_or(np.int32(has_flat))
         if cuda.threadIdx.x == 0:
             found[index, cell_row, cell_col] = any_has != 0

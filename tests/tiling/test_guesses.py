@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
+import gpuanom
 from gpuanom.core.arrays import cut, to_host
 from gpuanom.core.guesses import Forecast, Guesses, read_evidence
 from gpuanom.detectors.account import Description
@@ -14,6 +15,9 @@ from gpuanom.inputs.reading import Reading
 from gpuanom.survey.job.tiles import TileTask
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
+
+from ..support.counting import counted_gpu
+from ..support.scenes import assert_close
 
 TILE = 16, 16
 
@@ -141,3 +145,14 @@ def test_a_step_leaves_the_forecast_once_a_tile_does_without_it():
     forecast.learn(guesses)
     assert guesses.wrong == {"black"}
     assert forecast.steps == {"spikes", "black"}
+
+
+@pytest.mark.parametrize("method", ["sonar", "rx", "semip", "local-rx"])
+def test_a_gpu_bears_a_tile_that_is_empty_with_all_its_halo(rng, method):
+    image = rng.gamma(8, size=(40, 460, 1 if method == "sonar" else 6)).astype(np.float32)
+    image[:, 70:] = np.nan
+    options = {"band_axis": 2, "tile_size": 230}
+    expected = gpuanom.score(image, method, backend="numba", **options)
+    with counted_gpu() as gpu:
+        found = gpuanom.score(gpu.array(image), method, **options)
+    assert_close(found.host, expected, 1e-3)

@@ -26,7 +26,7 @@ _BOTTOM_RETURN = 6  # columns of glare after the seabed begins
 _BOTTOM_ROWS = 31
 _DROPOUT_ROWS = 61
 _DROPOUT_LEVEL = 0.6
-_MIN_STRIP_ROWS = 128
+_MIN_STRIP_ROWS = 64
 _MIN_PING_LEVEL = 1e-3  # of the scene's; anything far under this is rounding noise
 _MAX_STRIPE_START = 0.15  # how far from nadir, as a share of a side, the water column may begin
 _MAX_STRIPE_END = 0.6
@@ -71,7 +71,7 @@ class Seabed:
 
 def _distances(start: np.ndarray, cols: int) -> np.ndarray:
     """How many columns lie between each one and nadir, in the type of `start`."""
-    return np.asarray(np.abs(2 * np.arange(cols, dtype=start.dtype) + 1 - cols) - 1) // 2
+    return np.asarray((np.abs(2 * np.arange(cols, dtype=start.dtype) + 1 - cols) - 1) // 2)
 
 
 @dataclass(frozen=True)

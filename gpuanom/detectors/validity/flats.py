@@ -92,7 +92,7 @@ class FlatFill:
             return None
 
         whole = Window.whole(plane.shape)
-        part = _around_cells(cells.any(axis=0)).grown((REACH, REACH)).clipped(whole)
+        part = _around_cells(cells.max(axis=0)).grown((REACH, REACH)).clipped(whole)
         plane = cut(plane, part)
         usable = cut(valid, part)
         if levels.black != levels.others:
