@@ -22,11 +22,13 @@ def sweeps(count: int, most: int, resumes: bool, finishes: bool) -> Iterator[Swe
     """`count` iterations, shared evenly among the fewest passes of at most `most`."""
     start = GIVEN if resumes else ZERO
     if start == ZERO and count > 1:  # the first iterate's variance is c0, and needs no work
-        start, count = C0, count - 1
+        start = C0
+        count -= 1
     for passes_left in range(-(-count // most), 0, -1):
         now = count // passes_left
         yield Sweep(now, start, int(finishes and passes_left == 1))
-        count, start = count - now, GIVEN
+        count -= now
+        start = GIVEN
 
 
 def most_iterations(order: Order, halo: int) -> int:

@@ -44,7 +44,8 @@ def _start(level: int) -> int:
 def _iterate(
     field: Plane, source: int, squares: Plane, row: int, table: Plane, order: Order, odd: int
 ) -> None:
-    lanes, width = lane_count(field), squares.shape[1]
+    lanes = lane_count(field)
+    width = squares.shape[1]
 
     def next_row(down: int, col: int) -> None:
         variance = around(field, table, order, source + down, _start(1 - odd) + col)
@@ -77,10 +78,14 @@ def _advance(
     out: Plane,
     checks: Plane,
 ) -> None:
-    """Bring each iterate down as far as the rows just read, from `first`, allow."""
+    """Bring each iterate down as far as the rows just read, from `first`, allow.
+
+    The last goes to `out`. `checks` gains a NaN if that is a field whose square is not finite.
+    """
     last = sweep.iterations
     for level in range(1, last + 1):
-        behind, source = level * order.down, (last + 1 - level) * order.down
+        behind = level * order.down
+        source = (last + 1 - level) * order.down
         if first < 2 * behind:
             break
         at = first - behind
@@ -121,8 +126,12 @@ def _arch_sweep(
     out: Plane,
     checks: Plane,
 ) -> None:
-    """Row 0 of the buffers is row `top` of the image. The first few rows are only slack."""
-    lanes, reach = lane_count(noise), sweep.iterations * order.down
+    """One `sweep` of eq. 8 over ``(rows, cols)`` planes, in strips that are `step` wide.
+
+    Row 0 of the buffers is row `top` of the image. The first few rows are only slack.
+    """
+    lanes = lane_count(noise)
+    reach = sweep.iterations * order.down
     above = reach + _ROWS
     all_squares = scratch(noise, _BAND + 2 * above, _WIDEST)
     field = scratch(noise, reach + _BAND + 2 * above, _WIDEST + 3 * _HALO)
@@ -134,13 +143,16 @@ def _arch_sweep(
     squares = all_squares[:, : step + 2 * _HALO]
     begun = first_variance(table, sweep)
     for left in range(0, out.shape[1], step):
-        strip, core = out[:, left : left + step], noise[:, left:]
-        top, first = -above, _ROWS
+        strip = out[:, left : left + step]
+        core = noise[:, left:]
+        top = -above
+        first = _ROWS
         while top + first < out.shape[0] + reach:
             if first >= _BAND + above + reach:
                 _scroll(field, first - reach, first + reach)
                 _scroll(squares, first - reach, first)
-                top, first = top + _BAND, first - _BAND
+                top += _BAND
+                first -= _BAND
             for row in range(first, first + _ROWS):
                 for col in range(0, squares.shape[1], lanes):
                     place = left - _HALO + col
@@ -172,7 +184,9 @@ def arch_iterations(
 ) -> Array | NotImplementedType:
     if not (most := most_iterations(stencil.order, _HALO)):
         return NotImplemented
-    noise, table, step = with_dense_rows(noise), stencil.beside(noise), _even_step(noise.shape[1])
+    noise = with_dense_rows(noise)
+    table = stencil.beside(noise)
+    step = _even_step(noise.shape[1])
     state = noise if variance is None else with_dense_rows(variance)
     checks = np.zeros((1, WIDEST_VECTOR), noise.dtype)
     for sweep in sweeps(count, most, variance is not None, finish):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from types import NotImplementedType
+from typing import Any
 
 import numpy as np
 
@@ -156,10 +157,9 @@ def _hold(samples: Array, size: int, pair: int, member: int, group: int, share: 
 
 
 @body
-def _place(thread: int, halvings: int) -> tuple[int, int, np.int32]:
+def _place(thread: int, halvings: int) -> tuple[int, int, Any]:
     """A thread's pair, its place in the pair's group, and the size of that group."""
-    group = np.int32(1 << halvings)
-    return thread >> halvings, thread & (group - 1), group
+    return thread >> halvings, thread & ((1 << halvings) - 1), np.int32(1 << halvings)
 
 
 @kernel(block=(_THREADS, 1), resident=4)

@@ -29,7 +29,8 @@ from ..synthesis import (
 )
 from .target import Kernel, cuda, inlined, kernel, pieces
 
-_COLS, _GROUPS = 64, 8  # threads across and down
+_COLS = 64  # threads across
+_GROUPS = 8  # and down
 _OWNED_BYTES = 48  # of a column, to a thread: twelve pixels in float32
 _HALO = 8  # the most that one sweep may wear away, and so the widest reach of a stencil
 _MOST_PIXELS = 1 << 31  # indices have 32 bits
@@ -55,7 +56,7 @@ class _Column(NamedTuple):
 
 
 @body
-def _is_below(index: int, end: int) -> bool:
+def _is_below(index: int | np.integer, end: int | np.integer) -> bool:
     """``0 <= index < end`` in one comparison: as unsigned numbers, negative ones are too large."""
     return bool(np.uint32(index) < np.uint32(end))
 
@@ -66,7 +67,7 @@ def _columns(grid: _Grid, block: int, down: int, across: int) -> tuple[_Column, 
 
     The first lies (down, across) from the corner of what the block keeps.
     """
-    block_row = np.uint32(block) // np.uint32(grid.blocks_across)
+    block_row = int(np.uint32(block) // np.uint32(grid.blocks_across))
     top = block_row * grid.kept_rows
     left = (block - block_row * grid.blocks_across) * grid.kept_cols
     start = np.int32((top + down) * grid.cols + left + across)
@@ -74,9 +75,9 @@ def _columns(grid: _Grid, block: int, down: int, across: int) -> tuple[_Column, 
     rows = grid.rows if _is_below(left + across, grid.cols) else 0
     is_kept = _is_below(across, min(grid.kept_cols, grid.cols - left))
     inside = _Column(start, stride, np.int32(top + down), np.int32(rows))
-    kept_rows = np.int32(min(grid.kept_rows, grid.rows - top))
+    kept = _Column(start, stride, np.int32(down), np.int32(min(grid.kept_rows, grid.rows - top)))
+    # A start of its own keeps the compiler from holding all the first loads' indices in registers.
     none = np.int32(0)
-    kept = _Column(start, stride, np.int32(down), kept_rows)
     return inside, kept if is_kept else _Column(none, stride, none, none)
 
 
