@@ -118,5 +118,5 @@ def without_numba(subject: str, trial: Callable[..., Trial], shape: Shape) -> Ca
     return Case(subject, "numpy backend", trial, shape, target=0.67, backend="numpy")
 
 
-def on_avx2(usual: Case) -> Case:
-    return replace(usual, variation="AVX2", target=3, every_backend=False, avx2=True)
+def on_avx2(usual: Case, target: float = 3) -> Case:
+    return replace(usual, variation="AVX2", target=target, every_backend=False, avx2=True)

@@ -146,4 +146,4 @@ CASES = [
     Case("implant", "in place", implant, MEGAPIXEL, options={"in_place": True}),
     Case("implant", "in place, large", implant, (3232, 3232), options={"in_place": True}),
 ]
-CASES.append(on_avx2(CASES[0]))
+CASES.append(on_avx2(CASES[0], target=5))
