@@ -19,6 +19,7 @@ SYMMETRIC, HALF_PLANES, MOMENTS = range(3)
 
 Quad: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 Block: TypeAlias = tuple[Quad, Quad, Quad, Quad]
+Span: TypeAlias = tuple[int, int]  # a start and a stop
 
 
 class Job(NamedTuple):
@@ -183,13 +184,14 @@ def _plus_scaled(sums: Quad, factor: Lanes, x: Quad, start: int, stop: int) -> Q
 
 @body
 def add_products(
-    block: Block, lines: Plane, first: int, second: int, at: int, diagonal: bool, width: int
+    block: Block, lines: Plane, first: int, second: int, at: int, diagonal: bool, columns: Span
 ) -> Block:
-    """It leaves out the columns beyond `width`, and the lower triangle of a `diagonal` block."""
+    """Add to a span of the block's `columns`, but not to a `diagonal` block's lower triangle."""
     right = _quad(lines, second, at)
     left = right if diagonal else _quad(lines, first, at)
 
     def line(place: int) -> Quad:
-        return _plus_scaled(block[place], left[place], right, place if diagonal else 0, width)
+        start = place if diagonal else columns[0]
+        return _plus_scaled(block[place], left[place], right, start, columns[1])
 
     return line(0), line(1), line(2), line(3)

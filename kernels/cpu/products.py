@@ -16,6 +16,7 @@ from ..lanes import Plane, constant, finite_or
 from ..products import (
     SIDE,
     Job,
+    Span,
     add_products,
     clear,
     clear_gaps,
@@ -26,9 +27,10 @@ from ..products import (
 from .memory import scratch, with_registers
 from .stencils import stencil_sums
 from .target import inlined, kernel, with_dense_rows
-from .vectors import lane_count
+from .vectors import lane_count, lanes_in_a_register
 
 _MOST_LANES = 16  # in one register
+_HAS_AVX512 = lanes_in_a_register(4) == _MOST_LANES  # and with it 32 registers, not 16
 _FEATURE_REGISTERS = 4
 _LONGEST_RUN = 512
 _LINE_BYTES = 40 << 10  # of all the lines together, so that they stay in the nearest cache
@@ -37,12 +39,12 @@ _BAND = 64  # rows summed in the planes' own precision, before float64 takes ove
 
 @inlined
 def _add_run(
-    sums: Plane, index: int, lines: Plane, blocks: Array, length: int, diagonal: bool, width: int
+    sums: Plane, index: int, lines: Plane, blocks: Array, length: int, diagonal: bool, columns: Span
 ) -> None:
     first, second = blocks[index, 0], blocks[index, 1]
     block = load_block(sums, index * SIDE * SIDE, 0)
     for at in range(0, length, lane_count(lines)):
-        block = add_products(block, lines, first, second, at, diagonal, width)
+        block = add_products(block, lines, first, second, at, diagonal, columns)
     store_block(sums, index * SIDE * SIDE, 0, block)
 
 
@@ -83,13 +85,16 @@ def _products(
                 # Each shape is spelled out, so that its loop holds only the products it needs.
                 diagonal, slim = blocks[index, 0] == blocks[index, 1], blocks[index, 2] <= 2
                 if diagonal and slim:
-                    _add_run(sums, index, narrow_lines, blocks, length, True, 2)
+                    _add_run(sums, index, narrow_lines, blocks, length, True, (0, 2))
                 elif diagonal:
-                    _add_run(sums, index, narrow_lines, blocks, length, True, SIDE)
+                    _add_run(sums, index, narrow_lines, blocks, length, True, (0, SIDE))
                 elif slim:
-                    _add_run(sums, index, narrow_lines, blocks, length, False, 2)
-                else:
-                    _add_run(sums, index, narrow_lines, blocks, length, False, SIDE)
+                    _add_run(sums, index, narrow_lines, blocks, length, False, (0, 2))
+                elif _HAS_AVX512:
+                    _add_run(sums, index, narrow_lines, blocks, length, False, (0, SIDE))
+                else:  # a whole block's sums would leave no register for their factors
+                    _add_run(sums, index, narrow_lines, blocks, length, False, (0, 2))
+                    _add_run(sums, index, narrow_lines, blocks, length, False, (2, SIDE))
 
 
 def _widened(plane: Array, margin: int) -> Array:

@@ -69,7 +69,7 @@ def _products(
         if index < len(blocks):
             first, second = blocks[index, 0], blocks[index, 1]
             for place in range(cuda.threadIdx.x, _RUN, _TEAM):
-                block = add_products(block, lines, first, second, place, False, SIDE)
+                block = add_products(block, lines, first, second, place, False, (0, SIDE))
         cuda.syncthreads()
     if index < len(blocks):
         store_block(out[layer, patch], index * SIDE * SIDE, cuda.threadIdx.x, block)
