@@ -15,7 +15,7 @@ def joined(pieces: Sequence[Array], axis: int) -> Array:
     if len(pieces) == 1:
         return pieces[0]
     if np.ma.isMaskedArray(pieces[0]):
-        return np.ma.concatenate(pieces, axis=axis)
+        return np.ma.concatenate(pieces, axis=axis)  # type: ignore[no-untyped-call]
     return namespace(pieces[0]).concat(list(pieces), axis=axis)
 
 

@@ -2,6 +2,8 @@ import pickle
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from gpuanom.core.window import Window
 from gpuanom.detectors import build_detector
 from gpuanom.detectors.sonar.waterfall import SeabedPass
 from gpuanom.inputs.arrays import ArraySource
+from gpuanom.inputs.reading import Reading
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.loading import Loader
 from gpuanom.tiling.runner import Runner
@@ -90,3 +93,32 @@ def test_the_bottom_is_tracked_in_shorter_strips_if_memory_is_short(monkeypatch)
     summarise = SeabedPass.summarise
     monkeypatch.setattr(SeabedPass, "summarise", limited)
     np.testing.assert_array_equal(tracked(), expected)
+
+
+@pytest.mark.parametrize("kind", ["masked", "fortran", "clipped", "chunked"])
+def test_the_sample_is_the_same_however_the_image_is_held(kind):
+    dask = pytest.importorskip("dask.array")
+    image = seabed((1100, 1030)).clip(0, 254).astype(np.uint8)
+    image[:400, :500] = 255
+    image[500::9, ::7] = 0
+    reading = Reading(nodata=0 if kind == "clipped" else None)
+    if kind == "masked":
+        image = np.ma.masked_equal(image, 0)
+    held = np.asfortranarray(image) if kind == "fortran" else image
+    lazy = dask.from_array(image, chunks=256 if kind == "chunked" else (4, -1), asarray=False)
+
+    def cells(array):
+        found = []
+        source = ArraySource(array, reading=reading)
+        detector = build_detector("sonar", source.scene, {})
+        fit_pass = replace(detector.next_pass(), then=lambda sample: found.append(sample) or done)
+        done = SimpleNamespace(next_pass=lambda: None)
+        with threads(1) as workers:
+            runner = Runner(source, select("numpy"), (512, 512), workers)
+            runner.fit(SimpleNamespace(next_pass=lambda: fit_pass, view=detector.view))
+        return found[0].cells
+
+    expected = cells(lazy)
+    assert len(expected) > 300
+    assert np.count_nonzero(expected == 255) < 0.01 * expected.size  # the fill is left out
+    np.testing.assert_array_equal(cells(held), expected)
