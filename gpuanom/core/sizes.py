@@ -21,6 +21,7 @@ class WorkSizes:
     summed_cube_values: int  # of a cube, as its covariance is summed
     sorted_cube_values: int  # of a cube, as the host sorts out its outliers
     cube_pieces: int  # the fewest in a large tile; with more than one, rows may also go unread
+    searched_again_side: int  # of the squares of a cube that are searched again, near outliers
     moment_bytes: int  # of the local covariances of a cube's features
 
     resampled_values: int  # of a source, as it is read to be resampled
@@ -44,8 +45,9 @@ class WorkSizes:
 ON_A_CPU = WorkSizes(
     cube_values=1 << 21,
     summed_cube_values=1 << 22,  # enough to outweigh merging two covariances
-    sorted_cube_values=1 << 22,
+    sorted_cube_values=1 << 21,  # each takes twice the memory of a summed one
     cube_pieces=8,
+    searched_again_side=128,
     moment_bytes=4 << 20,
     resampled_values=1 << 20,
     spectra_values=1 << 18,
@@ -63,6 +65,7 @@ ON_A_GPU = WorkSizes(
     summed_cube_values=1 << 28,  # 2 GiB in float64
     sorted_cube_values=1 << 25,
     cube_pieces=1,
+    searched_again_side=4096,
     moment_bytes=256 << 20,
     resampled_values=1 << 25,
     spectra_values=1 << 24,

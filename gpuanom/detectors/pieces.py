@@ -37,10 +37,10 @@ def reading_bytes(scene: Scene) -> int:
     return math.ceil(scene.bands * _BYTES_PER_VALUE / share)
 
 
-def max_reading_bytes(scene: Scene) -> int:
-    """Return the most memory that a CPU's piece takes, however large the tile."""
+def piece_bytes(scene: Scene, pixels: float, max_values: int) -> float:
+    """Return the memory that a CPU's piece takes, in a tile of so many `pixels`."""
     block_values = math.prod(scene.block) * scene.bands
-    return _BYTES_PER_VALUE * max(ON_A_CPU.summed_cube_values, block_values)
+    return min(pixels * reading_bytes(scene), _BYTES_PER_VALUE * max(max_values, block_values))
 
 
 def _share(scene: Scene, sizes: WorkSizes) -> int:

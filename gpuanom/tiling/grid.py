@@ -57,6 +57,8 @@ def plan_grid(
     if backend.on_gpu and not detector.view.brightness and scene.is_cube:
         usual = usual if on_host else _A_CUBE_ON_A_GPU
         bytes_per_pixel += _GPU_BYTES_PER_VALUE * scene.bands
+    elif scene.is_cube:  # its pieces stop growing with the tile
+        bytes_per_pixel = math.ceil(detector.bytes_for(usual.side**2) / usual.side**2)
     threads = thread_count(jobs)
     if usual is _ON_A_CPU and into_blocks and _suits_larger_tiles(scene, detector, threads):
         usual = _WITH_A_WIDE_HALO

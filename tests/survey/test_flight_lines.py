@@ -4,12 +4,17 @@ import numpy as np
 import pytest
 
 import gpuanom
+from gpuanom.backend import select
 from gpuanom.contacts.patches import shown
 from gpuanom.core.window import Window
+from gpuanom.detectors import build_detector
+from gpuanom.detectors.protocol import Scene
 from gpuanom.detectors.spectral import base as spectral
 from gpuanom.detectors.spectral.semip import Semip
 from gpuanom.io.formats.mapped import MappedArray
 from gpuanom.io.sources import Reading, open_source
+from gpuanom.survey.job.memory import MemoryEstimate
+from gpuanom.tiling.grid import plan_grid
 
 from ..support.cubes import write_envi
 from ..support.scenes import assert_close
@@ -120,3 +125,16 @@ def test_spectra_follow_the_contacts_and_outlive_the_cube(header, tmp_path):
     header.unlink()
     gpuanom.select_contacts(result.folder, top=1)
     assert table(result.folder / "spectra.csv") == rows[:40]
+
+
+@pytest.mark.parametrize(("threads", "rows"), [(2, 512), (3, 256), (16, 128)])
+def test_a_memory_limit_shortens_strips_and_keeps_their_lines_whole(header, threads, rows):
+    scene = Scene((4000, 598), 425, block=(1, 598))
+    detector = build_detector("semip", scene, {})
+    with open_source(str(header), Reading()) as source:
+        estimate = MemoryEstimate(scene, detector, source.storage, on_gpu=False)
+    usual = plan_grid(scene, detector, select("numpy"), None, threads)
+    grid = estimate.within(usual, 10**9, keep_tile=False)
+    assert grid.tile == (rows, 598)
+    assert grid.threads >= min(threads, 4)
+    assert estimate.peak(grid, 0) <= 10**9

@@ -14,7 +14,6 @@ from ..protocol import Tile
 # An outlier has a feature this many times their root mean square length. Real targets reach 9.
 _MIN_SIZE = 15.0
 _STEP = 4  # between one rank of outliers and the next, in the size of their features
-_PART = (128, 128)  # a tile is searched again in such parts, and only near outliers
 
 
 def search_around_outliers(
@@ -31,7 +30,8 @@ def search_around_outliers(
         return scores
     sizes = to_host(xp.maximum(xp.max(tile.pixels, axis=0), -xp.min(tile.pixels, axis=0)))
     ranks = np.ceil(np.log(np.maximum(sizes / min_size, 1)) / math.log(_STEP))
-    for core in tile.core.split(_PART):
+    side = tile.backend.sizes.searched_again_side
+    for core in tile.core.split((side, side)):
         part = replace(tile, core=core).clipped(core.grown((reach, reach)))
         nearby = cut(ranks, part.window.within(tile.window))
         place = core.within(tile.core).slices

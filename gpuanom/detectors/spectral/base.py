@@ -12,10 +12,11 @@ from typing import Any, ClassVar, Self
 from ...backend import Backend
 from ...core.arrays import Array, full, namespace
 from ...core.cells import Cell
+from ...core.sizes import ON_A_CPU
 from ...core.window import Shape
 from ...ops.mirroring import mirrored_window
 from ..account import Description
-from ..pieces import max_reading_bytes, reading_bytes
+from ..pieces import piece_bytes, reading_bytes
 from ..protocol import Detector, FitPass, Scene, Tile, View
 from . import remote_ground
 from .around_outliers import search_around_outliers
@@ -31,7 +32,6 @@ _LARGE_SCENE = 1 << 27  # values; such a scene is fitted on a sample of its rows
 _LONG_ROW = 1 << 15
 _AMPLE_PIXELS_FOR_A_BAND = 100
 _MAX_DRIFT = 3e-5
-_SPOILED_BYTES = 12  # for each feature, to hold the further sets that a spoiled scene needs
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,12 @@ class Spectral(Detector):
 
     @property
     def bytes_per_pixel(self) -> int:
-        spoiled = _SPOILED_BYTES * self.feature_count if self._reach else 0
-        return reading_bytes(self.scene) + self._working_bytes + spoiled
+        return reading_bytes(self.scene) + self._working_bytes
 
     def bytes_for(self, pixels: float) -> float:
-        reading = pixels * reading_bytes(self.scene)
-        return super().bytes_for(pixels) - max(reading - max_reading_bytes(self.scene), 0)
+        fitting = piece_bytes(self.scene, pixels, ON_A_CPU.summed_cube_values)
+        reading = piece_bytes(self.scene, pixels, ON_A_CPU.cube_values)
+        return max(fitting, reading + pixels * self._working_bytes)
 
     @property
     def target_size(self) -> int:
@@ -144,7 +144,7 @@ class Spectral(Detector):
     @property
     @abstractmethod
     def _working_bytes(self) -> int:
-        """`bytes_per_pixel`, reading aside."""
+        """`bytes_per_pixel`, reading aside. A spoiled scene holds up to four sets of features."""
 
     @abstractmethod
     def _search(self, tile: Tile) -> Array:

@@ -48,7 +48,7 @@ class Local(Spectral):
 
     @property
     def _working_bytes(self) -> int:
-        return 16 * (self.feature_count + 1) + 16 * _MOMENT_SHARE
+        return 28 * self.feature_count + 16 + 16 * _MOMENT_SHARE
 
     def _search(self, tile: Tile) -> Array:
         xp, reach = namespace(tile.pixels), self.background.reach

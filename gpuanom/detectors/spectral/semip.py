@@ -89,7 +89,9 @@ class Semip(Spectral):
 
     @property
     def _working_bytes(self) -> int:
-        return 16 * (self.feature_count + 3) + 3 * self.cells.variability.size
+        spoiled = 36 * self.feature_count + 16
+        array_code = 24 * self.feature_count + 2 * self.cells.variability.size
+        return max(spoiled, array_code)
 
     def describe(self) -> Description:
         description = super().describe()

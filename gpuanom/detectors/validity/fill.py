@@ -32,6 +32,8 @@ def fill_in_some_bands(values: np.ndarray, present: np.ndarray) -> list[np.ndarr
     Both arrays are ``(bands, patches, rows, cols)``. The result has NaN for the other bands.
     """
     lattice = np.s_[..., ::_LATTICE_STEP, ::_LATTICE_STEP]
+    if values[lattice].min() >= 0:
+        return []
     some = values[lattice][present[lattice]]
     lowest = some.min(initial=0)
     if lowest == 0 or len(rest := some[some > lowest]) < MIN_PIXELS:
@@ -62,7 +64,11 @@ def repeated_spectra(values: np.ndarray, valid: np.ndarray, border: np.ndarray) 
         )
     total = np.count_nonzero(valid)
     stride = total // _MAX_COUNTED | 1
-    distinct, counts = np.unique(np.asarray(keys)[valid][::stride], return_counts=True)
+    counted = np.sort(np.asarray(keys)[valid][::stride])
+    span = max(MIN_PIXELS // stride - 1, 1)
+    if stride < MIN_PIXELS and not (counted[span:] == counted[:-span]).any():
+        return []  # no key is repeated so often
+    distinct, counts = np.unique(counted, return_counts=True)
     fills = []
     for index in np.argsort(-counts, kind="stable")[:_MAX_FILLS]:
         if counts[index] * stride < MIN_PIXELS:
