@@ -18,7 +18,7 @@ import numpy as np
 
 from .availability import Failure, NotFaultyError, first_line, nvidia_driver
 from .core.arrays import Array, device, namespace, to_host
-from .core.cards import card_of, send_to_card, to_current_card
+from .core.cards import card_of, is_cupy, send_to_card, to_current_card
 from .core.checks import as_listed
 from .core.guesses import Guesses
 from .core.sizes import ON_A_CPU, ON_A_GPU, WorkSizes
@@ -268,6 +268,8 @@ def failure(name: str) -> str | None:
 
 def deliver(result: Array, like: Array) -> Array:
     """`result` in the caller's kind of array, on the caller's device."""
+    if is_cupy(like) and is_cupy(result) and result.device == like.device:
+        return result
     if is_labelled(like):
         return labelled(deliver(result, storage(like)), like)
     if not is_foreign(like):
