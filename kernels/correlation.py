@@ -20,8 +20,6 @@ from ..core.window import Shape, Window
 from . import fft
 from .lanes import Lanes, Plane, body, constant, finite_or, load_inside, sqrt, store_inside
 
-_TAPS_FOR_A_DIRECT_RESULT = 2
-
 
 class Job(NamedTuple):
     top: int  # the image pixel of the first output
@@ -41,11 +39,6 @@ def plan(
 ) -> Job:
     flags = accompanied and energy, accompanied and not energy, energy, guard
     return Job(region.top, region.left, *bank.shape, *step, *map(int, flags))
-
-
-def direct_cost(bank: FilterBank) -> float:
-    """The time for one pixel. The unit of all costs is the time of one tap."""
-    return len(bank) * (bank.shape[0] * bank.shape[1] + _TAPS_FOR_A_DIRECT_RESULT)
 
 
 def block_spectra(filters: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:

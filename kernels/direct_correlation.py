@@ -18,8 +18,17 @@ from .lanes import Lanes, Plane, body, broadcast, constant, load
 
 ROWS_AT_ONCE = 8
 _TAPS_AT_ONCE = 5
+_TAPS_FOR_A_RESULT = 2
 
 Rows: TypeAlias = tuple[Lanes, ...]  # a value for each of the output rows
+
+
+def direct_cost(bank: FilterBank, *, energy: bool) -> float:
+    """The time for one pixel. The unit of all costs is the time of one tap."""
+    count = len(bank)
+    taps = bank.shape[0] * bank.shape[1]
+    zeros = count * (min(count, taps) - 1) / 2 if energy else 0  # see `_staircase`
+    return count * (taps + _TAPS_FOR_A_RESULT) - zeros
 
 
 def direct_table(bank: FilterBank, like: Array, *, energy: bool) -> Array:

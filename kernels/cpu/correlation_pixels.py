@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from ...core.window import Shape
 from ..correlation import Job, pixel, write_output
-from ..lanes import Lanes, Plane, constant, finite_or, load, store
-from ..outlier_guard import RUN, above_floor, load_run
+from ..lanes import Lanes, Plane, constant, finite_or, load, sqrt, store
+from ..outlier_guard import RUN, above_floor
 from .memory import prefetch, window_at
 from .target import inlined
 from .vectors import CACHE_LINE, all_finite, lane_count
@@ -22,15 +22,19 @@ def first_tap(job: Job, row: int, col: int) -> Shape:
 
 
 @inlined
-def _copy(source: Plane, rows: int, cols: int, target: Plane) -> Lanes:
-    """Copy whole runs of rows. Returns a sum that is finite only if all their pixels are."""
+def _copy(source: Plane, variance: Plane, job: Job, shape: Shape, target: Plane) -> Lanes:
+    """Copy or whiten whole runs of rows. Returns a sum that is finite only if they all are."""
     total = constant(source, 0)
-    for row in range(0, rows, RUN):
-        for col in range(0, cols, lane_count(source)):
-            x = load_run(source, row, col)
-            total = total + ((x[0] + x[1]) + (x[2] + x[3]))
+    for row in range(0, shape[0], RUN):
+        for col in range(0, shape[1], lane_count(source)):
+            subtotal = constant(source, -0.0)  # which costs no addition
             for down in range(RUN):
-                store(target, row + down, col, x[down])
+                value = load(source, row + down, col)
+                if job.whiten:
+                    value = value / sqrt(load(variance, row + down, col))
+                store(target, row + down, col, value)
+                subtotal = subtotal + value
+            total = total + subtotal
     return total
 
 
@@ -45,24 +49,27 @@ def _bare_span(first: int, length: int, limit: int, unit: int) -> Shape:
 def read_tile(
     image: Plane, companion: Plane, job: Job, corner: Shape, shape: Shape, tile: Plane
 ) -> bool:
-    """Fill `shape` of a tile by `under_first_tap`, from output `corner`. It may fill whole runs of
-    rows and vectors. Returns whether a pixel may be missing.
+    """Fill `shape` of a tile by `under_first_tap`, starting from output `corner`.
+
+    It may fill whole runs of rows, and whole vectors. Returns whether a pixel may be missing.
     """
     lanes = lane_count(image)
     top, left = first_tap(job, corner[0], corner[1])
     first_row, end_row = _bare_span(top, shape[0], image.shape[0], RUN)
     first_col, end_col = _bare_span(left, shape[1], image.shape[1], lanes)
-    is_copied = not job.whiten and first_row < end_row and first_col < end_col
+    is_copied = first_row < end_row and first_col < end_col
     if is_copied:
         source = window_at(image, top + first_row, left + first_col)
+        variance = window_at(companion, top + first_row, left + first_col)
         target = window_at(tile, first_row, first_col)
-        is_copied = all_finite(_copy(source, end_row - first_row, end_col - first_col, target))
+        inside = end_row - first_row, end_col - first_col
+        is_copied = all_finite(_copy(source, variance, job, inside, target))
     total = constant(image, 0)
     for row in range(shape[0]):
-        gap = (first_col, end_col) if is_copied and first_row <= row < end_row else (0, 0)
-        if gap[0] == 0 and gap[1] >= shape[1]:
+        copied = (first_col, end_col) if is_copied and first_row <= row < end_row else (0, 0)
+        if copied[0] == 0 and copied[1] >= shape[1]:
             continue
-        for start, stop in (0, gap[0]), (gap[1], shape[1]):
+        for start, stop in (0, copied[0]), (copied[1], shape[1]):
             for col in range(start, stop, lanes):
                 value = pixel(image, companion, job, top - job.top + row, left - job.left + col)
                 total = total + value
@@ -88,13 +95,21 @@ def write_rows(
     """
     lanes = lane_count(image)
     top, left = corner
-    bare = 0
-    if not (job.weigh or (job.energy and has_gaps)):
-        bare = max(min(cols + lanes - 1, out.shape[1] - left), 0) // lanes * lanes
-    for row in range(min(len(tile), len(out) - top)):
+    rows = min(len(tile), len(out) - top)
+    bare = _bare_span(left, cols, out.shape[1], lanes)[1]
+    weight = window_at(companion, job.top + top, job.left + left)
+    has_weights = min(job.top + top, job.left + left, len(weight) - rows) >= 0
+    if job.weigh:
+        bare = min(bare, max(weight.shape[1], 0) // lanes * lanes) if has_weights else 0
+    elif job.energy and has_gaps:
+        bare = 0
+    for row in range(rows):
         for col in range(0, bare, lanes):
-            store(out, top + row, left + col, above_floor(load(tile, row, col), floor, image))
-    for row in range(min(len(tile), len(out) - top)):
+            value = above_floor(load(tile, row, col), floor, image)
+            if job.weigh:
+                value = value * load(weight, row, col)
+            store(out, top + row, left + col, value)
+    for row in range(rows):
         for col in range(bare, min(cols, out.shape[1] - left), lanes):
             value = above_floor(load(tile, row, col), floor, image)
             write_output(image, companion, job, out, top + row, left + col, value)

@@ -60,7 +60,7 @@ def prefetch(typing: Any, plane: Any, row: Any, col: Any) -> Any:
 
 @intrinsic
 def window_at(typing: Any, plane: Any, row: Any, col: Any) -> Any:
-    """``plane[row:, col:]`` for a corner that lies inside, at the cost of one addition.
+    """``plane[row:, col:]``, but cheaper: the corner is neither wrapped nor clipped.
 
     The view does not keep `plane` alive.
     """

@@ -9,13 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.tables import FilterBank
 from ...core.window import Shape
-from ..correlation import (
-    Job,
-    block_spectra,
-    filtered,
-    under_first_tap,
-    write_output,
-)
+from ..correlation import Job, block_spectra, filtered, under_first_tap, write_output
 from ..direct_correlation import ROWS_AT_ONCE, direct_outputs
 from ..fft import (
     FREQUENCY_OF_ROW,

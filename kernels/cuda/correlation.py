@@ -9,14 +9,8 @@ from ...core.arrays import Array, dense, empty, to_host
 from ...core.checks import check_variance
 from ...core.tables import FilterBank
 from ...core.window import Window
-from ..correlation import (
-    Job,
-    direct_cost,
-    plan,
-    under_first_tap,
-    write_output,
-)
-from ..direct_correlation import ROWS_AT_ONCE, direct_outputs, direct_table
+from ..correlation import Job, plan, under_first_tap, write_output
+from ..direct_correlation import ROWS_AT_ONCE, direct_cost, direct_outputs, direct_table
 from ..lanes import Plane, store
 from .block_correlation import block_step, block_tables, blocks_cost, by_blocks
 from .target import cuda, kernel, pieces
@@ -62,7 +56,8 @@ def _run(
     guard: bool = False,
 ) -> Array | NotImplementedType:
     fft_cost = blocks_cost(bank, image, guard)
-    taps_cost = direct_cost(bank) if _TILE + max(bank.shape) - 1 <= _STAGED else math.inf
+    fits_a_tile = _TILE + max(bank.shape) - 1 <= _STAGED
+    taps_cost = direct_cost(bank, energy=energy) if fits_a_tile else math.inf
     if min(fft_cost, taps_cost) > _TAPS_FOR_AN_ARRAY_FFT * (len(bank) + 1):
         return NotImplemented
     image = dense(image)  # once, though it may be passed three times

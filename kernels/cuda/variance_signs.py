@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..correlation import (
-    Job,
-)
+from ..correlation import Job
 from ..direct_correlation import ROWS_AT_ONCE
 from ..lanes import Plane, body, constant, load_inside, store
 from .target import cuda, inlined
