@@ -15,7 +15,7 @@ from ...core.tables import FilterBank
 from ...core.window import Shape
 from .. import fft
 from ..correlation import Job, block_spectra
-from ..fft import PACKED, SIZE, SPREAD, Block
+from ..fft import OCTETS, PACKED, SIZE, SPREAD, Block
 from ..lanes import Lanes, Plane, any_positive, constant, store
 from ..outlier_guard import RUN, excess, load_run, no_extremes, rounding_floor, with_run
 from .correlation_pixels import fetch, first_tap, read_tile, write_rows
@@ -123,41 +123,39 @@ def _forward(source: Block, rows: int, space: Workspace, strips: Plane, col: int
 
 @inlined
 def _filter_across(
-    spectrum: Plane, response: Plane, size: Shape, job: Job, space: Workspace, work: Plane
+    spectrum: Plane, response: Plane, row: int, cols: int, job: Job, space: Workspace, work: Plane
 ) -> None:
-    """Multiply by one filter's spectrum, and undo the transform along the rows, into `work`."""
-    lanes = lane_count(work)
+    """Multiply a vector of rows by a filter's spectrum, and undo their transform, into `work`."""
     begun = strip_at(space.begun, 0, 0)
-    cols = rounded_up(job.step_cols, lanes)
-    for row in range(0, size[0], lanes):
-        for left in range(0, size[1], SIZE):
-            done = strip_at(space.done, left, 0)
-            factors = strip_at(response, left, row)
-            begin_filtered(strip_at(spectrum, left, row), factors, space.twiddles, done, begun)
-            finish(begun, SPREAD, done, cols if size[1] == SIZE else SIZE, False)
-        done = strip_at(space.done, 0, 0)
-        if size[1] == LONG:
-            merge_long(done, space.long_twiddles, done, cols, False)
-        transpose(done, work, row, cols)
+    kept = rounded_up(job.step_cols, lane_count(work))
+    for left in range(0, cols, SIZE):
+        half = strip_at(space.done, left, 0)
+        factors = strip_at(response, left, row)
+        begin_filtered(strip_at(spectrum, left, row), factors, space.twiddles, half, begun)
+        finish(begun, SPREAD, half, kept if cols == SIZE else SIZE, False)
+    done = strip_at(space.done, 0, 0)
+    if cols == LONG:
+        merge_long(done, space.long_twiddles, done, kept, False)
+    transpose(done, work, row, kept)
 
 
 @inlined
-def _invert_down(work: Plane, size: Shape, job: Job, space: Workspace, results: Plane) -> None:
+def _invert_down(work: Plane, rows: int, job: Job, space: Workspace, results: Plane) -> None:
     """Undo the transform down the columns. Store the two blocks' outputs, or add their squares."""
     lanes = lane_count(work)
     begun = strip_at(space.begun, 0, 0)
     for col in range(0, job.step_cols, lanes):
         # The inverse transform leaves the real and imaginary parts swapped.
         target = window_at(results, 0, LONG + col), window_at(results, 0, col)
-        for top in range(0, size[0], SIZE):
+        for top in range(0, rows, SIZE):
             begin(strip_at(work, top, col), PACKED, space.twiddles, begun)
-            if size[0] == LONG:
+            if rows == LONG:
                 finish(begun, SPREAD, strip_at(space.done, top, 0), SIZE, False)
             elif job.energy:
                 finish(begun, SPREAD, target, job.step_rows, True)
             else:
                 finish(begun, SPREAD, target, job.step_rows, False)
-        if size[0] == LONG:
+        if rows == LONG:
             done = strip_at(space.done, 0, 0)
             merge_long(done, space.long_twiddles, target, job.step_rows, job.energy != 0)
 
@@ -200,6 +198,7 @@ def by_blocks(
                 skipped[down, across] = True
                 continue
 
+        # Each pass fetches a share of what is needed later: pixels, companion and outputs.
         first_row, first_col = first_tap(job, top, left + staged[1])
         for col in range(0, cols, lanes):
             share = rows * lanes // cols
@@ -208,20 +207,28 @@ def by_blocks(
             _forward(source, rows, space, space.done, 0)
             transpose(strip_at(space.done, 0, 0), spectrum, col, rows)
         for row in range(0, rows, lanes):
-            fetch(out[0], top + row, left, min(lanes, job.step_rows - row), 2 * job.step_cols)
+            if job.whiten or job.weigh:
+                # This pair's variance has been read already, but not its weights.
+                ahead = job.left + left + (2 * job.step_cols if job.whiten else 0)
+                fetch(companion, job.top + top + row, ahead, lanes, 2 * job.step_cols)
             _forward(strip_at(spectrum, 0, row), cols, space, spectrum, row)
 
         if job.energy:
-            for row in range(rounded_up(job.step_rows, 8)):
+            for row in range(rounded_up(job.step_rows, OCTETS)):
                 for col in range(0, job.step_cols, lanes):
                     store(tile, row, col, constant(image, 0))
                     store(tile, row, LONG + col, constant(image, 0))
         for index in range(len(spectra)):
-            _filter_across(spectrum, spectra[index], size, job, space, work)
-            _invert_down(work, size, job, space, tile)
-            if job.energy and index < len(spectra) - 1:
-                continue
             plane = out[0 if job.energy else index]
+            is_written = not job.energy or index == len(spectra) - 1
+            response = spectra[index]
+            for row in range(0, rows, lanes):
+                if is_written and row < job.step_rows:
+                    fetch(plane, top + row, left, lanes, 2 * job.step_cols)
+                _filter_across(spectrum, response, row, cols, job, space, work)
+            _invert_down(work, rows, job, space, tile)
+            if not is_written:
+                continue
             for half in range(2):
                 outputs = tile[: job.step_rows, half * LONG :]
                 corner = top, left + half * job.step_cols

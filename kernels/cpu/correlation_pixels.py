@@ -96,23 +96,28 @@ def write_rows(
     lanes = lane_count(image)
     top, left = corner
     rows = min(len(tile), len(out) - top)
-    bare = _bare_span(left, cols, out.shape[1], lanes)[1]
-    weight = window_at(companion, job.top + top, job.left + left)
-    has_weights = min(job.top + top, job.left + left, len(weight) - rows) >= 0
+    cols = min(cols, out.shape[1] - left)
+    first_row = 0
+    end_row = 0 if job.energy and has_gaps else rows
+    first_col, end_col = _bare_span(left, cols, out.shape[1], lanes)
     if job.weigh:
-        bare = min(bare, max(weight.shape[1], 0) // lanes * lanes) if has_weights else 0
-    elif job.energy and has_gaps:
-        bare = 0
-    for row in range(rows):
-        for col in range(0, bare, lanes):
+        first_row, end_row = _bare_span(job.top + top, rows, len(companion), 1)
+        first_col, last_weighed = _bare_span(job.left + left, cols, companion.shape[1], lanes)
+        end_col = min(end_col, last_weighed)
+    weight = window_at(companion, job.top + top, job.left + left)
+    for row in range(first_row, end_row):
+        for col in range(first_col, end_col, lanes):
             value = above_floor(load(tile, row, col), floor, image)
             if job.weigh:
                 value = value * load(weight, row, col)
             store(out, top + row, left + col, value)
+    if first_row == first_col == 0 and end_row == rows and end_col >= cols:
+        return
     for row in range(rows):
-        for col in range(bare, min(cols, out.shape[1] - left), lanes):
-            value = above_floor(load(tile, row, col), floor, image)
-            write_output(image, companion, job, out, top + row, left + col, value)
+        for col in range(0, cols, lanes):
+            if not (first_row <= row < end_row and first_col <= col < end_col):
+                value = above_floor(load(tile, row, col), floor, image)
+                write_output(image, companion, job, out, top + row, left + col, value)
 
 
 @inlined
