@@ -67,8 +67,11 @@ def excess(calm: Lanes, peak: Lanes, like: Plane) -> Lanes:
 
 @body
 def rounding_floor(peak: Lanes, like: Plane) -> Lanes:
-    """The energy that rounding alone can give a chip of zeros, in a block with this peak."""
-    error = peak * constant(like, 4e-6 if like.itemsize == 4 else 1e-14)
+    """The energy that rounding alone can give a chip of zeros, in a block with this peak.
+
+    Zeros set no calm, or every edge of the data would be summed directly. Their energy is cleared.
+    """
+    error = peak * constant(like, 1e-6 if like.itemsize == 4 else 2e-15)
     return error * error
 
 

@@ -57,7 +57,8 @@ def _chips(chips: tuple[int, int, int]) -> Case:
 
 CASES = [
     *varied("chip_glrt", chip_glrt, (1200, 1504), {"chips": (7, 9, 11)}, target=5),
-    *map(_chips, [(1, 5, 5), (3, 5, 5), (16, 5, 5), (2, 8, 8), (1, 32, 32), (9, 31, 27)]),
+    *map(_chips, [(1, 5, 5), (3, 5, 5), (4, 5, 5), (16, 5, 5), (2, 8, 8)]),
+    *map(_chips, [(1, 32, 32), (3, 32, 32), (9, 31, 27)]),
     Case("chip_glrt", "two cores", chip_glrt, (4000, 4100), target=1.7, cores=2),
     without_numba("chip_glrt", on_scipy, (1200, 1504)),
 ]

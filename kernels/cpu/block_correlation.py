@@ -87,7 +87,7 @@ def _ways(count: int, chip: Shape, outputs: Shape, lanes: int) -> Iterator[Block
                 yield Blocks((rows, cols), (step_rows, step_cols), cost)
 
 
-def tables(bank: FilterBank, like: Array, size: Shape) -> tuple[Array, Array, Array]:
+def block_tables(bank: FilterBank, like: Array, size: Shape) -> tuple[Array, Array, Array]:
     """The filters' spectra and the twiddles, as `by_blocks` takes them."""
     spectra = bank.table(like, _spectra_in_strips, size, lanes_in_a_register(like.itemsize))
     return spectra, fft.twiddles(like), long_twiddles(like)

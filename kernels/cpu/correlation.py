@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from types import NotImplementedType
 
 import numpy as np
@@ -16,8 +17,7 @@ from ..correlation import Job, plan
 from ..direct_correlation import ROWS_AT_ONCE, direct_cost, direct_outputs, direct_table
 from ..lanes import Plane, constant, store
 from ..outlier_guard import RUN, can_guard
-from . import block_correlation
-from .block_correlation import by_blocks
+from .block_correlation import Blocks, best_blocks, block_tables, by_blocks
 from .correlation_pixels import read_tile, write_rows
 from .memory import scratch, window_at
 from .target import inlined, kernel, with_dense_rows
@@ -25,6 +25,7 @@ from .vectors import lane_count
 
 _TILE = (2 * ROWS_AT_ONCE, 256)  # outputs
 _STAGED_COLS = 1024  # a constant pitch puts every row at a fixed offset, which spares registers
+_LARGE = (1 << 16, 1 << 16)  # the kernel is chosen for this shape, so a new one compiles nothing
 
 # The time for one pixel, in taps, as measured with AVX2.
 _TAPS_FOR_A_TILE = 16
@@ -77,8 +78,9 @@ def _run(
     guard: bool = False,
     threads: int = 1,
 ) -> Array | NotImplementedType:
-    blocks = block_correlation.best_blocks(len(bank), bank.shape, region.shape, image.itemsize)
-    fft_cost = math.inf if guard and not can_guard(bank) else blocks.cost
+    fft_cost = math.inf
+    if can_guard(bank) or not guard:
+        fft_cost = best_blocks(len(bank), bank.shape, _LARGE, image.itemsize).cost
     fits_a_tile = _TILE[1] + bank.shape[1] - 1 <= _STAGED_COLS
     taps_cost = direct_cost(bank, energy=energy) + _TAPS_FOR_A_TILE if fits_a_tile else math.inf
     if min(fft_cost, taps_cost) > _TAPS_FOR_AN_ARRAY_FFT * (len(bank) + 1):
@@ -95,18 +97,19 @@ def _run(
     def fill_directly(window: Window) -> None:
         _direct(*planes, direct_table(bank, image, energy=energy), *job_and_output(window, _TILE))
 
-    def fill_by_blocks(band: Window) -> None:
+    def fill_by_blocks(blocks: Blocks, band: Window) -> None:
         rows = blocks.step[0]
         cols = 2 * blocks.step[1]
         skipped = np.zeros((math.ceil(band.rows / rows), math.ceil(band.cols / cols)), bool)
-        tables = block_correlation.tables(bank, image, blocks.size)
+        tables = block_tables(bank, image, blocks.size)
         by_blocks(*planes, *tables, blocks.size, *job_and_output(band, blocks.step), skipped)
         for down, across in np.argwhere(skipped).tolist():
             pair = Window(band.top + down * rows, band.left + across * cols, rows, cols)
             fill_directly(pair.clipped(band))
 
     if fft_cost < taps_cost:
-        for_each_band(fill_by_blocks, region, threads, blocks.step[0])
+        blocks = best_blocks(len(bank), bank.shape, region.shape, image.itemsize)
+        for_each_band(partial(fill_by_blocks, blocks), region, threads, blocks.step[0])
     else:
         for_each_band(fill_directly, region, threads, _TILE[0])
     return out[0] if energy else out

@@ -96,6 +96,15 @@ def test_only_the_span_of_the_basis_matters(rng, precision):
     assert_close(found, oracles.chip_glrt(residual, basis), 1e-5)
 
 
+def test_an_offset_hides_no_chip(rng):
+    residual = rng.standard_normal((120, 200)).astype(np.float32) + np.float32(1e5)
+    basis = rng.standard_normal((1, 16, 16))
+    basis -= basis.mean()
+    inside = np.s_[8:-8, 8:-8]
+    found = gpuanom.chip_glrt(residual, basis)[inside]
+    assert abs(found**0.5 - oracles.chip_glrt(residual, basis)[inside] ** 0.5).max() < 0.2
+
+
 def test_is_chi_square_on_white_noise(rng):
     found = gpuanom.chip_glrt(rng.standard_normal((500, 500)), rng.standard_normal((10, 16, 16)))
     assert found[8:-8, 8:-8].mean() == pytest.approx(10, rel=0.02)

@@ -32,12 +32,12 @@ def test_correlation_over_a_region_that_reaches_outside(backend, dtype, rng, chi
 @pytest.mark.parametrize("size", [(64, 64), (64, 128), (128, 64), (128, 128)])
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_correlation_by_each_size_of_cpu_block(rng, size, precision):
-    blocks = pytest.importorskip("gpuanom.kernels.cpu.block_correlation", exc_type=ImportError)
+    cpu = pytest.importorskip("gpuanom.kernels.cpu.correlation", exc_type=ImportError)
     image = rng.standard_normal((190, 300)).astype(precision)
     bank = FilterBank(rng.standard_normal((2, *({64: 13, 128: 59}[side] for side in size))))
     expected = np.array([signal.correlate(image, taps, "same") for taps in bank.filters])
     step = size[0] + 1 - bank.shape[0], size[1] + 1 - bank.shape[1]
-    with mock.patch.object(blocks, "best_blocks", return_value=blocks.Blocks(size, step, 0)):
+    with mock.patch.object(cpu, "best_blocks", return_value=cpu.Blocks(size, step, 0)):
         responses = correlate.fused("cpu")(image, bank, Window.whole(image.shape))
         energy = correlation_energy.fused("cpu")(image, None, bank, 1)
     assert_close(responses, expected, 1e-5)
