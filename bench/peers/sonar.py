@@ -6,7 +6,7 @@ They are for plain seabed, and leave out offsets, steps in gain and crowds of ob
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,31 @@ def opencv() -> Toolkit:
         lambda x: cv2.resize(x, None, fx=1 / BLOCK, fy=1 / BLOCK, interpolation=cv2.INTER_AREA),
         lambda x: cv2.resize(x, None, fx=BLOCK, fy=BLOCK),
     )
+
+
+def opencv_with_scipy_fft() -> Toolkit:
+    """OpenCV's filters transform the image again for each chip. Overlap-save does it once."""
+    from scipy import fft
+
+    kit = opencv()
+    size = 128  # blocks of 160 or 256 are no faster
+
+    def correlate(x: Array, filters: np.ndarray) -> Any:
+        if len(filters) == 1:
+            return kit.correlate(x, filters)
+        step = size + 1 - filters.shape[1]
+        spectra = np.conj(fft.rfft2(filters, (size, size)))
+        padded = np.pad(x, filters.shape[1] // 2)
+        out = np.empty((len(filters), *x.shape), "f4")
+        for top in range(0, x.shape[0], step):
+            for left in range(0, x.shape[1], step):
+                block = fft.rfft2(padded[top : top + size, left : left + size], (size, size))
+                target = out[:, top : top + step, left : left + step]
+                rows = fft.ifft(block * spectra, axis=1, overwrite_x=True)[:, : target.shape[1]]
+                target[...] = fft.irfft(rows, size)[..., : target.shape[2]]
+        return out
+
+    return replace(kit, correlate=correlate)
 
 
 def shrink(x: Array) -> Array:
@@ -107,14 +132,16 @@ def score_resized(image: np.ndarray, shrink: float, tile: int) -> np.ndarray:
     import cv2
 
     size = [round(side / shrink) for side in image.shape[::-1]]
-    scores = score(opencv(), cv2.resize(image, size, interpolation=cv2.INTER_AREA), tile)
+    scores = score(
+        opencv_with_scipy_fft(), cv2.resize(image, size, interpolation=cv2.INTER_AREA), tile
+    )
     return cv2.resize(scores, image.shape[::-1])
 
 
 def score_waterfall(image: np.ndarray) -> np.ndarray:
     import cv2
 
-    kit, half, h = opencv(), image.shape[1] // 2, image / _level(np, image)
+    kit, half, h = opencv_with_scipy_fft(), image.shape[1] // 2, image / _level(np, image)
     smooth = cv2.GaussianBlur(
         np.fmax(h, 0), (7, 25), sigmaX=1, sigmaY=4, borderType=cv2.BORDER_CONSTANT
     )

@@ -20,19 +20,21 @@ def sonar(given: Input, **options: Any) -> Trial:
     image, call = given.speckle(), partial(gpuanom.score, method="sonar", **options)
     operations = correlation_operations(16, 15, 15) + 16 * 12
     if "waterfall" in options:
-        entries = {"OpenCV": partial(peers.score_waterfall, image)}
+        entries = {"OpenCV and SciPy": partial(peers.score_waterfall, image)}
         return Trial(image, call, correlation_operations(3, 15, 15) + 3 * 12, entries)
     if "target_size" in options:
         shrink = options["target_size"] / NATIVE_SIZE
-        entries = {"OpenCV": partial(peers.score_resized, image, shrink, 1024)}
+        entries = {"OpenCV and SciPy": partial(peers.score_resized, image, shrink, 1024)}
         return Trial(image, call, operations / shrink**2, entries)
 
+    kit = peers.opencv_with_scipy_fft()
+
     def in_opencv(tile: int) -> np.ndarray:
-        return peers.score(peers.opencv(), image.astype("f4", copy=False), tile)
+        return peers.score(kit, image.astype("f4", copy=False), tile)
 
     # The larger tile wins only where the image is about that size.
     tiles = (1024,) if image.size > 4e6 else (512, 1024)
-    entries = {f"OpenCV {tile}": partial(in_opencv, tile) for tile in tiles}
+    entries = {f"OpenCV and SciPy {tile}": partial(in_opencv, tile) for tile in tiles}
     return Trial(image, call, operations, entries)
 
 
