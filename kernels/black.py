@@ -28,10 +28,9 @@ def black_runs(kernel: BoxKernel, values: Array, level: Array, region: Window) -
 
 @body
 def over_black(inputs: Inputs, job: NoJob, plane: int, index: int, row: int, col: int) -> Lanes:
-    values = inputs[0]
-    return load_inside(values, row, col) - constant(values, BLACK) * load_inside(
-        inputs[1], row, col
-    )
+    values, level, _ = inputs
+    black = constant(level, BLACK) * load_inside(level, row, col)
+    return load_inside(values, row, col) - black
 
 
 @body

@@ -8,7 +8,7 @@ plane, which counts the valid pixels.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -171,12 +171,17 @@ def _ratios(
     response: Plane, top: int, left: int, sums: tuple[Lanes, ...], per_pixel: tuple[Lanes, ...]
 ) -> tuple[Lanes, ...]:
     """Four rows of a response, over their scales."""
+    # A division may branch on a GPU, so a load that came after one could not overlap the others.
+    first = load_inside(response, top, left)
+    second = load_inside(response, top + 1, left)
+    third = load_inside(response, top + 2, left)
+    fourth = load_inside(response, top + 3, left)
     floor = constant(response, SCALE_FLOOR)
     return (
-        load_inside(response, top, left) / (sums[0] * per_pixel[0] + floor),
-        load_inside(response, top + 1, left) / (sums[1] * per_pixel[1] + floor),
-        load_inside(response, top + 2, left) / (sums[2] * per_pixel[2] + floor),
-        load_inside(response, top + 3, left) / (sums[3] * per_pixel[3] + floor),
+        first / (sums[0] * per_pixel[0] + floor),
+        second / (sums[1] * per_pixel[1] + floor),
+        third / (sums[2] * per_pixel[2] + floor),
+        fourth / (sums[3] * per_pixel[3] + floor),
     )
 
 
@@ -203,7 +208,7 @@ def _write(
 
 
 @body
-def block_energy(inputs: Inputs, job: Job, out: Array, _: Any, block: int, col: int) -> None:
+def block_energy(inputs: Inputs, job: Job, out: Array, _: int, block: int, col: int) -> None:
     """The energy of four pixels, one above another, which share the corners of their block."""
     responses, weight, rings = inputs
     corner = col // BLOCK

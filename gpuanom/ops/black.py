@@ -53,15 +53,12 @@ def with_fringe(values: Array, level: Array, runs: Array) -> Array:
 
 def _dilated(mask: Array, radius: int) -> Array:
     """The pixels within `radius` of the mask, down and across. Each shift can double the reach."""
-    xp = namespace(mask)
-    reached = 0
-    while reached < radius:
-        shift = min(reached + 1, radius - reached)
-        wider = xp.asarray(mask, copy=True)
-        wider[:, shift:] |= mask[:, :-shift]
-        wider[:, :-shift] |= mask[:, shift:]
-        mask = xp.asarray(wider, copy=True)
-        mask[shift:, :] |= wider[:-shift, :]
-        mask[:-shift, :] |= wider[shift:, :]
-        reached += shift
+    side = 2 * radius + 1
+    mask = cut(mask, Window.whole(mask.shape).grown((radius, radius)), False)
+    covered = 1
+    while covered < side:
+        shift = min(covered, side - covered)
+        mask = mask[:-shift, :] | mask[shift:, :]
+        mask = mask[:, :-shift] | mask[:, shift:]
+        covered += shift
     return mask

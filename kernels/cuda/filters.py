@@ -17,7 +17,7 @@ _BLOCK_COLS = 32
 _BLOCK_ROWS = 8
 
 _THREADS = 256
-_LINES = 18  # shared among the terms; few, so that even a small frame gives many blocks
+_LINES = 24  # shared among the terms; few, so that even a small frame gives many blocks
 
 
 class Pointwise(Kernel):
@@ -79,7 +79,7 @@ class BoxFilter(Kernel):
                     store_inside(out[plane], top + row, col, value)
 
         schedule.__name__ = finish.__name__
-        super().__init__(schedule, (_THREADS, 1))
+        super().__init__(schedule, (_THREADS, 1), resident=3)
 
     def fill(self, shape: tuple[int, ...], inputs: Inputs, job: Any, boxes: Boxes) -> Array:
         assert boxes.widest <= _THREADS
