@@ -23,7 +23,7 @@ from .lanes import (
     store_inside,
     where_less,
 )
-from .regrouping import columns, sum_in_threes, width
+from .regrouping import block_columns, sum_in_threes, width
 
 BLOCK = 3  # contrast is that of the means of such squares, which hold less speckle than pixels do
 BOX = 17, 17  # in blocks; about the size of a ring
@@ -144,9 +144,7 @@ def lifted(kernel: PointwiseKernel, scores: Array, extra: Array, first: tuple[in
 @body
 def lifted_score(inputs: Inputs, job: Corner, out: Array, _: int, row: int, col: int) -> None:
     scores, extra, _unused = inputs
-    blocks = (columns(out, col - job.left) + constant(out, 0.5)) * constant(out, 1 / BLOCK)
-    blocks = minimum(blocks, constant(out, extra.shape[1] - 1))  # for lanes beyond the edge
-    share = gather(extra, (row - job.top) // BLOCK, blocks)
+    share = gather(extra, (row - job.top) // BLOCK, block_columns(extra, col - job.left, BLOCK))
     score = load_inside(scores, row, col)
     ceiling = constant(out, CEILING) + constant(out, CEILING_SLOPE) * score
     store_inside(out[0], row, col, maximum(score, minimum(score + share * score, ceiling)))

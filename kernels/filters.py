@@ -1,6 +1,6 @@
 """Two schedules that many bodies share: a pointwise one, and one for sums over boxes.
 
-Both hand a body its `inputs`, which are always three float32 arrays, and its `job`, a named tuple
+Both hand a body its `inputs`, which are always three arrays, and its `job`, a named tuple
 of numbers. `cpu.filters` and `cuda.filters` make a kernel from the bodies.
 
 A *pointwise* body is called as ``body(inputs, job, out, plane, row, col)``, and stores for itself.
@@ -22,6 +22,7 @@ from .lanes import GROUP, Lanes, Plane, body, constant, load, load_group_sum, st
 
 MAX_TERMS = 6
 
+Float32: TypeAlias = Any  # a NumPy scalar in a job; a Python float would bring float64 in
 Inputs: TypeAlias = tuple[Array, ...]
 Sums: TypeAlias = tuple[Any, ...]  # the boxes, both line buffers, a band's rows, a row and a lane
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.window import Shape, Window
 from .elementary import load_mask
-from .filters import Boxes, BoxKernel, Inputs, NoJob, PointwiseKernel, Sums, total
+from .filters import Boxes, BoxKernel, Float32, Inputs, NoJob, PointwiseKernel, Sums, total
 from .lanes import (
     Lanes,
     body,
@@ -51,11 +51,12 @@ MIN_STEP = 4.5  # the ratio of the brightest square nearby to the dimmest
 
 _COUNT, _AMPLITUDE, _ROOT, _POSITIVE, _CHANGING = range(5)
 _STATISTICS = 5
+_VALUE, _WEIGHT = range(2)
 
 
 class Scaling(NamedTuple):
-    zero: np.float32
-    unit: np.float32
+    zero: Float32
+    unit: Float32
 
 
 class Corner(NamedTuple):
@@ -65,8 +66,9 @@ class Corner(NamedTuple):
     left: int
 
 
-class Evening(NamedTuple):
-    takes_root: int
+class Ratio(NamedTuple):
+    evened: int
+    label: int  # if not zero, the weights are labels, and only pixels with this one are valid
 
 
 def amplitudes(
@@ -189,26 +191,36 @@ def local_level(inputs: Inputs, job: NoJob, out: Array, _: int, row: int, col: i
 
 
 def local_ratio(
-    kernel: BoxKernel, values: Array, weight: Array, region: Window, box: Shape, evened: bool
+    kernel: BoxKernel,
+    values: Array,
+    weight: Array,
+    region: Window,
+    box: Shape,
+    evened: bool,
+    label: int = 0,
 ) -> Array:
     boxes = Boxes.over(region, 2, box, box)
-    return kernel.fill((1, *region.shape), (values, weight), Evening(int(evened)), boxes)[0]
+    return kernel.fill((1, *region.shape), (values, weight), Ratio(int(evened), label), boxes)[0]
 
 
 @body
-def value_or_weight(inputs: Inputs, job: Any, _: int, index: int, row: int, col: int) -> Lanes:
-    if index == 0:
-        return load_inside(inputs[0], row, col)
-    return load_inside(inputs[1], row, col)
+def value_or_weight(inputs: Inputs, job: Ratio, _: int, index: int, row: int, col: int) -> Lanes:
+    values, weight, _unused = inputs
+    if not job.label:
+        return load_inside(values, row, col) if index == _VALUE else load_inside(weight, row, col)
+    one = constant(values, 1)
+    term = load_inside(values, row, col) if index == _VALUE else one
+    difference = abs(load_inside(weight, row, col) - constant(values, job.label))
+    return where_less(difference, one, term, constant(values, 0))
 
 
 @body
-def ratio_to_mean(inputs: Inputs, job: Evening, sums: Sums, row: int, col: int) -> Lanes:
-    values, weight, _ = inputs
-    ratio = load_inside(values, row, col) * total(sums, 1)
-    ratio = ratio / (total(sums, 0) + constant(values, MIN_TOTAL))
-    if not job.takes_root:
+def ratio_to_mean(inputs: Inputs, job: Ratio, sums: Sums, row: int, col: int) -> Lanes:
+    like = inputs[0]
+    ratio = value_or_weight(inputs, job, 0, _VALUE, row, col) * total(sums, _WEIGHT)
+    ratio = ratio / (total(sums, _VALUE) + constant(like, MIN_TOTAL))
+    if not job.evened:
         return ratio
-    root = sqrt(ratio + constant(values, ROOT_OFFSET))
-    evened = root * constant(values, ROOT_FACTOR) - constant(values, 2)
-    return evened * load_inside(weight, row, col)
+    root = sqrt(ratio + constant(like, ROOT_OFFSET))
+    evened = root * constant(like, ROOT_FACTOR) - constant(like, 2)
+    return evened * value_or_weight(inputs, job, 0, _WEIGHT, row, col)

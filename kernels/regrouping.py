@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .lanes import Lanes, Plane, body, constant, primitive
+from .lanes import Lanes, Plane, body, constant, minimum, primitive
 
 STRETCH = 4  # no vector of float32 has fewer lanes
 
@@ -45,6 +45,13 @@ def stretched(value: Lanes) -> Lanes:
     `col` must be the first column of a block.
     """
     return value
+
+
+@body
+def block_columns(blocks: Plane, col: int, side: int) -> Lanes:
+    """What to `gather` from `blocks` for each lane's pixel. Lanes beyond the end take the last."""
+    places = (columns(blocks, col) + constant(blocks, 0.5)) / constant(blocks, side)
+    return minimum(places, constant(blocks, blocks.shape[-1] - 1))
 
 
 @body

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.window import Shape, Window
-from .filters import Boxes, BoxKernel, Inputs, NoJob, PointwiseKernel, Sums, total
+from .filters import Boxes, BoxKernel, Float32, Inputs, NoJob, PointwiseKernel, Sums, total
 from .lanes import (
     Lanes,
     Plane,
@@ -73,8 +73,8 @@ class Job(NamedTuple):
     out_top: int  # where the first block starts in the output
     out_left: int
     signed: int
-    factor: np.float32
-    min_count: np.float32
+    factor: Float32
+    min_count: Float32
 
 
 def ring_energy(

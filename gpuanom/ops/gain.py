@@ -36,6 +36,8 @@ def _level_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any
 
 def _ratio_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
     yield *map(upload, example_seabed()), Window(1, 2, 38, 97), (11, 19), True
+    values, weight = example_seabed()
+    yield upload(values), upload(weight + (values > 0.3)), Window(1, 2, 38, 97), (1, 81), False, 2
 
 
 @hot_loop("sonar", _amplitude_examples)
@@ -68,12 +70,19 @@ def local_levels(values: Array, weight: Array, cells: Window) -> Array:
 
 
 @hot_loop("sonar", _ratio_examples)
-def local_ratio(values: Array, weight: Array, region: Window, box: Shape, evened: bool) -> Array:
+def local_ratio(
+    values: Array, weight: Array, region: Window, box: Shape, evened: bool, label: int = 0
+) -> Array:
     """Each value of `region` over the mean of the valid ones in the `box` around it.
 
     If `evened`, a ratio g becomes ``2 (sqrt((g + 0.07) / 1.07) - 1)``, which gives speckle much
     the same spread in light and shade. Values and results are zero where the weight is.
+
+    Given a `label`, the weights are labels instead, and only the pixels with that one are valid.
     """
+    if label:
+        values = only(values, weight == label)
+        weight = namespace(values).astype(weight == label, values.dtype)
     ratio = cut(values, region) * region_box_sums(weight, region, box)
     ratio /= region_box_sums(values, region, box) + rule.MIN_TOTAL
     if not evened:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from types import NotImplementedType
-
 from ...core.arrays import Array
-from .. import black, crowding, gain, ring
+from .. import black, crowding, gain, ring, steps
 from ..filters import launcher
 from .filters import BoxFilter, Pointwise
 
@@ -16,6 +14,12 @@ _cell_sum = Pointwise(gain.cell_sum)
 _square_mean = Pointwise(gain.square_mean)
 _local_level = Pointwise(gain.local_level, all_planes=True)
 local_levels = launcher(gain.local_levels, _cell_sum, _square_mean, _local_level)
+
+_level_and_vote = Pointwise(steps.level_and_vote, all_planes=True)
+levels_and_votes = launcher(steps.levels_and_votes, _level_and_vote)
+
+_side_or_label = BoxFilter(steps.vote_or_side, steps.side_or_label)
+step_labels = launcher(steps.step_labels, _side_or_label)
 
 _ratio_to_mean = BoxFilter(gain.value_or_weight, gain.ratio_to_mean)
 local_ratio = launcher(gain.local_ratio, _ratio_to_mean)
@@ -36,6 +40,6 @@ _lifted_score = Pointwise(crowding.lifted_score)
 lifted = launcher(crowding.lifted, _lifted_score)
 
 
-def with_fringe(values: Array, level: Array, runs: Array) -> NotImplementedType:
+def with_fringe(values: Array, level: Array, runs: Array) -> Array:
     """The array code is faster here: its masks take a byte a pixel, and it can stop early."""
     return NotImplemented

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import black, crowding, gain, ring
+from .. import black, crowding, gain, ring, steps
 from ..filters import launcher
 from .filters import BoxFilter, Pointwise
 
@@ -13,6 +13,12 @@ _cell_sum = Pointwise(gain.cell_sum)
 _square_mean = Pointwise(gain.square_mean)
 _local_level = Pointwise(gain.local_level, all_planes=True)
 local_levels = launcher(gain.local_levels, _cell_sum, _square_mean, _local_level)
+
+_level_and_vote = Pointwise(steps.level_and_vote, all_planes=True)
+levels_and_votes = launcher(steps.levels_and_votes, _level_and_vote)
+
+_side_or_label = BoxFilter(steps.vote_or_side, steps.side_or_label)
+step_labels = launcher(steps.step_labels, _side_or_label)
 
 _ratio_to_mean = BoxFilter(gain.value_or_weight, gain.ratio_to_mean)
 local_ratio = launcher(gain.local_ratio, _ratio_to_mean)

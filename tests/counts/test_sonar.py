@@ -20,7 +20,6 @@ from ..support.scenes import assert_close, seabed, waterfall
 
 BLACK = "black areas"
 UNEVEN = "uneven gain"
-STEPS = "steps in gain"
 
 
 def tile_costs(image, needed=(), **options):
@@ -60,7 +59,7 @@ def test_both_sides_of_a_waterfall():
 
 
 @pytest.mark.parametrize(
-    ("gain", "needed", "most"), [(0, [BLACK], 28), (0.05, [BLACK, UNEVEN, STEPS], 105)]
+    ("gain", "needed", "most"), [(0, [BLACK], 28), (0.05, [BLACK, UNEVEN], 40)]
 )
 def test_the_rare_steps_wait_for_nothing(gain, needed, most, rng):
     image = seabed((200, 300))

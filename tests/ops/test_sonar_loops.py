@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from gpuanom.kernels.ring import Places, Ring
+from gpuanom.kernels.steps import BRIGHT, DIM, FAR, SEAM
 from scipy import ndimage
 
 from gpuanom.core.arrays import to_host
@@ -11,6 +12,7 @@ from gpuanom.ops.black import black_runs, with_fringe
 from gpuanom.ops.crowding import crowd_shares, lifted
 from gpuanom.ops.gain import amplitudes, local_levels, local_ratio
 from gpuanom.ops.ring import ring_energy
+from gpuanom.ops.steps import levels_and_votes, step_labels
 
 from ..support import oracles
 from ..support.scenes import assert_close
@@ -73,6 +75,43 @@ def test_local_ratio(backend, rng, box):
     expected = values * oracles.box_sums(weight, box) / (oracles.box_sums(values, box) + 1e-20)
     found = run(backend, local_ratio, values, weight, region, box, False)
     np.testing.assert_allclose(found, expected[region.slices], rtol=1e-5, atol=1e-9)
+
+
+def test_local_ratio_keeps_to_one_label(backend, rng):
+    labels = 1.0 * rng.integers(4, size=(20, 50))
+    values = rng.gamma(8, size=labels.shape)
+    own = labels == 2
+    ratio = values * oracles.box_sums(own, (9, 9)) / oracles.box_sums(values * own, (9, 9))
+    found = run(backend, local_ratio, values, labels, Window.whole(own.shape), (9, 9), True, 2)
+    assert_close(found, own * 2 * (np.sqrt((ratio + 0.07) / 1.07) - 1), 1e-5)
+
+
+def test_pixels_near_a_step_take_the_side_of_the_majority(backend, rng):
+    values = rng.gamma(3, 1 / 3, (45, 110))
+    values[15:, 60:] *= 0.05
+    values[20:26, 30:42] *= 0.05  # a shadow on the bright side
+    weight = 1.0 * (rng.random(values.shape) < 0.97)
+    levels = np.zeros((2, 6, 14))
+    levels[0, :, 6:] = 0.05
+    levels[1, :, 2:] = 0.22
+    own_level, midway = np.kron(levels, np.ones((8, 8)))[:, 3:, 2:]
+    level, votes = run(backend, levels_and_votes, values, weight, levels, Window(-3, -2, 48, 112))
+    assert_close(level, np.where(own_level, own_level, 1) * weight, 1e-6)
+    near = (midway > 0) & (weight > 0)
+    np.testing.assert_array_equal(votes, near * np.where(values < midway, 1, -1))
+
+    def meet(dim, side):
+        return np.all([ndimage.maximum_filter(near & (dim == x), side) for x in (0, 1)], axis=0)
+
+    dim = oracles.box_sums(votes, (21, 21)) > 0
+    on_edge = meet(dim, 11)
+    dim[on_edge] = oracles.box_sums(votes, (3, 3))[on_edge] > 0
+    seam = meet(dim, 3) | (on_edge & (dim != (votes > 0)))
+    labels = run(backend, step_labels, votes, weight)
+    expected = np.select([weight == 0, ~near, seam, dim], [0, FAR, SEAM, DIM], BRIGHT)
+    np.testing.assert_array_equal(labels, expected)
+    assert set(labels[20:26, 30:42].flat) <= {0, BRIGHT}
+    assert set(labels[25:, 70:].flat) <= {0, DIM}
 
 
 def test_black_areas_are_long_runs_and_the_dark_pixels_that_join_them(backend, rng):

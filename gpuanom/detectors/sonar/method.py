@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, cut, full
+from ...core.arrays import Array, cut, full, only
 from ...core.tables import FilterBank
 from ...core.window import Shape, Window
 from ...errors import InputError
@@ -41,7 +41,7 @@ class _Searched(NamedTuple):
     """The amplitudes of the pixels that are searched, and any step in their gain."""
 
     layer: Layer
-    step: gain.Step | None
+    labels: Array | None  # see `step_labels`
 
 
 _MOSAIC = _Recipe(((41, 41),), ring.Ring((48, 48), (24, 24)), signed=True)
@@ -202,20 +202,23 @@ class Sonar(Detector):
             drawn = _amplitudes(Calibration(level=self.calibration.level), tile, origin)
             found.append(black.black_areas(drawn, drawn.weight, wanted))
         layer = layer.part(wanted)
+        labels = local.labels
         for areas in found:
             if areas is not None:
                 self._note_black(tile, cut(areas, layer.core))
-                layer = layer.only(~areas)
-        return _Searched(layer, local.step)
+                kept = ~areas
+                layer = layer.only(kept)
+                labels = None if labels is None else only(labels, kept)
+        return _Searched(layer, labels)
 
     def _residual(self, searched: _Searched) -> Layer:
-        layer, step = searched
+        layer, labels = searched
         *earlier_boxes, last_box = self._recipe.gain_boxes
         for box in earlier_boxes:
-            layer = gain.over_local_mean(layer, layer.whole, box, step, evened=False)
-            step = None
+            layer = gain.over_local_mean(layer, layer.whole, box, labels, evened=False)
+            labels = None  # the first box has levelled the step
         window = layer.needed(self._residual_halo)
-        layer = gain.over_local_mean(layer, window, last_box, step, evened=True)
+        layer = gain.over_local_mean(layer, window, last_box, labels, evened=True)
         return replace(layer, values=layer.responses(shapes.AR_STENCIL, layer.whole)[0, ...])
 
     def _scored(self, side: int | None, searched: _Searched) -> Array:
@@ -262,9 +265,7 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe, factor: floa
 
 def _lifted_in_crowds(scores: Array, searched: _Searched) -> Array:
     """The scores, with what a crowd took from them given back. A step in gain plays no part."""
-    layer, step = searched
-    if step is not None:
-        layer = layer.only(step.far)
+    layer = gain.far_from_steps(*searched)
     blocks = layer.blocks(layer.core, crowding.BLOCK)
     shares = layer.backend.run(crowd_shares, layer.values, layer.weight, blocks)
     if layer.backend.can_skip(shares):

@@ -1,0 +1,69 @@
+"""The two sides of a step in the gain of a sonar image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..backend import hot_loop
+from ..core.arrays import Array, cut, namespace, only
+from ..core.window import Window
+from ..kernels.gain import CELL
+from ..kernels.steps import BRIGHT, CORNER, DIM, FAR, NEIGHBOURS, SEAM, VOTE
+from .gain import example_seabed
+from .windows import region_box_sums, repeated
+
+
+def _vote_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    levels = np.random.default_rng(0).uniform(-0.2, 1, (2, 6, 13)).clip(0)
+    yield *map(upload, (*example_seabed(), levels)), Window(-3, -2, 48, 104)
+
+
+def _label_examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]]:
+    values, weight = example_seabed()
+    votes = np.where(values < 0.6, weight, -weight)
+    votes[:, :20] = 0
+    yield upload(votes), upload(weight)
+
+
+@hot_loop("sonar", _vote_examples)
+def levels_and_votes(values: Array, weight: Array, levels: Array, cells: Window) -> Array:
+    """Two planes of pixels, from the `local_levels` of the window `cells`, which covers them all.
+
+    The first is the seabed's level, which is one unless the cell has its own. The second is 1 for
+    a value under the middle of a step, -1 for one over it, and else 0. Both are zero where the
+    weight is.
+    """
+    xp = namespace(values)
+    pixels = Window.whole(values.shape).within(cells)
+    own_level = levels[0, ...]
+    level = cut(repeated(xp.where(own_level > 0, own_level, 1.0), CELL), pixels)
+    midway = cut(repeated(levels[1, ...], CELL), pixels)
+    votes = only(xp.where(values < midway, weight, -weight), midway > 0)
+    return xp.stack([level * weight, votes])
+
+
+@hot_loop("sonar", _label_examples)
+def step_labels(votes: Array, weight: Array) -> Array:
+    """Label each valid pixel `FAR` from any step, `DIM`, `BRIGHT` or `SEAM`, and the others zero.
+
+    `votes` are those of `levels_and_votes`.
+    """
+    xp = namespace(votes)
+    near_step = votes != 0
+
+    def total(plane: Array, side: int) -> Array:
+        plane = xp.astype(plane, votes.dtype, copy=False)
+        return region_box_sums(plane, Window.whole(plane.shape), (side, side))
+
+    def has_both_sides(dim: Array, side: int) -> Array:
+        return (total(dim, side) > 0) & (total(near_step & ~dim, side) > 0)
+
+    dim = near_step & (total(votes, VOTE) > 0)
+    on_edge = has_both_sides(dim, CORNER)
+    dim = xp.where(on_edge, near_step & (total(votes, NEIGHBOURS) > 0), dim)
+    seam = has_both_sides(dim, NEIGHBOURS) | (on_edge & (dim != (votes > 0)))
+    labels = xp.where(seam, float(SEAM), xp.where(dim, float(DIM), BRIGHT * weight))
+    return xp.where(near_step, labels, FAR * weight)
