@@ -74,3 +74,8 @@ def log(value: Lanes) -> Lanes:
 def exp(value: Lanes) -> Lanes:
     """The exponential. The CPU takes it a lane at a time, so it is for results that are rare."""
     return math.exp(value)
+
+
+@primitive
+def expect(plane: Plane, row: int, col: int, count: int) -> None:
+    """Let a CPU fetch `count` values that will be loaded later. They need not exist."""

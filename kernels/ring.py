@@ -8,12 +8,13 @@ plane, which counts the valid pixels.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.window import Shape, Window
+from .elementary import any_less, expect
 from .filters import Boxes, BoxKernel, Float32, Inputs, NoJob, PointwiseKernel, Sums, total
 from .lanes import (
     Lanes,
@@ -54,7 +55,7 @@ class Ring(NamedTuple):
 class Places(NamedTuple):
     """Windows of the plane of weights."""
 
-    responses: Window  # what the responses cover; they count as zero elsewhere
+    responses: Window  # what the responses cover; that is all the valid pixels of the rings
     core: Window  # what is scored
     blocks: Window  # the whole blocks that cover the core
 
@@ -112,7 +113,15 @@ def ring_energy(
 
 
 @body
-def _block_column(source: tuple[Plane, int], col: int) -> Lanes:
+def _expect_next_block(plane: Plane, top: int, left: int, cols: int) -> None:
+    """A block of every plane is more rows at once than a CPU can foresee by itself."""
+    for row in range(top + BLOCK, top + 2 * BLOCK):
+        expect(plane, row, left, cols)
+
+
+@body
+def _magnitudes(source: tuple[Plane, int], col: int) -> Lanes:
+    """The sum of the magnitudes down a block."""
     plane, top = source
     result = constant(plane, 0)
     for down in range(BLOCK):
@@ -121,19 +130,36 @@ def _block_column(source: tuple[Plane, int], col: int) -> Lanes:
 
 
 @body
-def block_magnitude(
-    inputs: Inputs, job: Corners, out: Array, index: int, row: int, col: int
-) -> None:
-    """The sum of magnitudes over a block: of a response, or in the last plane of the weights."""
-    responses, weight, _ = inputs
-    if index < len(responses):
-        source = responses[index], job.top + row * BLOCK
-        left = job.left
-    else:
-        source = weight, job.weight_top + row * BLOCK
-        left = job.weight_left
-    value = sum_in_fours(_block_column, source, left + col * BLOCK, width(out))
-    store_inside(out[index], row, col, value)
+def _valid_magnitudes(source: tuple[Any, ...], col: int) -> Lanes:
+    """The same for valid pixels only. The weights lie `shift` columns to the right."""
+    plane, top, weight, weight_top, shift = source
+    result = constant(plane, 0)
+    for down in range(BLOCK):
+        magnitude = abs(load_inside(plane, top + down, col))
+        result = result + magnitude * load_inside(weight, weight_top + down, col + shift)
+    return result
+
+
+@body
+def block_magnitude(inputs: Inputs, job: Corners, out: Array, _: int, row: int, col: int) -> None:
+    """Sum each response's magnitudes over a block's valid pixels. The last plane counts those."""
+    responses, weight, _unused = inputs
+    lanes = width(out)
+    top = job.top + row * BLOCK
+    left = job.left + col * BLOCK
+    weight_top = job.weight_top + row * BLOCK
+    shift = job.weight_left - job.left
+    count = sum_in_fours(_magnitudes, (weight, weight_top), left + shift, lanes)
+    store_inside(out[len(responses)], row, col, count)
+    has_gaps = any_less(count, constant(out, BLOCK * BLOCK))
+    for index in range(len(responses)):
+        _expect_next_block(responses[index], top, left, BLOCK * lanes)
+        if has_gaps:
+            source = responses[index], top, weight, weight_top, shift
+            value = sum_in_fours(_valid_magnitudes, source, left, lanes)
+        else:
+            value = sum_in_fours(_magnitudes, (responses[index], top), left, lanes)
+        store_inside(out[index], row, col, value)
 
 
 @body
@@ -220,11 +246,13 @@ def block_energy(inputs: Inputs, job: Job, out: Array, _: int, block: int, col: 
 
     row = block * BLOCK
     top = job.corners.top + row
+    left = job.corners.left + col
     zero = constant(out, 0)
     energy = shares = zero, zero, zero, zero
     for index in range(len(responses)):
+        _expect_next_block(responses[index], top, left, width(out))
         sums = _interpolated(rings[index], block, corner, across)
-        ratios = _ratios(responses[index], top, job.corners.left + col, sums, per_pixel)
+        ratios = _ratios(responses[index], top, left, sums, per_pixel)
         shares = (
             _share(ratios[0], shares[0], zero, job.signed, index),
             _share(ratios[1], shares[1], zero, job.signed, index),

@@ -57,7 +57,7 @@ ON_A_CPU = WorkSizes(
     field_side=512,
     search_tile=(1024, 4096),  # long rows stream from memory twice as fast as short ones
     synthesis_side=1024,
-    sonar_chips=4,
+    sonar_chips=8,
     texture_side=512,
 )
 ON_A_GPU = WorkSizes(

@@ -17,7 +17,6 @@ class Layer:
     weight: Array  # one where valid, else zero
     core: Window  # as indices into the arrays
     backend: Backend
-    is_full: bool = False  # whether every pixel is known to be valid, which spares some work
     origin: Shape = (
         0,
         0,
@@ -53,9 +52,8 @@ class Layer:
     def only(self, kept: Array) -> Layer:
         """The layer with no valid pixels but those of the mask `kept`."""
         values = only(self.values, kept)
-        return replace(self, values=values, weight=only(self.weight, kept), is_full=False)
+        return replace(self, values=values, weight=only(self.weight, kept))
 
-    def responses(self, bank: FilterBank, region: Window) -> Array:
-        """Each filter's response over `region`, and zero where a pixel is not valid."""
-        weight = None if self.is_full else self.weight
-        return self.backend.run(correlate, self.values, bank, region, weight)
+    def filtered(self, stencil: FilterBank) -> Layer:
+        values = self.backend.run(correlate, self.values, stencil, self.whole, self.weight)
+        return replace(self, values=values[0, ...])

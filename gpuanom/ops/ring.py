@@ -25,7 +25,7 @@ def _examples(upload: Callable[[np.ndarray], Array]) -> Iterator[tuple[Any, ...]
     rng = np.random.default_rng(0)
     weight = np.ones((30, 50))
     weight[:, 40:] = 0
-    responses = rng.standard_normal((4, 28, 47)) * weight[2:, 3:]
+    responses = rng.standard_normal((4, 28, 47))
     places = Places(Window(2, 3, 28, 47), Window(5, 6, 21, 39), Window(3, 5, 24, 40))
     yield upload(responses), upload(weight), places, Ring((24, 40), (8, 16)), True, 0.5
 
@@ -36,8 +36,8 @@ def ring_energy(
 ) -> Array:
     """``factor * sum((r / s) ** 2)`` over the planes r of `responses`, for the pixels of the core.
 
-    ``s = 1.2533 (sum of |r| over the ring) / (sum of the weights over it) + 0.02``, and r must be
-    zero where the weight is. The result is NaN there, and where too little of the ring is valid.
+    ``s = 1.2533 (mean of |r| over the ring's valid pixels) + 0.02``. The `weight` of a valid pixel
+    is one, and of others zero. The result is NaN for those, and where little of the ring is valid.
     If `signed`, planes pair up: the first counts only where positive, and the second adds no more.
     """
     xp = namespace(responses)
@@ -48,12 +48,15 @@ def ring_energy(
         corners = _at_corners(block_sums(magnitudes, (BLOCK, BLOCK)), ring)
         return cut(_interpolated(corners, fractions), places.core.within(places.blocks))
 
-    count = ring_sums(cut(weight, covered))
+    around = cut(weight, covered)
+    count = ring_sums(around)
     per_pixel = SIGMA_PER_MEAN_DEVIATION / clip(count, ring.min_count, None)
     energy = main = full(places.core.shape, 0, responses)
     for index in range(responses.shape[0]):
         response = responses[index, ...]
-        scale = per_pixel * ring_sums(xp.abs(cut(response, covered.within(places.responses))))
+        magnitudes = xp.abs(cut(response, covered.within(places.responses)))
+        magnitudes *= around
+        scale = per_pixel * ring_sums(magnitudes)
         scale += SCALE_FLOOR
         ratio = cut(response, places.core.within(places.responses)) / scale
         if not signed:

@@ -9,17 +9,29 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, overload, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from .. import elementary
-from .vectors import Place, Planes, Vector, elementwise, llvm_function, select_less, splat
+from .memory import prefetch
+from .vectors import (
+    CACHE_LINE,
+    Place,
+    Planes,
+    Vector,
+    elementwise,
+    llvm_function,
+    select_less,
+    splat,
+)
 
 # By the bytes in a value.
 _MANTISSA_BITS = {4: 23, 8: 52}
 _EXP_LIMIT = {4: 100.0, 8: 860.0}  # short of subnormal numbers, which are slow
 _PADE_DEGREE = {4: 3, 8: 5}
 _ASIN_DEGREE = {4: 7, 8: 17}
+
+_INLINE = {"forceinline": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 class _Code:
@@ -168,3 +180,16 @@ def _log(builder: Any, vector: Vector, value: Any) -> Any:
 
 elementwise(elementary.log, 1, _log)
 elementwise(elementary.exp, 1, llvm_function("llvm.exp.{}"))
+
+
+@overload(elementary.expect, target="cpu", strict=False, jit_options=_INLINE)
+def _expect(plane: Any, row: Any, col: Any, count: Any) -> Any:
+    if not isinstance(plane, Planes):
+        return None
+    step = CACHE_LINE * 8 // plane.dtype.bitwidth
+
+    def fetch(plane: Any, row: int, col: int, count: int) -> None:
+        for offset in range(0, count, step):
+            prefetch(plane, row, col + offset)
+
+    return fetch

@@ -27,7 +27,7 @@ local_ratio = launcher(gain.local_ratio, _ratio_to_mean)
 _in_black_run = BoxFilter(black.over_black, black.in_black_run)
 black_runs = launcher(black.black_runs, _in_black_run)
 
-_block_magnitude = Pointwise(ring.block_magnitude)
+_block_magnitude = Pointwise(ring.block_magnitude, all_planes=True)
 _ring_sum = BoxFilter(ring.block_of_plane, ring.ring_sum)
 _block_energy = Pointwise(ring.block_energy)
 ring_energy = launcher(ring.ring_energy, _block_magnitude, _ring_sum, _block_energy)

@@ -29,7 +29,7 @@ black_runs = launcher(black.black_runs, _in_black_run)
 _grown_black = BoxFilter(black.is_black, black.grown_black)
 with_fringe = launcher(black.with_fringe, _grown_black)
 
-_block_magnitude = Pointwise(ring.block_magnitude)
+_block_magnitude = Pointwise(ring.block_magnitude, all_planes=True)
 _ring_sum = BoxFilter(ring.block_of_plane, ring.ring_sum)
 _block_energy = Pointwise(ring.block_energy)
 ring_energy = launcher(ring.ring_energy, _block_magnitude, _ring_sum, _block_energy)

@@ -1,4 +1,4 @@
-"""What scoring a tile by `sonar` asks of a GPU, apart from loading, counting and fitting."""
+"""What a tile of `sonar` asks of a GPU: in all, and for its scoring alone."""
 
 from dataclasses import replace
 
@@ -44,10 +44,24 @@ def tile_costs(image, needed=(), **options):
     return costs
 
 
-@pytest.mark.parametrize("offset", [0, 1000])
-def test_a_mosaic_with_nodata_and_a_crowd(offset):
+def test_each_tile_of_an_image_on_the_device(rng):
+    """Calls do not grow with a tile's side, once its evidence takes a call to reduce."""
+    image = 10 * rng.standard_gamma(8, (768, 4 * 768), np.float32)
+    image[:90, ::700] = np.nan
+    with counted_gpu() as gpu:
+        gpuanom.score(gpu.array(image[:99, :99]), "sonar")  # which uploads the chips
+        two, four = (
+            gpu.costs(gpuanom.score, gpu.array(part), "sonar", tile_size=768, warm=False)[0]
+            for part in (image[:, : 2 * 768], image)
+        )
+    assert (four.calls - two.calls) / 2 <= 25, four
+    assert four.waits == two.waits <= 2, four
+    assert four.window_reductions == 0, four
+
+
+def test_a_mosaic_with_nodata_a_crowd_and_an_offset():
     crowd = [(100 + 22 * i, 200 + 22 * j) for i in range(4) for j in range(4)]
-    image = seabed((740, 740), crowd) + offset  # so large that its evidence takes a call to reduce
+    image = seabed((740, 740), crowd) + 1000  # so large that its evidence takes a call to reduce
     image[:90, :70] = np.nan
     costs = tile_costs(image)
     assert costs.calls <= 17, costs

@@ -140,9 +140,9 @@ def test_black_areas_are_long_runs_and_the_dark_pixels_that_join_them(backend, r
 )
 def test_ring_energy(backend, rng, shape, ring, signed):
     weight = 1.0 * (rng.random(shape[1:]) < np.linspace(1, 0.1, shape[2]))
-    responses = rng.standard_normal(shape) * weight
+    responses = rng.standard_normal(shape)
     count = oracles.ring_sums(weight, *ring)
-    scales = [oracles.ring_sums(abs(r), *ring) / np.maximum(count, 1) for r in responses]
+    scales = [oracles.ring_sums(abs(r) * weight, *ring) / np.maximum(count, 1) for r in responses]
     ratios = responses / (1.2533 * np.array(scales) + 0.02)
     shares = np.square(ratios)
     if signed:

@@ -16,6 +16,7 @@ from ...core.tables import FilterBank
 from ...core.window import Shape, Window
 from ...errors import InputError
 from ...kernels import crowding, ring
+from ...ops.correlation import correlate
 from ...ops.crowding import crowd_shares, lifted
 from ...ops.ring import ring_energy
 from ..account import Description, Unsearched
@@ -219,7 +220,7 @@ class Sonar(Detector):
             labels = None  # the first box has levelled the step
         window = layer.needed(self._residual_halo)
         layer = gain.over_local_mean(layer, window, last_box, labels, evened=True)
-        return replace(layer, values=layer.responses(shapes.AR_STENCIL, layer.whole)[0, ...])
+        return layer.filtered(shapes.AR_STENCIL)
 
     def _scored(self, side: int | None, searched: _Searched) -> Array:
         if side is None:
@@ -241,9 +242,8 @@ class Sonar(Detector):
 def _amplitudes(calibration: Calibration, tile: Tile, origin: Shape) -> Layer:
     backend = tile.backend
     planes = calibration.amplitude_and_weight(tile.pixels, tile.valid, backend)
-    is_full = not backend.on_gpu and bool(backend.xp.all(tile.valid))  # a GPU would wait to ask
     origin = origin[0] - tile.window.top, origin[1] - tile.window.left
-    return Layer(planes[0, ...], planes[1, ...], tile.local_core, backend, is_full, origin)
+    return Layer(planes[0, ...], planes[1, ...], tile.local_core, backend, origin)
 
 
 def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe, factor: float) -> Array:
@@ -255,7 +255,7 @@ def _energy(layer: Layer, looks: list[FilterBank], recipe: _Recipe, factor: floa
     places = ring.Places(blocks.grown(recipe.ring.reach).clipped(layer.whole), layer.core, blocks)
 
     def energy(bank: FilterBank) -> Array:
-        responses = layer.responses(bank, places.responses)
+        responses = layer.backend.run(correlate, layer.values, bank, places.responses)
         return layer.backend.run(
             ring_energy, responses, layer.weight, places, recipe.ring, recipe.signed, factor
         )
