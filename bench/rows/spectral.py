@@ -110,7 +110,7 @@ CASES = [
     *_spectral("rx", (160, 208)),
     _global("rx", target=5),
     *_spectral("semip", (128, 160), target_size=7),
-    _global("semip", target=2),
+    _global("semip", target=3),
     *_spectral("local-rx", (128, 160), ring_width=3),
     _local((80, 100), bands=16, ring_width=2),
     _local((18, 32), bands=175, ring_width=4),  # the peer's ring needs more pixels than bands

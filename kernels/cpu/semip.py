@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import NotImplementedType
 from typing import Any
 
 from ...core import newton
@@ -76,7 +75,7 @@ def pooled(scores: Array, pooling: float) -> Array:
     return out
 
 
-def _left_to_numpy(*_: Any) -> NotImplementedType:
+def _left_to_numpy(*_: Any) -> Any:
     """A few passes over one plane take too little time to be worth compiling."""
     return NotImplemented
 

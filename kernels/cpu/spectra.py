@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import NotImplementedType
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def value_range(spectra: Array, counted: Array) -> Array:
     return out
 
 
-def sample_spectra(*_: Any) -> NotImplementedType:
+def sample_spectra(*_: Any) -> Any:
     """NumPy's sort is vectorised, and there is little else to do."""
     return NotImplemented
 

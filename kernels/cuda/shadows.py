@@ -6,7 +6,7 @@ import math
 
 from ...core.arrays import Array, device, empty, namespace
 from ...core.shadows import BRIGHT_RATIO, DARK, DIM, MAX_GAIN, REACH, SIDE
-from ..lanes import Plane, body, constant, greater, load, maximum, minimum, store
+from ..lanes import Lanes, Plane, body, constant, greater, load, maximum, minimum, store
 from .target import cuda, kernel, pieces, scalar_like
 
 _ROWS = 24
@@ -18,7 +18,7 @@ _STEP = _THREADS // _TILE_COLS
 
 
 @body
-def _greatest(tile: Plane, row: int, col: int, down: int, across: int) -> float:
+def _greatest(tile: Plane, row: int, col: int, down: int, across: int) -> Lanes:
     """Return the greatest in a line of `SIDE` values, NaN aside. It is wrong at the tile's rim."""
     most = constant(tile, math.nan)
     for step in range(-(SIDE // 2), SIDE // 2 + 1):
@@ -29,7 +29,7 @@ def _greatest(tile: Plane, row: int, col: int, down: int, across: int) -> float:
 
 
 @body
-def _excess(like: Plane, light: float) -> float:
+def _excess(like: Plane, light: float) -> Lanes:
     one = constant(like, 1)
     depth = (constant(like, DIM) - light) * constant(like, 1 / (DIM - DARK))
     depth = minimum(maximum(depth, constant(like, 0)), one)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.arrays import Array, device, empty, full, namespace
 from ...core.tables import Tables
-from ..lanes import Plane, body, constant, load, store, store_inside
+from ..lanes import Lanes, Plane, body, constant, load, store, store_inside
 from ..spectra import (
     DOTS,
     Job,
@@ -122,7 +122,7 @@ def _project(
 @body
 def _gap_or_one(
     centre: Plane, stored: Plane, by_pixel: bool, marks: Plane, band: int, pixel: int
-) -> float:
+) -> Lanes:
     """Return a value less the centre's; one past the last band; and zero for a pixel left out."""
     bands = centre.shape[1]
     value = centre.dtype.type(load_value(stored, by_pixel, band, pixel))

@@ -59,6 +59,6 @@ def unit_vectors(
         excess = empty((0, 0), features)
         black = empty((0,), features)
     out = empty((len(features) + 2, frame.copies * frame.rows, frame.cols), features)
-    lift = scalar_like(out, lift)
-    _unit_vectors(blocks_for(out), features, valid, frame, lift, excess, black, out)
+    last = scalar_like(out, lift)
+    _unit_vectors(blocks_for(out), features, valid, frame, last, excess, black, out)
     return out

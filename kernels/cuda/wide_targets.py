@@ -6,13 +6,13 @@ import math
 
 from ...core.arrays import Array, empty
 from ...core.cells import WIDE_BLOCK, WIDE_PEAK, WideSearch
-from ..lanes import Plane, body, constant, load, store
+from ..lanes import Lanes, Plane, body, constant, load, store
 from .pixels import BLOCK, blocks_for, pixel_of
 from .target import cuda, kernel, scalar_like
 
 
 @body
-def _least_of_nine(coarse: Plane, top: int, rows: int, row: int, col: int) -> float:
+def _least_of_nine(coarse: Plane, top: int, rows: int, row: int, col: int) -> Lanes:
     """Return the least score around a block, in the `rows` from `top`; or NaN if one has none."""
     least = constant(coarse, math.inf)
     for down in range(-1, 2):

@@ -7,7 +7,9 @@ from scipy.io import loadmat
 import gpuanom
 from bench.scenes import mixed_cube
 
+from ..support import fake_cupy
 from ..support.counting import counted_gpu
+from ..support.ledger import ledger
 from ..support.scenes import assert_close
 
 
@@ -36,8 +38,16 @@ def assert_within_budget(costs, values):
     assert whole_passes(costs, values) <= 3, costs
 
 
+def counted_product(a, b):
+    """A product that is counted but left as zeros, which is what the launchers' operands are."""
+    zeros = np.zeros(a.shape[:-1] + b.shape[1:], a.dtype)
+    ledger.note("operation", "matmul", [a.host, b.host], [zeros])
+    return fake_cupy.on_device(zeros)
+
+
 @pytest.mark.parametrize(("method", "band_axis"), [("rx", 0), ("semip", 2)])
-def test_a_large_cube_is_one_piece(gpu, method, band_axis):
+def test_a_large_cube_is_one_piece(gpu, monkeypatch, method, band_axis):
+    monkeypatch.setattr(fake_cupy.ndarray, "__matmul__", counted_product)
     values = np.tile(mixed_cube((128, 128), 175), (8, 8, 1))
     costs, scores = scored(gpu, values, method, band_axis, warm=False)
     assert_within_budget(costs, values)

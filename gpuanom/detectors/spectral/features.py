@@ -107,7 +107,7 @@ class Statistics:
         floor = _VARIANCE_FLOOR * np.trace(covariance)
         drift = 0.0
         if len(variances) > count:
-            drift = self._drift(*variances[:2], floor, np.diag(covariance).mean())
+            drift = self._drift(variances[0], variances[1], floor, np.diag(covariance).mean())
             variances = variances[1:]
             vectors = vectors[:, 1:]
         divisors = variances + floor

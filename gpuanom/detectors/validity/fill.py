@@ -65,7 +65,7 @@ def repeated_spectra(values: np.ndarray, valid: np.ndarray, border: np.ndarray) 
     total = np.count_nonzero(valid)
     stride = total // _MAX_COUNTED | 1
     counted = np.sort(np.asarray(keys)[valid][::stride])
-    span = max(MIN_PIXELS // stride - 1, 1)
+    span = max(MIN_PIXELS // int(stride) - 1, 1)
     if stride < MIN_PIXELS and not (counted[span:] == counted[:-span]).any():
         return []  # no key is repeated so often
     distinct, counts = np.unique(counted, return_counts=True)
