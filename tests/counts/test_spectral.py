@@ -6,6 +6,7 @@ from scipy.io import loadmat
 
 import gpuanom
 from bench.scenes import mixed_cube
+from gpuanom.detectors.spectral.moments import Summing
 
 from ..support import fake_cupy
 from ..support.counting import counted_gpu
@@ -82,3 +83,19 @@ def test_a_wrong_guess_about_a_boat_or_a_spike_changes_no_score(gpu):
     costs, scores = scored(gpu, values, "semip", warm=False)
     assert costs.window_reductions == 0, costs
     assert_close(scores.host, gpuanom.score(values, band_axis=2, backend="numba"), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:single-band spikes")
+def test_a_card_that_is_short_of_memory_sums_a_cube_in_strips(gpu, monkeypatch):
+    values = mixed_cube((200, 70), 40)
+    values[:, 30, 7] = 1e6  # so that both passes run
+    expected = gpuanom.score(values, "rx", band_axis=2, backend="numba")
+    counted = Summing.counted
+
+    def counted_if_small(summing, tile):
+        if tile.window.rows > 70:
+            raise MemoryError
+        return counted(summing, tile)
+
+    monkeypatch.setattr(Summing, "counted", counted_if_small)
+    assert_close(scored(gpu, values, "rx", warm=False)[1].host, expected, 1e-4)

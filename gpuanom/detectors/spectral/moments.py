@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -81,15 +81,13 @@ class Summing:
     sizes: WorkSizes = ON_A_CPU
 
     def windows(self, tiles: Iterable[Window], max_values: int) -> Iterable[Window]:
-        """Return the pieces to sum. They are the `tiles` themselves, if a GPU can take those."""
-        tiles = tiles if isinstance(tiles, list) else list(tiles)
-        tile = tiles[0]
-        cuts_tiles = self.sizes.cube_pieces > 1
-        if not cuts_tiles and tile.size * self.scene.bands <= max_values:
-            return tiles
+        """Return the pieces to sum, which are no larger than the `tiles`."""
+        tile = next(iter(tiles))
         whole = Window.whole(self.scene.shape)
         parts = [whole]
-        if cuts_tiles and self.samples_rows and self.scene.block[0] == 1:  # so others go unread
+        takes_small_pieces = self.sizes.cube_pieces > 1
+        if takes_small_pieces and self.samples_rows and self.scene.block[0] == 1:
+            # Then the other rows need not be read.
             periods = whole.split((_ROW_PERIOD, whole.cols))
             parts = [period._replace(rows=min(period.rows, _ROWS_USED)) for period in periods]
         return (
@@ -139,6 +137,8 @@ class MomentsPass(FitPass[Overview]):
 
     summing: Summing
     then: Callable[[Overview | None], Detector]
+
+    names_strips: ClassVar[bool] = True
 
     def sized(self, sizes: WorkSizes) -> MomentsPass:
         return replace(self, summing=replace(self.summing, sizes=sizes))

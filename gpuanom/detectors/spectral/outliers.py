@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -140,6 +140,8 @@ class OutlierPass(FitPass[_Groups]):
     scale: BandScale
     limits: Limits
     then: Callable[[Background], Detector]
+
+    names_strips: ClassVar[bool] = True
 
     @property
     def halo(self) -> Shape:
