@@ -118,5 +118,7 @@ def without_numba(subject: str, trial: Callable[..., Trial], shape: Shape) -> Ca
     return Case(subject, "numpy backend", trial, shape, target=0.67, backend="numpy")
 
 
-def on_avx2(usual: Case, target: float = 3) -> Case:
-    return replace(usual, variation="AVX2", target=target, every_backend=False, avx2=True)
+def in_both_columns(case: Case) -> list[Case]:
+    """With AVX-512 a headline row aims higher, and runs again with AVX2 only, as on a laptop."""
+    laptop = replace(case, variation=f"{case.variation}, AVX2", every_backend=False, avx2=True)
+    return [replace(case, target=8), laptop]

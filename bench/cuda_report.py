@@ -1,44 +1,27 @@
-"""What can be counted without a GPU: each kernel's resources, and each detector's calls for a tile.
+"""What can be counted without a GPU: the calls that each method makes, and each kernel's resources.
 
-Kernels are compiled for an H100. Detectors run on array-api-strict, where every call can be seen.
+Calls are counted on the tests' stand-in for CuPy, and kernels are compiled for an H100.
 It needs the ``test`` extra.
 """
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import array_api_strict as strict
 import numpy as np
 
-from gpuanom.backend import Backend, HotLoop
-from gpuanom.core.arrays import to_host
-from gpuanom.detectors import METHODS, build_detector
-from gpuanom.inputs.arrays import ArraySource
-from gpuanom.tiling.executor import Workers
-from gpuanom.tiling.runner import Runner
+import gpuanom
 from tests.kernels.test_cuda_checks import launches
 from tests.support import registry
 from tests.support.compiler import compile_and_link
-from tests.support.emulator import emulating
+from tests.support.counting import counted_gpu
 
-from .scenes import mixed_cube
+from .scenes import angle_samples, mixed_cube
 
 # What one multiprocessor of an H100 holds.
 _REGISTERS, _SHARED_BYTES, _THREADS, _BLOCKS = 65_536, 228 << 10, 2048, 32
-
-_WAITS = {"__bool__", "__float__", "__int__", "__index__", "__dlpack__", "nonzero", "eigh"}
-_FREE = {
-    "__array_namespace__", "__dlpack_device__", "broadcast_to", "device", "dtype", "empty",
-    "expand_dims", "finfo", "isdtype", "matrix_transpose", "moveaxis", "mT", "ndim",
-    "permute_dims", "reshape", "shape", "size", "T", "__eq__", "__hash__", "__repr__",
-    "__getattr__",
-}  # fmt: skip
 
 
 def kernels() -> None:
@@ -60,81 +43,47 @@ def kernels() -> None:
         )
 
 
-def _kind(frame: FrameType) -> str | None:
-    """What a call into the array library would cost in CuPy."""
-    name, given = frame.f_code.co_name, frame.f_locals
-    if name in ("__getitem__", "__setitem__"):
-        keys = given["key"] if isinstance(given["key"], tuple) else (given["key"],)
-        dtypes = [key.dtype for key in keys if hasattr(key, "device")]
-        if strict.bool in dtypes and name == "__getitem__":
-            return "waits"
-        return "array operations" if dtypes or name == "__setitem__" else None
-    if name == "asarray":
-        if not hasattr(given["obj"], "_array"):
-            return "uploads"
-        return "array operations" if given["copy"] else None
-    if name == "astype" and not given["copy"] and given["x"].dtype == given["dtype"]:
-        return None
-    if name == "__eq__" and hasattr(given["self"], "_array"):
-        return "array operations"
-    return "waits" if name in _WAITS else None if name in _FREE else "array operations"
+def _work() -> Iterator[tuple[str, Callable[..., Any], list[np.ndarray]]]:
+    """Each label, function and its arrays, which are made in turn to spare memory."""
+    rng = np.random.default_rng(0)
+
+    def speckle(rows: int, cols: int) -> list[np.ndarray]:
+        return [10 * rng.standard_gamma(8, (rows, cols), np.float32)]
+
+    def method(name: str, **options: Any) -> Callable[..., Any]:
+        return partial(gpuanom.score, method=name, **options)
+
+    def synthesis(noise: Any) -> Any:
+        return gpuanom.simulate_arch(
+            noise.shape, 1, [0.05, 0.01, 0.07, 0.04], noise=noise, num_iter=15
+        )
+
+    noise = [rng.uniform(-1.7, 1.7, (4096, 4096)).astype(np.float32)]
+    glrt = partial(gpuanom.chip_glrt, basis=rng.standard_normal((10, 16, 16)))
+    yield "`chip_glrt`, 4096x4096", glrt, noise
+    yield "`simulate_arch`, 15 iterations", synthesis, noise
+    yield "`semip_test`", partial(gpuanom.semip_test, tau=0.2), list(angle_samples(50_000))
+    yield "`sonar`, 4096x4096", method("sonar"), speckle(4096, 4096)
+    yield "`sonar`, 8192x8192", method("sonar"), speckle(8192, 8192)
+    yield "waterfall, 8192x2048", method("sonar", waterfall=True), speckle(8192, 2048)
+    cube = [np.tile(mixed_cube((256, 256), 175), (4, 4, 1))]
+    for name in ("rx", "semip"):
+        yield f"`{name}`, 1024 x 1024 x 175", method(name, band_axis=2), cube
+    yield "`ar-arch`, 4096x4096", method("ar-arch"), speckle(4096, 4096)
+    yield "`texture`, 2048x2048", method("texture"), speckle(2048, 2048)
+    contacts = partial(gpuanom.find_contacts, threshold=250)
+    yield "`find_contacts`, 8192x8192", contacts, speckle(8192, 8192)
 
 
-@contextmanager
-def _profiling(hook: Any) -> Iterator[None]:
-    earlier = sys.getprofile()
-    sys.setprofile(hook)
-    try:
-        yield
-    finally:
-        sys.setprofile(earlier)
-
-
-def calls_for_a_tile(method: str, image: np.ndarray) -> Counter[str]:
-    """Scoring one tile that is on the device already, after fitting."""
-    counts: Counter[str] = Counter()
-
-    def count(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and frame.f_back is not None:
-            callee, caller = (x.f_globals.get("__name__", "") for x in (frame, frame.f_back))
-            if callee.startswith(strict.__name__) and caller.startswith("gpuanom"):
-                counts[_kind(frame)] += 1
-
-    class Counting(Backend):
-        def run(self, loop: HotLoop[Any], *args: Any, **options: Any) -> Any:
-            """The launcher is counted, and the definition gives the result."""
-            with _profiling(None), emulating(lambda *_: counts.update(["kernels"])):
-                held = [to_host(x) if hasattr(x, "_array") else x for x in args]
-                if loop.fused("cuda")(*held, **options) is not NotImplemented:
-                    views = (x._array for x in args if hasattr(x, "_array"))  # a launch packs these
-                    counts["array operations"] += sum(not x.flags.c_contiguous for x in views)
-                    result = loop.definition(*args, **options)
-                    counts["waits"] += isinstance(result, np.ndarray)
-                    return result
-            return loop.definition(*args, **options)
-
-    backend = Counting("cupy", strict, strict.Device("device1"))
-    source = ArraySource(backend.upload(image), None, 2 if image.ndim == 3 else None)
-    runner = Runner(source, backend, source.scene.shape, Workers(None, 1))
-    detector = runner.fit(build_detector(method, source.scene, {}))
-    for _ in range(2):  # the first uploads tables that are then kept
-        counts.clear()
-        with _profiling(count):
-            list(runner.scores(detector, on_host=False))
-    return counts
-
-
-def detectors() -> None:
-    columns = "kernels", "array operations", "uploads", "waits"
-    print(f"| method | {' | '.join(columns)} |\n" + "|---" * 5 + "|")
-    plane = np.random.default_rng(0).gamma(8, 10, (160, 160)).astype(np.float32)
-    for method in METHODS:
-        image = plane if method in ("sonar", "ar-arch", "texture") else mixed_cube((40, 48), 60)
-        counts = calls_for_a_tile(method, image)
-        print(f"| `{method}` | {' | '.join(str(counts[x]) for x in columns)} |", flush=True)
+def calls() -> None:
+    print("| work | calls | of them, kernels | waits |\n" + "|---" * 4 + "|")
+    with counted_gpu() as gpu:
+        for label, function, arrays in _work():
+            costs, _ = gpu.costs(function, *map(gpu.array, arrays))
+            print(f"| {label} | {costs.calls} | {costs.kernels} | {costs.waits} |", flush=True)
 
 
 if __name__ == "__main__":
-    detectors()
+    calls()
     print()
     kernels()

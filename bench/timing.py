@@ -23,12 +23,21 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 _PEERS = ("jax", "opencv-python-headless", "PyWavelets", "scikit-learn", "spectral", "torch")
 
 
-def machine() -> dict[str, Any]:
+def _processor() -> dict[str, str]:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    fields = {name.strip(): value.strip() for name, _, value in (x.partition(":") for x in lines)}
+    return {name.strip(): value.strip() for name, _, value in (x.partition(":") for x in lines)}
+
+
+def has_avx512() -> bool:
+    return "avx512f" in _processor().get("flags", "")
+
+
+def machine() -> dict[str, Any]:
+    fields = _processor()
     peers = {name: found.version for name in _PEERS for found in metadata.distributions(name=name)}
-    vectors = " with AVX-512" * ("avx512f" in fields.get("flags", ""))
+    vectors = " with AVX2 only" if "avx2" in fields.get("flags", "") else ""
+    vectors = " with AVX-512" if has_avx512() else vectors
     return {
         "processor": fields.get("model name", platform.machine()) + vectors,
         "cores": thread_count(None),

@@ -1,5 +1,22 @@
 """The rows of the benchmark. Variations cover each value of each factor, not every combination."""
 
+from ..cases import in_both_columns
+from ..timing import has_avx512
 from . import ar_arch, glrt, sonar, spectral, survey, texture
 
+_HEADLINES = {
+    "chip_glrt/usual",
+    "lsw_solve/usual",
+    "score semip/usual",
+    "score sonar/usual",
+    "semip_test/usual",
+    "simulate_arch/usual",
+}
+
 CASES = [case for part in (glrt, sonar, ar_arch, spectral, texture, survey) for case in part.CASES]
+if has_avx512():
+    CASES = [
+        row
+        for case in CASES
+        for row in (in_both_columns(case) if case.name in _HEADLINES else [case])
+    ]

@@ -18,7 +18,6 @@ from ..cases import (
     Input,
     Trial,
     no_gaps,
-    on_avx2,
     peer_needs_no_gaps,
     varied,
 )
@@ -146,4 +145,3 @@ CASES = [
     Case("implant", "in place", implant, MEGAPIXEL, options={"in_place": True}),
     Case("implant", "in place, large", implant, (3232, 3232), options={"in_place": True}),
 ]
-CASES.append(on_avx2(CASES[0], target=5))

@@ -12,7 +12,7 @@ import numpy as np
 
 import gpuanom
 
-from ..cases import Case, Input, Trial, on_avx2, varied, without_numba
+from ..cases import Case, Input, Trial, varied, without_numba
 from ..peers import glrt as peers
 
 
@@ -62,4 +62,3 @@ CASES = [
     Case("chip_glrt", "two cores", chip_glrt, (4000, 4100), target=1.7, cores=2),
     without_numba("chip_glrt", on_scipy, (1200, 1504)),
 ]
-CASES.append(on_avx2(CASES[0]))

@@ -12,7 +12,7 @@ import numpy as np
 
 import gpuanom
 
-from ..cases import Case, Input, Shape, Trial, no_gaps, on_avx2, varied
+from ..cases import Case, Input, Shape, Trial, no_gaps, varied
 from ..peers import spectral as peers
 from ..peers.spectral_windows import DEFAULTS, Windowed, opencv_sums
 from ..scenes import angle_samples, mixed_cube
@@ -106,7 +106,7 @@ def _local(shape: Shape, bands: int, ring_width: int) -> Case:
 
 
 CASES = [
-    *no_gaps("semip_test", semip_test, (128, 160), {"samples": (37, 90)}, target=5),
+    *no_gaps("semip_test", semip_test, (128, 160), {"samples": (37, 90)}, target=3),
     *_spectral("rx", (160, 208)),
     _global("rx", target=5),
     *_spectral("semip", (128, 160), target_size=7),
@@ -118,4 +118,3 @@ CASES = [
     *_spectral("est", (64, 80), components=7),
     *_spectral("fld", (64, 80), components=7),
 ]
-CASES.append(on_avx2(CASES[0]))

@@ -19,7 +19,6 @@ from ..cases import (
     Input,
     Trial,
     no_gaps,
-    on_avx2,
     on_the_host,
     peer_needs_no_gaps,
     varied,
@@ -155,4 +154,3 @@ CASES = [
     Case("lsw_matrix", "usual", lsw_matrix, (12, 12), "float64"),
     Case("lsw_matrix", "large", lsw_matrix, (39, 39), "float64"),
 ]
-CASES.append(on_avx2(CASES[0]))
