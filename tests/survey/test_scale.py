@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -25,6 +25,7 @@ from gpuanom.survey.job.memory import parse_size
 from gpuanom.tiling.executor import threads
 from gpuanom.tiling.runner import Runner
 
+from ..support import fake_cuda
 from ..support.scenes import UTM, assert_close, assert_contacts_at, read, seabed, write
 from ..support.surveys import assert_same_results, in_a_process, run_record
 
@@ -155,7 +156,9 @@ def gpus(monkeypatch):
         return score(self, replace(tile, backend=backends.select("numpy")))
 
     runtime = SimpleNamespace(getDeviceCount=lambda: 3)
-    cuda = SimpleNamespace(Device=Device, get_current_stream=nullcontext, runtime=runtime)
+    streams = {"Stream": fake_cuda.Stream, "get_current_stream": fake_cuda.get_current_stream}
+    cuda = SimpleNamespace(Device=Device, runtime=runtime, **streams)
+    monkeypatch.setattr(backends, "_worker_stream", backends._worker_stream.__wrapped__)
     fake = SimpleNamespace(cuda=cuda, ndarray=type("ndarray", (), {}))
     monkeypatch.setitem(sys.modules, "cupy", fake)
     monkeypatch.setattr(backends, "_probed", {"cupy": backends.Backend("cupy", np, "cpu")})

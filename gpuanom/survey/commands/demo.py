@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...detectors.sonar import method as _sonar  # noqa: F401  (so that it compiles from the start)
+from ...backend import select
 from ...io.gdal import open_dataset
 from ...io.picture import write_picture
 from ..results.folder import publishing
@@ -31,8 +31,10 @@ class Outcome:
 
 
 def run_demo(output: Path, backend: str, overwrite: bool, observer: Observer) -> Outcome:
-    made = simulate(output, _SHAPE, targets=_TARGETS, backend=backend, overwrite=overwrite)
-    (result,) = detect(made.seabed, output, backend=backend, overwrite=overwrite, observer=observer)
+    chosen = select(backend)  # which fails, if it must, before anything is written
+    # So small a seabed is made in less time than its kernels would take to compile.
+    made = simulate(output, _SHAPE, targets=_TARGETS, backend="numpy", overwrite=overwrite)
+    (result,) = detect(made.seabed, output, backend=chosen, overwrite=overwrite, observer=observer)
     with open_dataset(made.seabed) as dataset:
         image = dataset.read(1)
 
