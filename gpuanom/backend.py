@@ -247,7 +247,10 @@ def for_workers(devices: list[Backend]) -> list[Backend]:
 
 @cache
 def _worker_stream(card: int, worker: int) -> Any:
-    """A stream on the current card. It is kept, since CuPy pools memory for each stream."""
+    """A stream on the current card. It is kept, since CuPy pools memory for each stream.
+
+    A forked child must keep it too: destroying it there would call CUDA, and fail.
+    """
     import cupy
 
     return cupy.cuda.Stream()
@@ -294,7 +297,6 @@ def _forget_gpus() -> None:
     _lock = threading.RLock()  # a thread that held it is gone
     for name in ("cuda", "cupy"):
         _probed.pop(name, None)
-    _worker_stream.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,7 @@
 """Getting arrays to a card and back: pinned buffers, streams, other cards and PyTorch."""
 
 import sys
+import weakref
 from types import SimpleNamespace
 from unittest import mock
 
@@ -9,6 +10,7 @@ import pytest
 import rasterio
 
 import gpuanom
+from gpuanom import backend as backends
 from gpuanom.backend import select
 from gpuanom.core import cards
 from gpuanom.core.tables import Tables
@@ -80,6 +82,15 @@ def test_a_callers_own_stream_gets_all_the_work(gpu):
     with fake_cuda.Stream(non_blocking=True) as stream:
         costs, _ = gpu.costs(gpuanom.score, gpu.array(IMAGE), tile_size=300, jobs=2, warm=False)
     assert {x.stream for x in costs.entries} == {stream.ptr}
+
+
+def test_a_forked_child_destroys_no_stream(gpu):
+    """CuPy would call CUDA to do so, and print an error for each."""
+    worker = backends.for_workers([select()])[0]
+    with worker.active():
+        stream = weakref.ref(fake_cuda.get_current_stream())
+    backends._forget_gpus()
+    assert stream() is not None
 
 
 def test_a_table_is_uploaded_once_for_each_stream(gpu):

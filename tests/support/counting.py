@@ -20,6 +20,7 @@ run, in the emulator, which suits only small inputs.
 import copy
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from unittest import mock
 
 import numpy as np
@@ -69,6 +70,7 @@ def counted_gpu(*, emulated=False, cards=1, checked=False):
             mock.patch.multiple(backends, _probed=probed, _failures={}, _condemned={}),
             mock.patch("gpuanom.kernels.cuda.ahead.compile_ahead", None),
             mock.patch.object(first_use, "passed", set()),
+            mock.patch.object(backends, "_worker_stream", cache(_new_stream)),  # and no real one
             mock.patch.object(Kernel, "launch", _emulated_launch if emulated else _counted_launch),
         ]
         if not checked:
@@ -79,6 +81,10 @@ def counted_gpu(*, emulated=False, cards=1, checked=False):
             stack.enter_context(patch)
         ledger.reset()
         yield CountedGpu()
+
+
+def _new_stream(card, worker):
+    return fake_cuda.Stream()
 
 
 def _unchecked(backend, loop, dtype):
