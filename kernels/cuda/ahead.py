@@ -22,6 +22,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ...core.threads import thread_count
 from .compiler import Build, cache_folder, compile_if_nobody_has
@@ -32,6 +33,7 @@ _MAX_PROCESSES = 8  # each takes about 400 MB
 _lock = threading.Lock()
 _offered: set[str] = set()
 _processes: list[subprocess.Popen[bytes]] = []
+_charges: list[BaseFileLock] = []  # held for as long as this program runs
 
 
 def compile_ahead(loops: Sequence[str]) -> None:
@@ -42,14 +44,15 @@ def compile_ahead(loops: Sequence[str]) -> None:
         capability = current_capability()
         new = [loop for loop in loops if loop not in _offered]
         _offered.update(new)
-        wanted = [loop for loop in new if not _receipt(loop, capability).exists()]
         running = sum(process.poll() is None for process in _processes)
         count = min(thread_count(None) - 1, _MAX_PROCESSES) - running
         # In a program that embeds Python, this may name the program itself.
-        if not Path(sys.executable or "").name.lower().startswith("python"):
+        if count < 1 or not Path(sys.executable or "").name.lower().startswith("python"):
             return
-        with suppress(OSError):  # with nowhere to keep the kernels, there is no use in it
+        # With nowhere to keep the kernels, there is no use in it.
+        with suppress(OSError, NotImplementedError):
             cache_folder(capability).mkdir(parents=True, exist_ok=True)
+            wanted = [loop for loop in new if _take_charge(_receipt(loop, capability))]
             for _ in range(min(count, len(wanted))):
                 _processes.append(_start(wanted, capability))
 
@@ -69,6 +72,22 @@ def without_a_card(capability: tuple[int, int]) -> Iterator[None]:
 def _receipt(loop: str, capability: tuple[int, int]) -> Path:
     """The file that says that a loop's kernels have been seen to."""
     return cache_folder(capability) / f"{loop.replace(':', '.')}.done"
+
+
+def _take_charge(receipt: Path) -> bool:
+    """Whether a loop falls to this program. It does not if it is done, or another has it.
+
+    Many programs may start at once, and processes for each would use up the machine's memory.
+    """
+    if receipt.exists():
+        return False
+    charge = FileLock(receipt.with_suffix(".lock"), timeout=0, thread_local=False)
+    try:
+        charge.acquire()
+    except Timeout:
+        return False
+    _charges.append(charge)
+    return True
 
 
 def _start(loops: list[str], capability: tuple[int, int]) -> subprocess.Popen[bytes]:

@@ -5,7 +5,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numba
 import numpy as np
@@ -123,6 +125,35 @@ def test_other_processes_compile_a_loop_once_for_good(driver, monkeypatch):
         mix_along.fused("cuda")(*args)
     assert driver.launched
     assert not driver.compiled
+
+
+@pytest.fixture
+def new_program(driver, monkeypatch):
+    """Offers loops as a program that has just begun, and returns what each of its processes got."""
+    monkeypatch.setattr(ahead, "thread_count", lambda jobs: 16)
+    monkeypatch.setattr(ahead, "_charges", [])
+    monkeypatch.setattr(ahead, "_start", lambda loops, capability: loops)
+
+    def offer(*loops):
+        with mock.patch.multiple(ahead, _offered=set(), _processes=[]):
+            ahead.compile_ahead(loops)
+            return ahead._processes
+
+    return offer
+
+
+def test_programs_that_run_at_once_do_not_start_processes_for_the_same_loops(new_program):
+    assert new_program("a.b:c", "a.b:d") == [["a.b:c", "a.b:d"]] * 2
+    assert new_program("a.b:c", "a.b:d", "a.b:e") == [["a.b:e"]]
+    for charge in ahead._charges:  # as when the programs end, with their work undone
+        charge.release()
+    assert new_program("a.b:c") == [["a.b:c"]]
+
+
+def test_a_cache_folder_that_cannot_be_entered_starts_no_process(new_program):
+    with mock.patch.object(Path, "exists", side_effect=PermissionError):
+        started = new_program("a.b:c")
+    assert started == []
 
 
 def test_compiling_leaves_numba_and_the_process_as_they_were():
