@@ -5,6 +5,7 @@ import sys
 import time
 from functools import partial
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -95,6 +96,16 @@ def test_a_run_fails_if_our_two_backends_disagree(pretend_gpu, tmp_path):
     for is_ours in (True, False):
         play(main, Part(board, "step", is_ours))
     assert not report(board.timings())
+
+
+def test_a_profiler_that_fails_loses_no_time(pretend_gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.profiler.profile", mock.Mock(side_effect=RuntimeError))
+    board = Board(tmp_path)
+    play(partial(compare, "first", 3, lambda backend: np.ones(3)), Part(board, "step", True))
+    (timing,) = board.timings()
+    assert timing.seconds
+    assert timing.on_card is None
 
 
 def test_the_others_stop_while_one_is_timed_and_go_on_if_it_dies(tmp_path, capsys):

@@ -159,7 +159,7 @@ def _best_seconds(entry: Callable[[], Any]) -> float:
 
 def _on_the_card(entry: Callable[[], Any]) -> tuple[float | None, int | None]:
     """The seconds and the number of launches and copies. PyTorch's profiler sees any library's."""
-    with suppress(ImportError):
+    with suppress(ImportError, OSError, RuntimeError):  # the elapsed time stands without these
         import torch
 
         if torch.cuda.is_available():
