@@ -68,8 +68,8 @@ def test_a_mosaic_with_nodata_a_crowd_and_an_offset():
     assert costs.bytes_moved <= 320 * image.size, costs
 
 
-def test_both_sides_of_a_waterfall():
-    assert (costs := tile_costs(waterfall((200, 400)), waterfall=True)).calls <= 45, costs
+def test_both_sides_of_a_waterfall_with_the_rare_steps():
+    assert (costs := tile_costs(waterfall((200, 400)), waterfall=True)).calls <= 97, costs
 
 
 @pytest.mark.parametrize(

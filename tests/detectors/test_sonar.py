@@ -176,7 +176,7 @@ def test_a_strip_with_no_water_column_loses_only_nadir():
 
 
 def test_a_side_that_is_black_far_out_is_searched_near_nadir(backend):
-    image = seabed((100, 1024))
+    image = seabed((36, 1024))
     image[:, :428] = 0
     scores = gpuanom.score(image, waterfall=True, backend=backend)
     assert np.isfinite(scores[:, 470:500]).all()

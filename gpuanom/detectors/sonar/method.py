@@ -133,6 +133,8 @@ class Sonar(Detector):
         if self.seabed is None:
             yield None, tile, self._without_black(tile, (0, 0))
             return
+        # Most real waterfalls have a black area or a step in gain, so a GPU always seeks them.
+        tile = replace(tile, backend=replace(tile.backend, guesses=None))
         for side, bounds in enumerate(waterfall.sides(self.grid.shape)):
             if tile.core.clipped(bounds).size:
                 half = self.seabed.only(side, tile.clipped(bounds))
