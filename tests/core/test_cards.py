@@ -54,6 +54,20 @@ def test_any_host_array_arrives_with_its_values(gpu, view):
     np.testing.assert_array_equal(sent.host, host, strict=host.dtype.isnative)
 
 
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda x: x.__setitem__(..., np.ones(3)),
+        lambda x: x + np.array(1.0),
+        lambda x: x * [1, 2, 3],
+        lambda x: range(x[0]),
+    ],
+)
+def test_the_stand_in_refuses_what_cupy_does(gpu, misuse):
+    with pytest.raises((TypeError, ValueError)):
+        misuse(gpu.array([1, 2, 3]))
+
+
 def test_interleaved_bands_are_not_parted_on_the_host(gpu):
     bands_first = np.zeros((40, 50, 7), np.float32).transpose(2, 0, 1)[:, 5:25, 10:30]
     assert select().upload(bands_first).strides == (4, 20 * 7 * 4, 7 * 4)

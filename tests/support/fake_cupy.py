@@ -40,7 +40,8 @@ _ON_THE_HOST = {
 }  # fmt: skip
 _NOT_IN_CUPY = {
     "astype", "concat", "cumulative_prod", "cumulative_sum", "errstate", "fft", "isdtype", "linalg",
-    "matrix_transpose", "nanquantile", "ndarray", "permute_dims", "unstack", "vecdot",
+    "matrix_transpose", "nanpercentile", "nanquantile", "ndarray", "permute_dims", "spacing",
+    "unstack", "vecdot",
 }  # fmt: skip
 _METHODS = [
     *_REDUCTIONS & set(dir(np.ndarray)), "astype", "clip", "compress", "conj", "cumsum", "fill",
@@ -112,6 +113,8 @@ class ndarray:
 
     def __setitem__(self, key, value):
         if isinstance(value, np.ndarray) and value.ndim:
+            if not _arrays_in(key):
+                raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
             ledger.note("upload", "setitem", written=[value])
         elif isinstance(value, ndarray):
             value = on_host(value)
@@ -186,6 +189,8 @@ def _call(name, function, /, *args, **options):
     given = [args, list(options.values())]
     if name not in _CREATORS and any(x.ndim for x in _arrays_in(given, np.ndarray)):
         raise TypeError(f"{name}: Unsupported type <class 'numpy.ndarray'>")
+    if isinstance(function, np.ufunc) or name == "where":
+        _check_operands(name, args)
     read = on_host(_arrays_in([args, [x for key, x in options.items() if key != "out"]], ndarray))
     if name in ("empty", "empty_like"):
         function = getattr(np, name.replace("empty", "zeros"))
@@ -207,6 +212,13 @@ def _call(name, function, /, *args, **options):
         result = np.asarray(result, order="C")
     out = options.get("out")
     return out if isinstance(out, ndarray) else on_device(result)
+
+
+def _check_operands(name, operands):
+    """Elementwise work takes device arrays and scalars, but no list and no host array at all."""
+    for operand in operands:
+        if isinstance(operand, np.ndarray | list | tuple):
+            raise TypeError(f"{name}: Unsupported type {type(operand)}")
 
 
 def _array(value, dtype=None, copy=True, order="K", **_):
@@ -248,7 +260,6 @@ def _add_methods():
         setattr(ndarray, f"__i{name}__", in_place(name, function))
     for convert in (bool, int, float):
         setattr(ndarray, f"__{convert.__name__}__", reading(convert))
-    ndarray.__index__ = reading(int)
     ndarray.item = reading(np.ndarray.item)
     ndarray.tolist = reading(np.ndarray.tolist)
 
