@@ -20,7 +20,7 @@ from ..support.counting import counted_gpu
 from ..support.scenes import assert_close, seabed
 
 IMAGE = seabed((600, 900), [(150, 166)])
-LARGE = 1 << 15  # bytes; tables and counts are smaller
+LARGE = 1 << 16  # bytes; counts and the evidence for guesses are smaller, and tiles far larger
 
 
 @pytest.fixture
