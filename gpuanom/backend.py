@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import Any, Generic, ParamSpec
 
 import array_api_compat
@@ -22,14 +21,13 @@ from .core.cards import card_of, is_cupy, send_to_card, to_current_card
 from .core.checks import as_listed
 from .core.guesses import Guesses
 from .core.sizes import ON_A_CPU, ON_A_GPU, WorkSizes
-from .core.xarrays import is_labelled, labelled, storage
+from .core.xarrays import storage
 from .errors import BackendError, BackendWarning, OptionError
 from .kernels.first_use import CheckedLauncher, Examples, KernelError
 
 NAMES = ("cuda", "cupy", "numba", "numpy")  # fastest first
 
 _PER_THREAD_STREAM = 2  # CUDA's handle for a different stream in each thread
-_STREAMS_ON_A_CARD = 16
 
 P = ParamSpec("P")
 
@@ -212,48 +210,12 @@ def already_loaded(array: Array) -> Backend:
 
     It suits work so light that loading a compiler would take longer.
     """
-    name = "cuda" if array_api_compat.is_cupy_array(array) else "numba"
+    name = "cuda" if is_cupy(array) else "numba"
     has_kernels = name == "cuda" or isinstance(array, np.ndarray)
     if has_kernels and name in _probed and name not in _condemned:
         return replace(select(name, near=array), may_drop=True)
     xp = namespace(array)
     return Backend("numpy" if xp is np else "cupy", xp, device(array))
-
-
-def every_device(backend: Backend) -> list[Backend]:
-    """`backend`, and then the same on each other visible GPU."""
-    if not backend.scopes:
-        return [backend]
-    import cupy
-
-    others = (n for n in range(cupy.cuda.runtime.getDeviceCount()) if n != backend.device.id)
-    return [backend, *(_on_device(backend, number) for number in others)]
-
-
-def for_workers(devices: list[Backend]) -> list[Backend]:
-    """A backend for each worker thread that sends tiles from the host, taking the cards in turn.
-
-    Each has a stream of its own, so that one's transfers overlap another's kernels. Those streams
-    keep in order with CUDA's default one. A caller who chose another stream has all work put on it.
-    """
-    if not devices[0].scopes or devices[0].scopes[1]().ptr:
-        return devices
-    return [
-        replace(each, scopes=(each.scopes[0], partial(_worker_stream, each.device.id, worker)))
-        for worker in range(_STREAMS_ON_A_CARD)
-        for each in devices
-    ]
-
-
-@cache
-def _worker_stream(card: int, worker: int) -> Any:
-    """A stream on the current card. It is kept, since CuPy pools memory for each stream.
-
-    A forked child must keep it too: destroying it there would call CUDA, and fail.
-    """
-    import cupy
-
-    return cupy.cuda.Stream()
 
 
 def failure(name: str) -> str | None:
@@ -267,28 +229,6 @@ def failure(name: str) -> str | None:
             except Exception as error:
                 _failures[name] = Failure.of(error)
         return _failures[name].reason if name in _failures else _condemned.get(name)
-
-
-def deliver(result: Array, like: Array) -> Array:
-    """`result` in the caller's kind of array, on the caller's device."""
-    if is_cupy(like) and is_cupy(result) and result.device == like.device:
-        return result
-    if is_labelled(like):
-        return labelled(deliver(result, storage(like)), like)
-    if not is_foreign(like):
-        return to_host(result)
-    xp = namespace(like)
-    if namespace(result) is not xp:
-        both_on_gpu = card_of(result) is not None and card_of(like) is not None
-        result = xp.from_dlpack(result) if both_on_gpu else to_host(result)
-    return xp.asarray(result, device=device(like))
-
-
-def is_foreign(array: Any) -> bool:
-    """Whether `array` is an in-memory array of a library other than NumPy."""
-    if isinstance(array, np.ndarray | np.generic) or array_api_compat.is_dask_array(array):
-        return False
-    return bool(array_api_compat.is_array_api_obj(array))
 
 
 def _forget_gpus() -> None:
@@ -307,10 +247,11 @@ def _on_callers_device(backend: Backend, near: Array) -> Backend:
     import cupy
 
     card = card_of(near)
-    return _on_device(backend, cupy.cuda.Device().id if card is None else card)
+    return on_card(backend, cupy.cuda.Device().id if card is None else card)
 
 
-def _on_device(backend: Backend, number: int) -> Backend:
+def on_card(backend: Backend, number: int) -> Backend:
+    """A GPU backend on the card of this number, and on the stream that is current there."""
     import cupy
 
     with cupy.cuda.Device(number):

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..backend import Backend, deliver, select
+from ..backend import Backend, select
 from ..core.arrays import Array
+from ..core.delivery import deliver
 from ..core.limits import check_basis
 from ..core.tables import FilterBank
 from ..core.threads import thread_count

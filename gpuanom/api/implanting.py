@@ -5,8 +5,9 @@ from __future__ import annotations
 import array_api_compat
 import numpy as np
 
-from ..backend import Backend, deliver, is_foreign, select
+from ..backend import Backend, select
 from ..core.arrays import Array, namespace
+from ..core.delivery import deliver, is_foreign
 from ..errors import InputError
 from ..ops.targets import implanted
 from .inputs import floating, on_host

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from ..backend import Backend, deliver, select
+from ..backend import Backend, select
 from ..core.arrays import Array, dense
 from ..core.checks import generator, one_of
+from ..core.delivery import deliver
 from ..core.threads import thread_count
 from ..errors import InputError, OptionError
 from ..ops.lsw import BOUNDARIES, Basis, periodogram, simulate

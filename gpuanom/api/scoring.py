@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, deliver, every_device, for_workers, is_foreign, select
+from ..backend import Backend, select
 from ..core.arrays import Array
+from ..core.delivery import deliver, is_foreign
 from ..core.lengths import in_pixels
 from ..core.model import apply_model
 from ..core.xarrays import one_plane, storage
@@ -18,6 +19,7 @@ from ..inputs.arrays import ArraySource, band_axis_of
 from ..inputs.data_arrays import without_extra_dims
 from ..inputs.reading import Reading
 from ..tiling.counting import no_counts
+from ..tiling.devices import every_device, for_workers
 from ..tiling.executor import OneEach, threads
 from ..tiling.grid import plan_grid
 from ..tiling.runner import Runner

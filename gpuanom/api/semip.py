@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend import Backend, deliver, select
+from ..backend import Backend, select
 from ..core.arrays import Array, full, itemsize
 from ..core.checks import not_negative
+from ..core.delivery import deliver
 from ..errors import InputError
 from ..ops.logistic import fit_pairs
 from .dimensions import paired_samples

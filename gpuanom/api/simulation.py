@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, deliver, select
+from ..backend import Backend, select
 from ..core.arrays import Array, cut, empty, to_host_briefly
 from ..core.checks import generator, tile_side, whole_number
+from ..core.delivery import deliver
 from ..core.stencil import Order, Stencil, checked_order, pair_of
 from ..core.threads import thread_count
 from ..core.window import Shape, Window

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..backend import Backend, deliver, select
+from ..backend import Backend, select
 from ..core.arrays import Array, empty
+from ..core.delivery import deliver
 from ..core.threads import thread_count
 from ..core.window import Window
 from ..errors import InputError

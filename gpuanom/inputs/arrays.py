@@ -9,9 +9,9 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from ..backend import is_foreign
 from ..core.arrays import Array, namespace
 from ..core.cards import on_card_of, wait_for_side_stream
+from ..core.delivery import is_foreign
 from ..core.limits import check_scene
 from ..core.window import Shape, Window
 from ..core.xarrays import StoredValues, Unlabelled, aligned, is_labelled, one_plane, storage

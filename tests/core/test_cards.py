@@ -14,6 +14,7 @@ from gpuanom import backend as backends
 from gpuanom.backend import select
 from gpuanom.core import cards
 from gpuanom.core.tables import Tables
+from gpuanom.tiling.devices import for_workers
 
 from ..support import fake_cuda
 from ..support.counting import counted_gpu
@@ -100,7 +101,7 @@ def test_a_callers_own_stream_gets_all_the_work(gpu):
 
 def test_a_forked_child_destroys_no_stream(gpu):
     """CuPy would call CUDA to do so, and print an error for each."""
-    worker = backends.for_workers([select()])[0]
+    worker = for_workers([select()])[0]
     with worker.active():
         stream = weakref.ref(fake_cuda.get_current_stream())
     backends._forget_gpus()

@@ -11,7 +11,7 @@ from typing import Any
 
 import rasterio
 
-from ...backend import Backend, every_device, for_workers, select
+from ...backend import Backend, select
 from ...contacts.select import Selection
 from ...core.checks import one_of
 from ...core.model import apply_model
@@ -19,6 +19,7 @@ from ...detectors import needs_picture
 from ...inputs.reading import Ranges, Reading
 from ...io.sources import open_source
 from ...tiling.cluster import connected
+from ...tiling.devices import every_device, for_workers
 from ...tiling.executor import OneEach
 from ...tiling.runner import Progress
 from ..batch.outcomes import BatchResults, Observer
