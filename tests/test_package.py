@@ -7,6 +7,7 @@ import sys
 import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 import gpuanom
 
@@ -27,6 +28,15 @@ def python(script, **environment):
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert set(listed) == {".".join(parts[:-1]) for _, parts in sources()}
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_no_cupy_is_allowed_whose_sort_hides_a_lack_of_memory(extra):
+    """The runner splits a tile only on an error; see github.com/cupy/cupy/issues/9894."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    (cupy,) = (Requirement(line) for line in extras[extra] if line.startswith("cupy"))
+    assert list(cupy.specifier.filter(["14.0.1", "14.1.0"])) == ["14.1.0"]
 
 
 def test_importing_loads_nothing_heavy():
