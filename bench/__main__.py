@@ -1,7 +1,7 @@
 """Time every public function, method and subcommand beside its fastest peer and its floor.
 
 Name parts of rows to run only those, as in ``python -m bench chip_glrt /usual start-up``.
-It needs Linux, and about nine minutes on two quiet cores. The exit status is 1 if a row failed.
+It needs Linux, and ten to twenty minutes on two quiet cores. The exit status is 1 if a row failed.
 """
 
 from __future__ import annotations

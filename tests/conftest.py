@@ -14,6 +14,9 @@ DATA = ROOT.parent / "shared" / "data"
 # Child processes test this checkout too, installed or not.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", str(ROOT))])
 
+# The workers start after this. With a core each, BLAS's threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 STRICT_DEVICES = {"strict": "device1", "strict32": "no_float64"}
 
 

@@ -79,7 +79,8 @@ def test_each_export_is_documented_and_its_examples_run(name):
 
 def test_the_command_line_leaves_other_libraries_importable(tmp_path):
     script = f"""
-import sys, gpuanom.cli
+import sys, warnings, gpuanom.cli
+warnings.simplefilter("ignore", PendingDeprecationWarning)  # rasterio's own
 sys.argv = ["gpuanom", "demo", "-o", {str(tmp_path)!r}]
 try:
     gpuanom.cli.main()

@@ -7,6 +7,8 @@ from cuda.bindings import nvjitlink
 from gpuanom.kernels.cuda.ahead import without_a_card
 from gpuanom.kernels.cuda.compiler import lower
 
+_OLDEST = 7, 5
+
 
 class Report(NamedTuple):
     float64_instructions: int
@@ -25,7 +27,8 @@ def library_of(kernel, args, capability):
 def compile_and_link(kernel, args, capability, library=None):
     """Numba's own code is the same for every card, so one `library_of` serves them all."""
     library = library or library_of(kernel, args, capability)
-    ptx, lto = library.get_asm_str(capability), library.get_ltoir(capability)
+    ptx = library.get_asm_str(_OLDEST)  # whose types and parameters do not depend on the card
+    lto = library.get_ltoir(capability)
 
     options = ["-arch=sm_{}{}".format(*capability), "-lto", "-verbose", "-Xptxas=-v", "-no-cache"]
     linker = nvjitlink.create(len(options), options)
