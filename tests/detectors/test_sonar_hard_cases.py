@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import rasterio
 from scipy import ndimage
 
 import gpuanom
@@ -12,6 +13,7 @@ from gpuanom.detectors import build_detector
 from gpuanom.detectors.account import Unsearched
 from gpuanom.detectors.protocol import Tile
 from gpuanom.inputs.arrays import ArraySource
+from gpuanom.survey.commands.simulate import simulate
 from gpuanom.tiling.executor import Workers
 from gpuanom.tiling.runner import Runner
 
@@ -127,6 +129,13 @@ def test_an_offset_is_removed_from_rough_speckle(looks, offset, rng):
     objects = IMAGE / seabed(shape)
     image = 80 * objects * speckle / speckle.mean() + offset
     assert fitted(image).calibration.offset == pytest.approx(offset, abs=10)
+
+
+def test_uneven_gain_is_not_taken_for_an_offset(tmp_path):
+    for seed in range(24):
+        made = simulate(tmp_path, (416, 416), targets=seed % 4, seed=seed, overwrite=True)
+        with rasterio.open(made.seabed) as dataset:
+            assert fitted(dataset.read(1, masked=True)).calibration.offset == 0, seed
 
 
 @pytest.mark.parametrize("offset", [20, 80, 5000])

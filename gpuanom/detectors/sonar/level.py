@@ -47,6 +47,7 @@ _MAX_PILE_HEIGHT = 0.15  # of the darkest value, and of the way from there to th
 # The dark tail runs from the darkest value to the end of the pile's share, in standard deviations.
 # It is 0.25 long in Rayleigh speckle, and 0.6 with 16 looks.
 _MAX_STEEP_TAIL = 0.55
+_MAX_DIM_CONTRAST = 1.08  # over that of bright cells
 _TAIL_REACH = 7.5  # in gamma speckle, zero lies this many tails times the tail squared under it
 _MAX_TAIL_REACH = 2
 _STRAY_BLACK = 0.1  # a cell with a value under this share of its mean lies on a border
@@ -198,8 +199,22 @@ def _offset(
         reach = min(_TAIL_REACH * tail**2, _MAX_TAIL_REACH) * (dark - darkest)
         contrast = max(skewness / _SKEWNESS_PER_CONTRAST, _USUAL_CONTRAST)
         offset = min(max(level - spread / contrast, darkest - reach), darkest)
-        least = (_MIN_OFFSET_UNDER_A_STEEP_TAIL if tail < _MAX_STEEP_TAIL else _MIN_OFFSET) * level
+        # Uneven gain steepens the tail too, so the dim and the bright cells must not disagree.
+        shows_zero = tail < _MAX_STEEP_TAIL and _contrast_is_even_above(offset, cells)
+        least = (_MIN_OFFSET_UNDER_A_STEEP_TAIL if shows_zero else _MIN_OFFSET) * level
     return float(offset) if is_signed or offset > least else 0.0
+
+
+def _contrast_is_even_above(offset: float, cells: np.ndarray) -> bool:
+    """Whether dim cells keep the contrast of bright ones once `offset` is removed.
+
+    Speckle multiplies the echo, so too large an offset makes the dim cells the rougher.
+    """
+    means = _means(cells)
+    contrasts = np.nanstd(cells, axis=1) / (means - offset)
+    in_order = contrasts[np.argsort(means)]
+    third = max(len(cells) // 3, 1)
+    return bool(np.median(in_order[:third]) < _MAX_DIM_CONTRAST * np.median(in_order[-third:]))
 
 
 def _means(cells: np.ndarray) -> np.ndarray:
