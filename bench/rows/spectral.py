@@ -90,9 +90,9 @@ def beside_local_rx(given: Input, bands: int, ring_width: int) -> Trial:
     )
 
 
-def _spectral(method: str, shape: Shape, **untuned: Any) -> Iterator[Case]:
+def _spectral(method: str, shape: Shape, target: float = 2, **untuned: Any) -> Iterator[Case]:
     trial = partial(spectral, method)
-    return varied(f"score {method}", trial, shape, {"bands": 37, **untuned})
+    return varied(f"score {method}", trial, shape, {"bands": 37, **untuned}, target=target)
 
 
 def _global(method: str, target: float) -> Case:
@@ -109,7 +109,7 @@ CASES = [
     *no_gaps("semip_test", semip_test, (128, 160), {"samples": (37, 90)}, target=3),
     *_spectral("rx", (160, 208)),
     _global("rx", target=5),
-    *_spectral("semip", (128, 160), target_size=7),
+    *_spectral("semip", (128, 160), target=3, target_size=7),
     _global("semip", target=3),
     *_spectral("local-rx", (128, 160), ring_width=3),
     _local((80, 100), bands=16, ring_width=2),
