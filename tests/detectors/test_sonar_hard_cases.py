@@ -131,6 +131,13 @@ def test_an_offset_is_removed_from_rough_speckle(looks, offset, rng):
     assert fitted(image).calibration.offset == pytest.approx(offset, abs=10)
 
 
+def test_wild_values_leave_every_backend_the_same_bottom(rng):
+    spoiled = LINE.astype(np.float32)
+    spoiled[rng.integers(0, len(LINE), 6), rng.integers(0, 60, 6)] = 3e38
+    by_fft, direct = (gpuanom.score(spoiled, waterfall=True, backend=x) for x in ("numpy", "numba"))
+    np.testing.assert_array_equal(np.isnan(by_fft), np.isnan(direct))
+
+
 def test_uneven_gain_is_not_taken_for_an_offset(tmp_path):
     for seed in range(24):
         made = simulate(tmp_path, (416, 416), targets=seed % 4, seed=seed, overwrite=True)

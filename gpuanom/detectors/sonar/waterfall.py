@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ...core.arrays import Array, cut, namespace
+from ...core.arrays import Array, clip, cut, namespace
 from ...core.tables import FilterBank, Tables
 from ...core.window import Shape, Window
 from ...ops.bottom import BottomRule, measure_pings
@@ -28,6 +28,7 @@ _DROPOUT_ROWS = 61
 _DROPOUT_LEVEL = 0.6
 _MIN_STRIP_ROWS = 64
 _MIN_PING_LEVEL = 1e-3  # of the scene's; anything far under this is rounding noise
+_MAX_SMOOTHED = 100.0  # levels; an FFT spreads the rounding of a wild value over its block
 _MAX_STRIPE_START = 0.15  # how far from nadir, as a share of a side, the water column may begin
 _MAX_STRIPE_END = 0.6
 
@@ -103,7 +104,7 @@ class SeabedPass(FitPass[_Rows]):
         amplitude = self.amplitude(tile)
         core = tile.local_core
         down, across = _smoothing()
-        smooth = run(correlate, amplitude, down, core)[0, ...]
+        smooth = run(correlate, clip(amplitude, None, _MAX_SMOOTHED), down, core)[0, ...]
         smooth = run(correlate, smooth, across, Window.whole(core.shape))[0, ...]
         measures = run(measure_pings, smooth, amplitude, tile.valid, core.top, _RULE)
         return [(tile.core.top, tile.fetch(measures))]
