@@ -193,7 +193,7 @@ def test_maps_of_two_precisions_share_one_exact_roc(rng):
 def test_scores_on_a_gpu_that_cannot_be_written_are_searched_on_the_host(rng, monkeypatch):
     scores = rng.standard_normal((60, 80), np.float32)
     held = pytest.importorskip("jax.numpy").asarray(scores)
-    monkeypatch.setattr(type(held), "__cuda_array_interface__", {}, raising=False)
+    monkeypatch.setattr(type(held), "__dlpack_device__", lambda self: (2, 0))  # the first card
     assert gpuanom.find_contacts(held).tolist() == gpuanom.find_contacts(scores).tolist()
     assert gpuanom.evaluate(held, scores > 2).auc == 1
 
