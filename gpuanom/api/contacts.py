@@ -12,7 +12,7 @@ from ..backend import Backend, already_loaded, failure, select
 from ..contacts.find import Reader, search
 from ..contacts.select import check_selection
 from ..core.arrays import Array, namespace
-from ..core.cards import card_of
+from ..core.cards import card_of, is_cupy
 from ..core.window import Shape, Window
 from ..core.xarrays import is_labelled, storage
 from ..errors import InputError, OptionError
@@ -102,7 +102,7 @@ def backend_holding(array: Array) -> Backend:
         fastest = select(near=array)
         if fastest.on_gpu:
             return fastest
-    if array_api_compat.is_cupy_array(array):
+    if is_cupy(array):
         return select("numpy") if failure("cupy") else select("cupy", near=array)
     # The array code writes into arrays, which JAX forbids.
     return already_loaded(array) if array_api_compat.is_writeable_array(array) else select("numpy")

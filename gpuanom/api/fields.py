@@ -14,7 +14,7 @@ from ..backend import Backend, select
 from ..core.arrays import Array, clip, cut, namespace, only, to_host
 from ..core.checks import tile_side
 from ..core.cleaning import Scaling
-from ..core.guesses import Forecast, fetch
+from ..core.guesses import Forecast, fetch, fetch_together
 from ..core.threads import thread_count
 from ..core.window import Shape, Window
 from ..errors import InputError
@@ -141,17 +141,16 @@ class Field:
         wanted = core.grown((_WINDOW, _WINDOW)) if len(own) else core
 
         def take(backend: Backend) -> Sample:
-            xp = backend.xp
             plane = self._usable(wanted, backend)
             lattice = lattice_values(cut(plane.values, core.within(plane.window)), core, stride)
-            values = lattice
             if len(own):
                 windows = squares_at(plane.values, own - plane.window[:2], _WINDOW)
-                values = xp.concat([lattice, xp.reshape(windows, (-1,))])
-            on_lattice, in_windows = np.split(fetch(values, backend.guesses), [lattice.shape[0]])
+                on_lattice, in_windows = fetch_together([lattice, windows], backend.guesses)
+            else:
+                on_lattice = fetch(lattice, backend.guesses)
+                in_windows = np.empty((0, _WINDOW, _WINDOW), on_lattice.dtype)
             if len(self._cores) == 1 and plane.window == self._whole:  # a tile can be split
                 self._held = plane
-            in_windows = in_windows.reshape(-1, _WINDOW, _WINDOW)
             return Sample(finite_values(on_lattice), in_windows, plane.may_have_flats)
 
         return until_right(take, self.backend, self._forecast)

@@ -78,7 +78,15 @@ def fetch(result: Array, guesses: Guesses | None) -> np.ndarray:
     """
     if guesses is None:
         return to_host(result)
-    (found,) = read_evidence([guesses], [result])
+    (found,) = fetch_together([result], guesses)
+    return found
+
+
+def fetch_together(results: Sequence[Array], guesses: Guesses | None) -> list[np.ndarray]:
+    """`fetch` several small arrays of one type, with one wait."""
+    if guesses is None:
+        return read_evidence([], results)
+    found = read_evidence([guesses], results)
     if guesses.wrong:
         raise WrongGuessError(", ".join(sorted(guesses.wrong)))
     return found
@@ -114,7 +122,7 @@ def read_evidence(attempts: Sequence[Guesses], results: Sequence[Array] = ()) ->
 def _joined(arrays: Sequence[Array]) -> Array:
     """The values of all the arrays, in one line."""
     xp = namespace(arrays[0])
-    lines = [xp.reshape(array, (-1,)) for array in arrays]
+    lines = [xp.reshape(array, (math.prod(array.shape),)) for array in arrays]
     return lines[0] if len(lines) == 1 else xp.concat(lines)
 
 

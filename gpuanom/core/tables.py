@@ -39,6 +39,11 @@ class Tables:
         return table
 
 
+def stacked_rows(*sources: np.ndarray) -> np.ndarray:
+    """Derive one table from all the sources, one under another, so that one upload serves."""
+    return np.vstack(sources)
+
+
 class FilterBank(Tables):
     """Equally shaped filters ``(count, rows, cols)``, anchored at ``(rows // 2, cols // 2)``."""
 

@@ -1,10 +1,12 @@
-"""Threads on the CPU."""
+"""Threads and processes on the CPU."""
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from ..errors import OptionError
 from .window import Window
@@ -20,6 +22,11 @@ def thread_count(jobs: int | None) -> int:
     if jobs < 1:
         raise OptionError(f"jobs must be at least 1, not {jobs}")
     return jobs
+
+
+def can_start_python() -> bool:
+    """Whether `sys.executable` is Python. In a program that embeds it, such as QGIS, it is not."""
+    return Path(sys.executable or "").name.lower().startswith("python")
 
 
 def for_each_band(work: Callable[[Window], None], region: Window, threads: int, step: int) -> None:

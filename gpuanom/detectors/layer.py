@@ -17,10 +17,7 @@ class Layer:
     weight: Array  # one where valid, else zero
     core: Window  # as indices into the arrays
     backend: Backend
-    origin: Shape = (
-        0,
-        0,
-    )  # the indices of a pixel at which a block of any grid starts
+    origin: Shape = (0, 0)  # the indices of a pixel at which a block of any grid starts
 
     @property
     def whole(self) -> Window:

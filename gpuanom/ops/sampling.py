@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..core.arrays import Array, beside, namespace, to_host
+from ..core.arrays import Array, beside, namespace
 from ..core.window import Window
 
 LEAST_SAMPLE = 256  # with fewer values than this, a caller looks at every pixel
@@ -37,19 +37,9 @@ def finite_values(values: np.ndarray) -> np.ndarray:
     return values.copy() if finite.all() else np.asarray(values[finite])
 
 
-def lattice_sample(plane: Array, window: Window, stride: int) -> np.ndarray:
-    """The finite ones of `lattice_values`, on the host."""
-    return finite_values(to_host(lattice_values(plane, window, stride)))
-
-
 def squares_at(plane: Array, corners: np.ndarray, side: int) -> Array:
     """The squares of `plane` that have these top left corners, as ``(count, side, side)``."""
     if isinstance(plane, np.ndarray):
         return sliding_window_view(plane, (side, side))[corners[:, 0], corners[:, 1]]
     lines = beside(plane, corners.T[..., None] + np.arange(side))
     return plane[lines[0, :, :, None], lines[1, :, None, :]]
-
-
-def valid_sample(pixels: Array, valid: Array, window: Window, stride: int) -> np.ndarray:
-    """`lattice_sample` of the valid pixels."""
-    return lattice_sample(namespace(pixels).where(valid, pixels, math.nan), window, stride)

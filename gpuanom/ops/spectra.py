@@ -15,7 +15,7 @@ from ..backend import hot_loop
 from ..core.arrays import Array, beside, device, namespace, to_host
 from ..core.sizes import sizes_for
 from ..core.spectra import HALF_RANK, MIN_UNLIT_BANDS, RANK_BITS, Places, SampleSizes
-from ..core.tables import Tables
+from ..core.tables import Tables, stacked_rows
 from ..core.window import Window
 
 Upload = Callable[[np.ndarray], Array]
@@ -155,13 +155,9 @@ def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array
     If `summed`, the result is one row: the sum of the squares. A missing spectrum gives NaN.
     """
     xp = namespace(spectra)
-    table = tables.table(spectra, _stacked)
+    table = tables.table(spectra, stacked_rows)
     features = table[:-1, :] @ (spectra - table[-1, :][:, None])
     features = xp.where(features < limit, features, limit)  # a wild pixel can overflow to NaN
     features = xp.where(features > -limit, features, -limit)
     features = xp.sum(features * features, axis=0, keepdims=True) if summed else features
     return features + _zero_if_present(spectra, xp.min(spectra, axis=0), xp.max(spectra, axis=0))
-
-
-def _stacked(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    return np.vstack([weights, origin])

@@ -17,6 +17,7 @@ from ..core.arrays import Array, cut, namespace, to_host
 from ..core.window import Window
 from ..errors import InputError
 from .outliers import UsualRange
+from .sampling import finite_values, lattice_values
 from .spectrum import CONTEXT, Estimator
 
 Fetch = Callable[[Array], np.ndarray]  # brings a small array to the host
@@ -42,20 +43,17 @@ class Census:
     ) -> Census:
         """Of arrays that lie at `window`, with one wait. The sample is fixed to the image."""
         xp = namespace(pixels)
-        top = -window.top % stride
-        left = -window.left % stride
+        infinite_in_gaps = xp.where(valid, pixels, math.inf)
         parts = [
-            xp.min(xp.where(valid, pixels, math.inf)),
+            xp.min(infinite_in_gaps),
             xp.max(xp.where(valid, pixels, -math.inf)),
             xp.astype(xp.any(~valid), pixels.dtype),
+            lattice_values(infinite_in_gaps, window, stride),
         ]
-        if top < window.rows and left < window.cols:
-            lattice = slice(top, None, stride), slice(left, None, stride)
-            parts.append(xp.where(valid[lattice], pixels[lattice], math.nan))
         numbers = fetch(xp.concat([xp.reshape(part, (-1,)) for part in parts]))
         extremes, has_gaps, sample = np.split(numbers, [2, 3])
         complete = 0 if has_gaps[0] else window.size
-        return cls((sample[np.isfinite(sample)],), extremes[np.isfinite(extremes)], complete)
+        return cls((finite_values(sample),), finite_values(extremes), complete)
 
     def merged(self, other: Census) -> Census:
         extremes = np.concatenate([self.extremes, other.extremes])

@@ -25,9 +25,8 @@ from .cubes import in_float32, load_features, load_spectra
 class _Loaded(NamedTuple):
     pixels: Array
     valid: Array
-    has_data: Array | None = (
-        None  # if it is known: zero in each row of the core that is all missing
-    )
+    # If it is known: zero in each row of the core that is all missing.
+    has_data: Array | None = None
 
 
 @dataclass(frozen=True)

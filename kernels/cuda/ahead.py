@@ -24,7 +24,7 @@ from unittest import mock
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ...core.threads import thread_count
+from ...core.threads import can_start_python, thread_count
 from .compiler import Build, cache_folder, compile_if_nobody_has
 from .target import Kernel, current_capability
 
@@ -46,8 +46,7 @@ def compile_ahead(loops: Sequence[str]) -> None:
         _offered.update(new)
         running = sum(process.poll() is None for process in _processes)
         count = min(thread_count(None) - 1, _MAX_PROCESSES) - running
-        # In a program that embeds Python, this may name the program itself.
-        if count < 1 or not Path(sys.executable or "").name.lower().startswith("python"):
+        if count < 1 or not can_start_python():
             return
         # With nowhere to keep the kernels, there is no use in it.
         with suppress(OSError, NotImplementedError):

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ...core.arrays import Array, device, empty, full, namespace
-from ...core.tables import Tables
+from ...core.tables import Tables, stacked_rows
 from ..lanes import Lanes, Plane, body, constant, load, store, store_inside
 from ..spectra import (
     DOTS,
@@ -179,7 +177,7 @@ def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array
         out = empty((1 if summed else job.features, pixels), spectra)
         _project(blocks, stored, by_pixel, tables.table(spectra, by_band), job, bound, out)
         return out
-    table = tables.table(spectra, _stacked)
+    table = tables.table(spectra, stacked_rows)
     gaps = empty(stored.shape, spectra)
     ranges = empty((2, pixels), spectra)
     no_mask = namespace(spectra).empty(0, dtype=bool, device=device(spectra))
@@ -188,10 +186,6 @@ def project(spectra: Array, tables: Tables, limit: float, summed: bool) -> Array
     out = empty((1 if summed else len(products), pixels), spectra)
     _finish(blocks, products, ranges, int(summed), bound, out)
     return out
-
-
-def _stacked(weights: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    return np.vstack([weights, origin])
 
 
 def scatter_about(centre: Array, spectra: Array, marks: Array, may_round: bool) -> Array:

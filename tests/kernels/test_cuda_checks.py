@@ -22,8 +22,7 @@ def launches(loop, dtype):
     recording = emulating(lambda kernel, blocks, *args: seen.setdefault(kernel, args))
     with recording, np.errstate(all="ignore"):  # no kernel runs, so products are of poison
         for args in loop.examples(lambda host: host.astype(dtype)):
-            with np.errstate(invalid="ignore"):  # no kernel runs, so the launcher reads poison
-                fused(*args)
+            fused(*args)
     return seen
 
 

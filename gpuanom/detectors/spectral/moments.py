@@ -10,6 +10,7 @@ import numpy as np
 
 from ...backend import select
 from ...core.arrays import Array, device, namespace, to_host
+from ...core.guesses import fetch_together
 from ...core.sizes import ON_A_CPU, WorkSizes
 from ...core.spectra import MIN_ROUNDED_BANDS, Places
 from ...core.tables import Tables
@@ -160,7 +161,7 @@ class MomentsPass(FitPass[Overview]):
         if xp is np and np.count_nonzero(~np.isnan(ranges[0])) >= PIXELS_FOR_A_CENTRE:
             centre = median_spectrum(table[:PIXELS_FOR_A_CENTRE, :bands])
         sums = run(scatter_about, centre, spectra, ranges[0, :], self.summing.may_round)
-        centre, sums, table = _fetched(tile, centre, sums, table)
+        centre, sums, table = fetch_together([centre, sums, table], tile.backend.guesses)
         moments = Moments.about(centre, sums)
         can_round = tile.backend.target == "cpu" and bands >= MIN_ROUNDED_BANDS
         sample = Sample.of(table, tile.window.size, moments.pixels)
@@ -175,14 +176,3 @@ class MomentsPass(FitPass[Overview]):
 
     def solve(self, summary: Overview | None) -> Detector:
         return self.then(summary if summary and summary.moments.pixels else None)
-
-
-def _fetched(tile: Tile, *arrays: Array) -> list[np.ndarray]:
-    """Return small arrays of one type on the host, with one wait."""
-    xp = namespace(arrays[0])
-    if xp is np:
-        return list(arrays)
-    lines = [xp.reshape(array, (-1,)) for array in arrays]
-    ends = np.cumsum([line.shape[0] for line in lines])
-    parts = np.split(tile.fetch(xp.concat(lines)), ends[:-1])
-    return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array, namespace
 from ...core.shadows import DIM
-from ...core.tables import Tables
+from ...core.tables import Tables, stacked_rows
 from ...ops.shadows import shadow_gains
 from ..protocol import Tile
 from .features import Projection, Statistics
@@ -59,7 +59,7 @@ class Lighting:
         """Return what lights the tile's wide dark areas, or None if a CPU sees that it has none."""
         features = tile.pixels
         xp = namespace(features)
-        table = self.tables.table(features, _stacked)
+        table = self.tables.table(features, stacked_rows)
         brightness = table[0, :] @ xp.reshape(features, (features.shape[0], -1))
         brightness = xp.reshape(brightness, tile.valid.shape)
         # Most large scenes have some water or shadow, so a GPU does not guess.
@@ -69,7 +69,3 @@ class Lighting:
             shadow_gains, brightness, tile.valid, self.mean_brightness
         )
         return Shadows(excess, table[1, :], is_bright)
-
-
-def _stacked(slopes: np.ndarray, black: np.ndarray) -> np.ndarray:
-    return np.stack([slopes, black])

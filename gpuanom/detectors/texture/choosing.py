@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array, cut
+from ...core.guesses import fetch_together
 from ...core.window import Shape, Window
 from ...ops.outliers import UsualRange
 from ..protocol import Detector, FitPass, Tile
@@ -54,9 +55,8 @@ class ChoosePatches(FitPass[_Survey]):
 
     def summarise(self, tile: Tile) -> _Survey:
         core = tile.core
-        filled, busy, in_row, in_col, lattice = _fetch_together(
-            [*_counts(tile), _lattice(tile)], tile
-        )
+        measures = [*_counts(tile), _lattice(tile)]
+        filled, busy, in_row, in_col, lattice = fetch_together(measures, tile.backend.guesses)
         top, bottom = np.flatnonzero(in_row)[[0, -1]].tolist()
         left, right = np.flatnonzero(in_col)[[0, -1]].tolist()
         extent = Window(core.top + top, core.left + left, bottom + 1 - top, right + 1 - left)
@@ -122,11 +122,3 @@ def _lattice(tile: Tile) -> Array:
         return tile.pixels[:0, :0]
     points = tuple(slice(-start % _STRIDE, None, _STRIDE) for start in tile.core[:2])
     return xp.where(tile.valid[points], tile.pixels[points], math.nan)
-
-
-def _fetch_together(arrays: list[Array], tile: Tile) -> list[np.ndarray]:
-    """Arrays of one type on the host, with one wait."""
-    xp = tile.backend.xp
-    values = tile.fetch(xp.concat([xp.reshape(x, (math.prod(x.shape),)) for x in arrays]))
-    parts = np.split(values, np.cumsum([math.prod(x.shape) for x in arrays])[:-1])
-    return [part.reshape(x.shape) for part, x in zip(parts, arrays, strict=True)]

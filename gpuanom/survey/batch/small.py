@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -14,7 +13,7 @@ from typing import Any
 import rasterio
 
 from ...backend import failure, select
-from ...core.threads import thread_count
+from ...core.threads import can_start_python, thread_count
 from ...errors import GpuanomError
 from ...inputs.memory_limit import MemoryLimit, MemoryLimitError
 from ...io.sources import open_source
@@ -73,8 +72,7 @@ def _may_leave_this_process(inputs: Sequence[Input], machine: Machine) -> bool:
         and (machine.backend.may_drop or not machine.backend.on_gpu)  # a named backend is kept to
         and machine.backend.library in ("numpy", "cupy")
         and not any("/vsimem/" in item.name for item in inputs)
-        # In a program that embeds Python, such as QGIS, this may name the program itself.
-        and Path(sys.executable or "").name.lower().startswith("python")
+        and can_start_python()
     )
 
 
